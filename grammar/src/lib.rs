@@ -1,0 +1,37 @@
+//! The sxir language: its types, operations and IR, and the way between IR and text.
+//!
+//! Text goes through [`syntax`] to forms, through [`read`] to a [`Module`], and back through
+//! [`print`](mod@print). [`verify()`] says whether a module is well formed, and everything downstream may assume
+//! that it is. Nothing here does I/O or knows what an operation computes.
+
+mod builder;
+mod diagnostic;
+mod ir;
+mod layout;
+pub mod limits;
+pub mod number;
+mod op;
+pub mod print;
+pub mod read;
+mod report;
+mod shape;
+mod source;
+pub mod syntax;
+pub mod target;
+mod types;
+pub mod typing;
+mod uniformity;
+mod verify;
+mod words;
+
+pub use builder::Builder;
+pub use diagnostic::{Diagnostic, FaultCode, Severity, closest, count, list_of, quoted};
+pub use ir::*;
+pub use layout::{Explicit, ExplicitId, Layout, Member};
+pub use op::{Effect, Group, Op, OpInfo, Options};
+pub use report::{Report, printable};
+pub use shape::Shape;
+pub use source::{SourceId, Sources, Span};
+pub use types::*;
+pub use verify::{verify, warnings};
+pub use words::Word;

@@ -1,0 +1,469 @@
+//! A function's body as text.
+//!
+//! An unnamed value with one use is written inside that use if it comes just before it, so reading the
+//! text makes the same instructions in the same order. A literal is written bare only where the reader
+//! is sure to give it the same type.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+
+use super::{Style, names, option, scalar_docs, type_doc};
+use crate::syntax::Doc;
+use crate::typing::Takes;
+use crate::{AXES, Body, Imm, Inst, Label, Local, Module, Op, Region, Scalar, Scan, Ty, Value, number};
+
+/// How deep one expression may nest, and how deep in the text it may still hold constructs.
+const EXPRESSION_DEPTH: usize = 12;
+
+/// An instruction, with those that are written inside it.
+struct Tree<'a> {
+    inst: &'a Inst,
+    /// For each operand, the tree that computes it.
+    inner: Vec<Option<Tree<'a>>>,
+    height: usize,
+    /// Whether it is an `at` whose operands stand directly in its access.
+    is_path: bool,
+}
+
+/// A region as it is written: statements, then what stands for its terminator.
+struct Lines<'a> {
+    statements: Vec<Tree<'a>>,
+    end: End<'a>,
+}
+
+enum End<'a> {
+    /// Reaching the end says it.
+    Implied,
+    /// An instruction whose results are the region's.
+    Result(Tree<'a>),
+    /// The terminator's operands are the region's results.
+    Values(Tree<'a>),
+    Terminator(Tree<'a>),
+}
+
+pub(super) struct Printer<'a> {
+    module: &'a Module,
+    body: &'a Body,
+    style: Style,
+    uses: SecondaryMap<Local, u32>,
+    /// Exits and continues that are not simply the end of their construct's region.
+    jumps: SecondaryMap<Label, u32>,
+    exited: SecondaryMap<Label, bool>,
+    names: FxHashMap<Value, String>,
+    labels: FxHashMap<Label, String>,
+    numbered: u32,
+    /// Regions open.
+    depth: usize,
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(module: &'a Module, body: &'a Body, style: Style) -> Self {
+        let (mut jumps, mut exited) = (SecondaryMap::<Label, u32>::new(), SecondaryMap::new());
+        body.region.walk(&mut |inst| {
+            if matches!(inst.op, Op::Exit | Op::Continue) {
+                jumps[inst.label()] = jumps[inst.label()].wrapping_add(1);
+                exited[inst.label()] |= inst.op == Op::Exit;
+            }
+            for _ in inst.regions.iter().filter(|region| region.terminator().exits(inst.label())) {
+                jumps[inst.label()] = jumps[inst.label()].wrapping_sub(1);
+            }
+        });
+        let (names, labels) = names::choose(module, body);
+        Self {
+            module,
+            body,
+            style,
+            uses: body.use_counts(),
+            jumps,
+            exited,
+            names,
+            labels,
+            numbered: 0,
+            depth: 0,
+        }
+    }
+
+    pub fn statements(&mut self) -> Vec<Doc> {
+        let lines = self.lines(&self.body.region, None);
+        self.write(lines)
+    }
+
+    pub fn name(&mut self, local: Local) -> Doc {
+        Doc::word(self.names.entry(local.into()).or_insert_with(|| next_number(&mut self.numbered)))
+    }
+
+    fn label(&mut self, label: Label) -> Doc {
+        Doc::word(self.labels.entry(label).or_insert_with(|| next_number(&mut self.numbered)))
+    }
+
+    fn ty(&self, value: Value) -> Ty {
+        self.module.ty(self.body, value)
+    }
+
+    fn is_temporary(&self, local: Local) -> bool {
+        self.style == Style::Nested && self.uses[local] == 1 && self.body.locals[local].name.is_none()
+    }
+
+    /// Sorts a region of the construct `owner`, or of the function, into trees.
+    fn lines(&self, region: &'a Region, owner: Option<Label>) -> Lines<'a> {
+        let mut statements: Vec<Tree> = Vec::new();
+        let (terminator, insts) = region.insts.split_last().expect("a region ends in a terminator");
+        let mut insts = insts.iter().peekable();
+        while let Some(inst) = insts.next() {
+            // An `at` just before its access is written as a path inside it, ahead of the other operands.
+            let access = insts.next_if(|next| {
+                inst.op == Op::At && next.op.accesses_memory() && self.feeds(inst, next.operands[0])
+            });
+            let tree = self.tree(access.unwrap_or(inst), access.map(|_| inst), &mut statements);
+            statements.push(tree);
+        }
+        let is_natural = owner.map_or(terminator.op == Op::Return, |label| terminator.exits(label));
+        let last = statements.last().map(|tree| tree.inst);
+        let gives_all = |inst: &Inst| {
+            inst.results.iter().map(|&local| Value::from(local)).eq(terminator.operands.iter().copied())
+                && inst.results.iter().all(|&local| self.is_temporary(local))
+        };
+        let end = if is_natural && terminator.operands.is_empty() {
+            End::Implied
+        } else if is_natural && last.is_some_and(gives_all) {
+            End::Result(statements.pop().expect("there is a last statement"))
+        } else if is_natural {
+            End::Values(self.tree(terminator, None, &mut statements))
+        } else if last.is_some_and(|inst| inst.op.is_construct() && !self.exited[inst.label()]) {
+            End::Implied
+        } else {
+            End::Terminator(self.tree(terminator, None, &mut statements))
+        };
+        Lines { statements, end }
+    }
+
+    /// Takes the trees of `inst`'s operands off the end of the statements before it.
+    fn tree(&self, inst: &'a Inst, path: Option<&'a Inst>, before: &mut Vec<Tree<'a>>) -> Tree<'a> {
+        let mut take = |operand: Value| {
+            before.pop_if(|tree| {
+                self.feeds(tree.inst, operand)
+                    && tree.inst.op != Op::Var
+                    && tree.height < EXPRESSION_DEPTH
+                    && (tree.inst.regions.is_empty()
+                        || self.depth < EXPRESSION_DEPTH && self.is_small(tree.inst))
+            })
+        };
+        let mut inner: Vec<Option<Tree>> = inst.operands.iter().rev().map(|&operand| take(operand)).collect();
+        inner.reverse();
+        if let Some(at) = path {
+            inner[0] = Some(Tree { is_path: true, ..self.tree(at, None, before) });
+        }
+        let height = inner.iter().flatten().map(|tree| tree.height + 1).max().unwrap_or(1);
+        Tree { inst, inner, height, is_path: false }
+    }
+
+    fn feeds(&self, inst: &Inst, operand: Value) -> bool {
+        matches!(inst.results[..], [only] if operand == only.into() && self.is_temporary(only))
+    }
+
+    /// Whether a construct reads well as an operand: it is a choice between expressions.
+    fn is_small(&self, inst: &Inst) -> bool {
+        let is_expression = |region: &Region| {
+            let is_inner = |inner: &Inst| {
+                matches!(inner.results[..], [only] if self.is_temporary(only))
+                    && (inner.regions.is_empty() || self.is_small(inner))
+            };
+            region.insts[..region.insts.len() - 1].iter().all(is_inner)
+        };
+        inst.op == Op::If && inst.regions.iter().all(is_expression)
+    }
+
+    fn write(&mut self, lines: Lines<'a>) -> Vec<Doc> {
+        let mut docs: Vec<Doc> = lines.statements.into_iter().map(|tree| self.statement(tree)).collect();
+        docs.extend(match lines.end {
+            End::Implied => None,
+            End::Result(tree) | End::Terminator(tree) => Some(self.expression(tree)),
+            End::Values(tree) => {
+                let mut values = self.operands(tree);
+                if values.len() == 1 { values.pop() } else { Some(Doc::form("values", values)) }
+            }
+        });
+        docs
+    }
+
+    fn statement(&mut self, tree: Tree<'a>) -> Doc {
+        let inst = tree.inst;
+        if let (Op::Var, &Imm::Type(ty)) = (inst.op, &inst.imm) {
+            let header = [self.name(inst.results[0]), type_doc(self.module, ty)];
+            return Doc::form("var", header.into_iter().chain(self.operands(tree)));
+        }
+        let is_dropped = |&local: &Local| {
+            inst.regions.is_empty() && self.uses[local] == 0 && self.body.locals[local].name.is_none()
+        };
+        if inst.results.iter().all(is_dropped) {
+            return self.expression(tree);
+        }
+        let mut names: Vec<Doc> = inst.results.iter().map(|&local| self.name(local)).collect();
+        let names = if names.len() == 1 { names.remove(0) } else { Doc::list(names) };
+        Doc::form("let", [names, self.expression(tree)])
+    }
+
+    fn expression(&mut self, tree: Tree<'a>) -> Doc {
+        let inst = tree.inst;
+        if inst.op.is_construct() {
+            self.depth += 1;
+            let doc = self.construct(tree);
+            self.depth -= 1;
+            return doc;
+        }
+        let mut items = vec![Doc::word(inst.op)];
+        match inst.imm {
+            Imm::Label(label) => items.push(self.label(label)),
+            Imm::Func(id) => items.push(Doc::word(&self.module.funcs[id].name)),
+            Imm::Type(Ty::Scalar(to)) if inst.op == Op::Convert && !may_be_loose(&tree) => {
+                items[0] = Doc::word(to)
+            }
+            Imm::Type(ty) => items.push(type_doc(self.module, ty)),
+            _ => {}
+        }
+        items.extend(self.operands(tree));
+        items.extend(self.options(inst));
+        Doc::list(items)
+    }
+
+    fn options(&self, inst: &Inst) -> Vec<Doc> {
+        let keyword = |axis: &u8| Doc::word(format!(":{}", AXES[usize::from(*axis)]));
+        let mut docs = match (&inst.imm, inst.op.default_imm()) {
+            (Imm::Axis(axis), _) => vec![keyword(axis)],
+            (Imm::Components(chosen), _) => chosen.iter().map(keyword).collect(),
+            (Imm::Scan(Scan::Inclusive), _) => option("scan", "inclusive").into(),
+            (Imm::Scan(Scan::Exclusive), _) => option("scan", "exclusive").into(),
+            (Imm::Scan(Scan::Cluster(size)), _) => option("cluster", size).into(),
+            (Imm::Sync(sync), Imm::Sync(default)) => {
+                let scope = (sync.scope != default.scope).then(|| option("scope", sync.scope));
+                let order = (sync.order != default.order).then(|| option("order", sync.order));
+                let memory = (sync.memory != default.memory).then(|| option("memory", sync.memory));
+                [scope, order, memory].into_iter().flatten().flatten().collect()
+            }
+            _ => Vec::new(),
+        };
+        if inst.floats != self.module.floats && self.module.has_freedom(self.body, inst) {
+            docs.extend(option("floats", inst.floats));
+        }
+        docs
+    }
+
+    fn operands(&mut self, tree: Tree<'a>) -> Vec<Doc> {
+        let inst = tree.inst;
+        let mut docs = Vec::new();
+        let mut member = inst
+            .operands
+            .first()
+            .map(|&root| self.module.pointer(self.ty(root)).map_or(self.ty(root), |to| to.pointee));
+        for (index, (inner, &operand)) in tree.inner.into_iter().zip(&inst.operands).enumerate() {
+            let in_path = index > 0 && matches!(inst.op, Op::At | Op::Extract)
+                || inst.op == Op::Insert && (1..inst.operands.len() - 1).contains(&index);
+            let keyword = member.filter(|_| in_path).and_then(|ty| {
+                member = self.module.member_ty(ty, self.module.path_index(ty, operand));
+                self.member_name(ty, operand)
+            });
+            match (keyword, inner) {
+                (Some(name), _) => docs.push(Doc::word(format!(":{name}"))),
+                (None, Some(path)) if path.is_path => docs.extend(self.operands(path)),
+                (None, Some(inner)) => docs.push(self.expression(inner)),
+                (None, None) => docs.push(self.value(operand, self.hint(inst, index))),
+            }
+        }
+        docs
+    }
+
+    fn member_name(&self, ty: Ty, index: Value) -> Option<&'a str> {
+        let position = self.module.known_index(index)? as usize;
+        match ty {
+            Ty::Struct(id) => Some(&self.module.structs[id].fields[position].0),
+            Ty::Vector(length, _) if matches!(index, Value::Literal(_)) && self.ty(index) == Ty::I32 => {
+                AXES[..length.into()].get(position).copied()
+            }
+            _ => None,
+        }
+    }
+
+    /// The type that the reader is sure to give a bare literal in this place.
+    fn hint(&self, inst: &Inst, index: usize) -> Option<Ty> {
+        let own = self.ty(inst.operands[index]);
+        let takes = inst.op.info().takes;
+        let rule = |index: usize| {
+            takes.get(index).map(|&(_, rule)| if rule.is_anchor() { Takes::Same } else { rule })
+        };
+        // The first literal carries the type if no other operand can.
+        let is_led = |among: &dyn Fn(usize) -> bool| {
+            let speaks = |other: usize| other < index || !matches!(inst.operands[other], Value::Literal(_));
+            (0..inst.operands.len()).any(|other| other != index && among(other) && speaks(other))
+        };
+        match inst.op {
+            Op::Return | Op::Continue | Op::Call | Op::Make | Op::Var => Some(own),
+            Op::Insert => (index + 1 == inst.operands.len()).then_some(own),
+            Op::Vector => own.scalar().map(Ty::from).filter(|_| is_led(&|_| true)),
+            _ => match rule(index)? {
+                Takes::Same => is_led(&|other| rule(other) == Some(Takes::Same)).then_some(own),
+                rule => rule.hint(self.module, inst.op.anchor().map(|anchor| self.ty(inst.operands[anchor]))),
+            },
+        }
+    }
+
+    fn value(&mut self, value: Value, hint: Option<Ty>) -> Doc {
+        let literal = match value {
+            Value::Local(local) => return self.name(local),
+            Value::Literal(id) => self.module.literal(id),
+            Value::Constant(_) | Value::Global(_) => {
+                return Doc::word(self.module.name_of(self.body, value).unwrap_or_default());
+            }
+        };
+        let ty = type_doc(self.module, literal.ty);
+        let mut scalars = scalar_docs(self.module, literal);
+        let is_plain = matches!(literal.ty, Ty::Scalar(Scalar::I32 | Scalar::F32 | Scalar::Bool));
+        match (scalars.len(), literal.ty) {
+            (0, _) => Doc::form("undef", [ty]),
+            (1, Ty::Scalar(_) | Ty::Vector(..)) if hint.map_or(is_plain, |hint| hint == literal.ty) => {
+                scalars.remove(0)
+            }
+            (1, Ty::Scalar(_)) => Doc::list(vec![ty, scalars.remove(0)]),
+            _ => Doc::form("const", [ty].into_iter().chain(scalars)),
+        }
+    }
+
+    fn region(&mut self, inst: &'a Inst, index: usize) -> Vec<Doc> {
+        let lines = self.lines(&inst.regions[index], Some(inst.label()));
+        self.write(lines)
+    }
+
+    fn needs_label(&self, inst: &Inst) -> bool {
+        self.jumps[inst.label()] != 0 || self.body.labels[inst.label()].is_some()
+    }
+
+    fn construct(&mut self, tree: Tree<'a>) -> Doc {
+        let inst = tree.inst;
+        let mut items = vec![Doc::word(inst.op)];
+        if matches!(inst.op, Op::Block | Op::Loop) || self.needs_label(inst) {
+            items.extend(matches!(inst.op, Op::If | Op::Switch).then(|| Doc::word(":label")));
+            items.push(self.label(inst.label()));
+        }
+        let operands = self.operands(tree);
+        match inst.op {
+            Op::If => return self.conditional(inst, items, operands),
+            Op::Switch => {
+                let ty = self.module.scalar_of(self.body, inst.operands[0]);
+                items.extend(operands);
+                for (index, case) in inst.cases().iter().enumerate() {
+                    let numbers =
+                        Doc::list(case.iter().map(|&bits| Doc::Atom(number::format(ty, bits))).collect());
+                    items.push(Doc::form("case", [numbers].into_iter().chain(self.region(inst, index))));
+                }
+                let default = self.region(inst, inst.cases().len());
+                items.extend((!default.is_empty()).then(|| Doc::form("else", default)));
+            }
+            _ => {
+                let params = inst.regions[0].params.iter().zip(operands);
+                let params: Vec<Doc> =
+                    params.map(|(&param, initial)| Doc::list(vec![self.name(param), initial])).collect();
+                items.extend((inst.op == Op::Loop).then(|| Doc::list(params)));
+                items.extend(self.region(inst, 0));
+            }
+        }
+        Doc::list(items)
+    }
+
+    /// Whether `region` does nothing but leave `inst`, with the literal `truth` if one is given.
+    fn only_gives(&self, inst: &Inst, index: usize, truth: Option<bool>) -> bool {
+        let [exit] = &inst.regions[index].insts[..] else { return false };
+        let is_truth = |&value: &Value| {
+            matches!(value, Value::Literal(_))
+                && self.ty(value) == Ty::BOOL
+                && self.module.known(value).map(|bits| bits[0] == 1) == truth
+        };
+        exit.exits(inst.label())
+            && exit.operands.len() == usize::from(truth.is_some())
+            && exit.operands.iter().all(is_truth)
+    }
+
+    /// An `if`, as whichever of `when`, `unless`, `and`, `or` and `cond` fits. `items` is its head and label.
+    fn conditional(&mut self, inst: &'a Inst, mut items: Vec<Doc>, condition: Vec<Doc>) -> Doc {
+        let is_plain = items.len() == 1 && self.style == Style::Nested;
+        let rejoins = |index: usize| inst.regions[index].terminator().exits(inst.label());
+        items.extend(condition);
+        for (head, arm, truth) in
+            [("when", 0, None), ("unless", 1, None), ("and", 0, Some(false)), ("or", 1, Some(true))]
+        {
+            if self.only_gives(inst, 1 - arm, truth) && (truth.is_none() || is_plain && rejoins(arm)) {
+                items[0] = Doc::word(head);
+                let body = self.region(inst, arm);
+                if truth.is_some() {
+                    items.extend(group(body).spliced(head))
+                } else {
+                    items.extend(body)
+                }
+                return Doc::list(items);
+            }
+        }
+        let mut clauses = vec![(items.pop().expect("an `if` has a condition"), self.region(inst, 0))];
+        let mut last = inst;
+        let otherwise = loop {
+            let mut lines = self.lines(&last.regions[1], Some(last.label()));
+            let Some(next) = is_plain.then(|| self.else_if(&mut lines, last)).flatten() else {
+                break self.write(lines);
+            };
+            last = next.inst;
+            let test = self.operands(next).remove(0);
+            clauses.push((test, self.region(last, 0)));
+        };
+        if clauses.len() == 1 {
+            let (test, then) = clauses.remove(0);
+            items.extend([test, group(then), group(otherwise)]);
+            return Doc::list(items);
+        }
+        let clauses =
+            clauses.into_iter().map(|(test, body)| Doc::list([test].into_iter().chain(body).collect()));
+        Doc::form("cond", clauses.chain((!otherwise.is_empty()).then(|| Doc::form("else", otherwise))))
+    }
+
+    /// The `if` that is the whole of an else arm, if it can be the next clause of a `cond`.
+    fn else_if(&self, lines: &mut Lines<'a>, outer: &Inst) -> Option<Tree<'a>> {
+        let fits = |tree: &Tree| {
+            let is_named_else =
+                self.names.get(&tree.inst.operands.first().copied()?).is_some_and(|name| name == "else");
+            (tree.inst.op == Op::If && !self.needs_label(tree.inst) && !is_named_else).then_some(())
+        };
+        match (&lines.statements[..], &lines.end) {
+            ([], End::Result(tree)) => fits(tree)?,
+            ([tree], End::Implied)
+                if tree.inst.results.is_empty()
+                    && (outer.results.is_empty() || !self.exited[tree.inst.label()]) =>
+            {
+                fits(tree)?
+            }
+            _ => return None,
+        }
+        match std::mem::replace(&mut lines.end, End::Implied) {
+            End::Result(tree) => Some(tree),
+            _ => lines.statements.pop(),
+        }
+    }
+}
+
+fn next_number(numbered: &mut u32) -> String {
+    *numbered += 1;
+    format!("%{numbered}")
+}
+
+/// Several statements as one form.
+fn group(mut docs: Vec<Doc>) -> Doc {
+    let stands_alone = matches!(&docs[..], [only] if !matches!(only.head(), Some("let" | "var")));
+    if stands_alone { docs.remove(0) } else { Doc::form("do", docs) }
+}
+
+/// Whether an instruction's operands might be only literals, so that `(f32 ...)` would type them rather
+/// than convert them.
+fn may_be_loose(tree: &Tree) -> bool {
+    let deciding = tree.inst.op.anchor().unwrap_or(0);
+    match (tree.inst.operands.get(deciding), tree.inner.get(deciding)) {
+        _ if tree.inst.op == Op::If => true,
+        (Some(_), Some(Some(inner))) => inner.inst.op != Op::Convert && may_be_loose(inner),
+        (Some(operand), _) => matches!(operand, Value::Literal(_)),
+        (None, _) => false,
+    }
+}

@@ -1,0 +1,267 @@
+//! Types, layouts and composite literals.
+
+use super::{Namespace, Read, Scope};
+use crate::syntax::{Args, Form};
+use crate::{
+    Diagnostic, Explicit, Layout, Length, Literal, LiteralId, Module, Pointer, Scalar, Space, Ty, Value,
+    Word, count, limits,
+};
+
+const CONSTRUCTORS: [&str; 4] = ["vec", "mat", "array", "ptr"];
+
+impl<'f> Scope<'f> {
+    pub(super) fn is_type(&self, form: &'f Form) -> bool {
+        let is_struct = |name| {
+            let key = (Namespace::Type, name);
+            self.structs.contains_key(name) || self.pending.contains_key(&key) || self.broken.contains(&key)
+        };
+        form.head().is_some_and(|head| CONSTRUCTORS.contains(&head))
+            || form.as_symbol().is_some_and(|name| Scalar::from_word(name).is_some() || is_struct(name))
+    }
+
+    pub(super) fn ty(&mut self, module: &mut Module, form: &'f Form) -> Read<Ty> {
+        if let Some(name) = form.as_symbol() {
+            return self.named_type(module, name, form);
+        }
+        let (ty, mut args) = match form.head() {
+            Some("vec") => {
+                let mut args = Args::new(form, "(vec LENGTH SCALAR)")?;
+                (Ty::Vector(dimension(args.next("a length")?)?, scalar(&mut args)?), args)
+            }
+            Some("mat") => {
+                let mut args = Args::new(form, "(mat COLUMNS ROWS FLOAT)")?;
+                let (columns, rows) =
+                    (dimension(args.next("its columns")?)?, dimension(args.next("its rows")?)?);
+                match scalar(&mut args)? {
+                    float if float.is_float() => (Ty::Matrix(columns, rows, float), args),
+                    _ => return Err(form.tail()[2].unwanted("a float type").into()),
+                }
+            }
+            Some("array") => {
+                let mut args = Args::new(form, "(array TYPE [LENGTH])")?;
+                let element = self.ty(module, args.next("a type")?)?;
+                let length =
+                    args.optional().map_or(Ok(Length::Runtime), |length| self.length(module, length))?;
+                (within_limits_array(module, element, length, form)?, args)
+            }
+            Some("ptr") => {
+                let mut args = Args::new(form, "(ptr SPACE TYPE [:read-only] [:layout LAYOUT])")?;
+                let space: Space = args.next("a space")?.word("a kind of memory")?;
+                let mut pointer = Pointer::new(space, self.ty(module, args.next("a type")?)?);
+                pointer_options(module, &mut pointer, &args)?;
+                (module.pointer_ty(pointer), args)
+            }
+            head => {
+                return Err(form.unwanted("a type").suggest(head.unwrap_or_default(), CONSTRUCTORS).into());
+            }
+        };
+        args.end()?;
+        Ok(ty)
+    }
+
+    fn named_type(&mut self, module: &mut Module, name: &'f str, form: &Form) -> Read<Ty> {
+        if let Some(scalar) = Scalar::from_word(name) {
+            return Ok(scalar.into());
+        }
+        self.resolve(module, (Namespace::Type, name), form)?;
+        if let Some(&id) = self.structs.get(name) {
+            return Ok(Ty::Struct(id));
+        }
+        let error = Diagnostic::at(form.span, format!("no type is named `{name}`"));
+        let from_glsl =
+            [("float", "f32"), ("double", "f64"), ("half", "f16"), ("int", "i32"), ("uint", "u32")];
+        Err(match (from_glsl.iter().find(|&&(glsl, _)| glsl == name), name.strip_prefix("vec")) {
+            (Some((_, ours)), _) => error.note(format!("did you mean `{ours}`?")),
+            (_, Some(length @ ("2" | "3" | "4"))) => {
+                error.note(format!("did you mean `(vec {length} f32)`?"))
+            }
+            _ => error.suggest(
+                name,
+                Scalar::words().map(|word| word as &str).chain(self.structs.keys().map(|name| &**name)),
+            ),
+        }
+        .into())
+    }
+
+    /// A positive number, or a constant that is one.
+    pub(super) fn length(&mut self, module: &mut Module, form: &'f Form) -> Read<Length> {
+        const WANTED: &str = "a length of at least 1";
+        let length = match form.as_symbol() {
+            None => form.u32()?,
+            Some(name) => {
+                self.resolve(module, (Namespace::Value, name), form)?;
+                let Some(&value @ Value::Constant(id)) = self.values.get(name) else {
+                    let constants = module.constants.values().map(|constant| &*constant.name);
+                    return Err(form.unwanted("a number or a constant").suggest(name, constants).into());
+                };
+                if !matches!(module.literal(module.constants[id].value).ty, Ty::U32 | Ty::I32) {
+                    return Err(form.unwanted("a constant of type u32 or i32").into());
+                }
+                let Some(known) = module.known_index(value) else { return Ok(Length::Spec(id)) };
+                known
+            }
+        };
+        if (1..=i32::MAX as u32).contains(&length) {
+            Ok(Length::Fixed(length))
+        } else {
+            Err(form.unwanted(WANTED).into())
+        }
+    }
+}
+
+fn dimension(form: &Form) -> Result<u8, Diagnostic> {
+    form.u32()
+        .ok()
+        .filter(|size| (2..=4).contains(size))
+        .map(|size| size as u8)
+        .ok_or_else(|| form.unwanted("2, 3 or 4"))
+}
+
+fn scalar(args: &mut Args) -> Result<Scalar, Diagnostic> {
+    args.next("a scalar type")?.word("a scalar type")
+}
+
+fn within_limits_array(
+    module: &mut Module,
+    element: Ty,
+    length: Length,
+    form: &Form,
+) -> Result<Ty, Diagnostic> {
+    let ty = module.array_ty(element, length);
+    within_limits(module, ty, form).map(|()| ty)
+}
+
+pub(super) fn too_deep(form: &Form) -> Diagnostic {
+    Diagnostic::at(form.span, format!("types nest more than {} deep here", limits::TYPE_DEPTH))
+}
+
+/// Everything else walks types recursively, so each new array or struct is measured once, here.
+pub(super) fn within_limits(module: &Module, ty: Ty, form: &Form) -> Result<(), Diagnostic> {
+    let mut fields = 0;
+    let mut stack = vec![(ty, 0)];
+    while let Some((ty, depth)) = stack.pop() {
+        match ty {
+            _ if depth > limits::TYPE_DEPTH => return Err(too_deep(form)),
+            Ty::Pointer(_) => {
+                return Err(Diagnostic::at(form.span, "an array or struct cannot hold a pointer"));
+            }
+            Ty::Array(id) => stack.push((module.array(id).element, depth + 1)),
+            Ty::Struct(id) => {
+                fields += module.structs[id].fields.len();
+                stack.extend(module.member_tys(ty).map(|field| (field, depth + 1)));
+            }
+            Ty::Scalar(_) | Ty::Vector(..) | Ty::Matrix(..) => {}
+        }
+        if fields > limits::STRUCT_FIELDS {
+            return Err(Diagnostic::at(
+                form.span,
+                format!("this has more than {} fields in all", limits::STRUCT_FIELDS),
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn pointer_options(
+    module: &mut Module,
+    pointer: &mut Pointer,
+    args: &Args,
+) -> Result<(), Diagnostic> {
+    if let Some(option) =
+        args.option("layout").or(args.option("read-only")).filter(|_| !pointer.space.is_host())
+    {
+        return Err(Diagnostic::at(option.span, format!("{} memory takes no options", pointer.space)));
+    }
+    pointer.read_only |= args.flag("read-only");
+    if let Some(form) = args.option("layout") {
+        pointer.layout = layout(module, pointer.pointee, form)?;
+    }
+    Ok(())
+}
+
+fn layout(module: &mut Module, ty: Ty, form: &Form) -> Result<Layout, Diagnostic> {
+    if let Some(&(_, rule)) = Layout::RULES.iter().find(|(name, _)| Some(*name) == form.as_symbol()) {
+        return Ok(rule);
+    }
+    let explicit = match (form.head(), form.tail(), ty) {
+        (Some("offsets"), fields, Ty::Struct(id)) => {
+            let wanted = module.structs[id].fields.len();
+            if fields.len() != wanted {
+                return Err(Diagnostic::at(
+                    form.span,
+                    format!("found {}, wanted {wanted}", count(fields.len(), "offset")),
+                ));
+            }
+            let types: Vec<Ty> = module.member_tys(ty).collect();
+            let offsets = fields.iter().zip(types).map(|(field, ty)| match field.as_list() {
+                None => Ok((field.u32()?, Layout::Scalar)),
+                Some([offset, inner]) => Ok((offset.u32()?, layout(module, ty, inner)?)),
+                Some(_) => Err(field.unwanted("`OFFSET` or `(OFFSET LAYOUT)`")),
+            });
+            Explicit::Offsets(offsets.collect::<Result<_, _>>()?)
+        }
+        (Some("stride"), [stride], Ty::Array(_) | Ty::Matrix(..) | Ty::Vector(..)) => {
+            Explicit::Stride(stride.u32()?, Layout::Scalar)
+        }
+        (Some("stride"), [stride, inner], Ty::Array(id)) => {
+            Explicit::Stride(stride.u32()?, layout(module, module.array(id).element, inner)?)
+        }
+        (Some("row-major"), [stride], Ty::Matrix(_, _, scalar)) => Explicit::Stride(
+            scalar.bytes(),
+            module.explicit_layout(Explicit::Stride(stride.u32()?, Layout::Scalar)),
+        ),
+        _ => {
+            let spelt = match ty {
+                Ty::Struct(_) => ", or `(offsets N (N LAYOUT)...)`",
+                Ty::Array(_) => ", or `(stride N [LAYOUT])`",
+                Ty::Matrix(..) => ", `(stride N)` or `(row-major N)`",
+                _ => "",
+            };
+            let error = form.unwanted(&format!("a layout for {}", module.describe(ty)));
+            return Err(error.note(format!("write `std140`, `std430`, `scalar`{spelt}")));
+        }
+    };
+    Ok(module.explicit_layout(explicit))
+}
+
+/// A literal from its scalars, which may be grouped in lists at will. A lone one stands for them all.
+pub(super) fn literal(
+    module: &mut Module,
+    ty: Ty,
+    items: &[&Form],
+    whole: &Form,
+) -> Result<LiteralId, Diagnostic> {
+    fn flatten<'f>(form: &'f Form, atoms: &mut Vec<&'f Form>) {
+        match form.as_list() {
+            Some(items) => items.iter().for_each(|item| flatten(item, atoms)),
+            None => atoms.push(form),
+        }
+    }
+    value_type(module, ty, whole)?;
+    let mut atoms = Vec::new();
+    items.iter().for_each(|item| flatten(item, &mut atoms));
+    let types = module.scalars(ty);
+    if atoms.len() != types.len() && atoms.len() != 1 {
+        let (found, whole_ty) = (count(atoms.len(), "scalar"), module.describe(ty));
+        return Err(Diagnostic::at(
+            whole.span,
+            format!("found {found}, wanted {} for {whole_ty}", types.len()),
+        ));
+    }
+    let scalars = types.iter().zip(atoms.iter().cycle()).map(|(&ty, atom)| match atom.as_literal() {
+        Some("0") if atoms.len() == 1 => Ok(0),
+        _ => atom.scalar(ty),
+    });
+    let scalars = Some(scalars.collect::<Result<_, _>>()?);
+    Ok(module.intern(Literal { ty, scalars }))
+}
+
+/// Checks that a literal can have type `ty`.
+pub(super) fn value_type(module: &Module, ty: Ty, form: &Form) -> Result<(), Diagnostic> {
+    let problem = if ty.is_pointer() {
+        Some("a pointer cannot be a literal".to_owned())
+    } else {
+        module.value_problem(ty)
+    };
+    problem.map_or(Ok(()), |problem| Err(Diagnostic::at(form.span, problem)))
+}

@@ -1,0 +1,152 @@
+//! A target, as data: what it can do, how exact its floats are, and how much it can hold.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Scalar, Word, words};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub format: Format,
+    pub features: BTreeSet<Feature>,
+    /// For f16, f32 and f64.
+    pub float_modes: [FloatModes; 3],
+    /// Whether lanes rejoin exactly where the IR says, even under divergent control.
+    pub reconverges: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Format {
+    Spirv(Environment),
+    Ptx,
+}
+
+/// A version of SPIR-V, and the version of Vulkan whose rules it is held to. Both are minor numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Environment {
+    pub spirv: u8,
+    pub vulkan: u8,
+}
+
+/// What a target will promise about one width of float.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FloatModes {
+    pub nearest_even: bool,
+    pub keeps_denormals: bool,
+    /// Infinities, NaNs and the sign of zero.
+    pub keeps_specials: bool,
+}
+
+words! {
+    /// Something optional that a module may need, by the name that Vulkan gives it.
+    #[derive(Serialize, Deserialize)]
+    pub enum Feature {
+        Int8 = "shaderInt8",
+        Int16 = "shaderInt16",
+        Int64 = "shaderInt64",
+        Float16 = "shaderFloat16",
+        Float64 = "shaderFloat64",
+        Buffer8 = "storageBuffer8BitAccess",
+        Uniform8 = "uniformAndStorageBuffer8BitAccess",
+        PushConstant8 = "storagePushConstant8",
+        Buffer16 = "storageBuffer16BitAccess",
+        Uniform16 = "uniformAndStorageBuffer16BitAccess",
+        PushConstant16 = "storagePushConstant16",
+        UniformStd430 = "uniformBufferStandardLayout",
+        ScalarLayout = "scalarBlockLayout",
+        BufferInt64Atomics = "shaderBufferInt64Atomics",
+        WorkgroupInt64Atomics = "shaderSharedInt64Atomics",
+        BufferFloat32Atomics = "shaderBufferFloat32Atomics",
+        BufferFloat32AtomicAdd = "shaderBufferFloat32AtomicAdd",
+        BufferFloat32AtomicMinMax = "shaderBufferFloat32AtomicMinMax",
+        BufferFloat64Atomics = "shaderBufferFloat64Atomics",
+        BufferFloat64AtomicAdd = "shaderBufferFloat64AtomicAdd",
+        BufferFloat64AtomicMinMax = "shaderBufferFloat64AtomicMinMax",
+        WorkgroupFloat32Atomics = "shaderSharedFloat32Atomics",
+        WorkgroupFloat32AtomicAdd = "shaderSharedFloat32AtomicAdd",
+        WorkgroupFloat32AtomicMinMax = "shaderSharedFloat32AtomicMinMax",
+        WorkgroupFloat64Atomics = "shaderSharedFloat64Atomics",
+        WorkgroupFloat64AtomicAdd = "shaderSharedFloat64AtomicAdd",
+        WorkgroupFloat64AtomicMinMax = "shaderSharedFloat64AtomicMinMax",
+        /// No Vulkan device has this.
+        FloatCompareExchange = "compare-exchange on floats",
+        SubgroupBasic = "VK_SUBGROUP_FEATURE_BASIC_BIT",
+        SubgroupVote = "VK_SUBGROUP_FEATURE_VOTE_BIT",
+        SubgroupArithmetic = "VK_SUBGROUP_FEATURE_ARITHMETIC_BIT",
+        SubgroupBallot = "VK_SUBGROUP_FEATURE_BALLOT_BIT",
+        SubgroupShuffle = "VK_SUBGROUP_FEATURE_SHUFFLE_BIT",
+        SubgroupShuffleRelative = "VK_SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT",
+        SubgroupClustered = "VK_SUBGROUP_FEATURE_CLUSTERED_BIT",
+        SubgroupExtendedTypes = "shaderSubgroupExtendedTypes",
+        SpecWorkgroupSize = "maintenance4",
+    }
+}
+
+impl Target {
+    /// Any device of an environment: it may need any feature, but asks for no float mode, since a
+    /// module that asks for one runs only where that mode is offered.
+    pub fn spirv(environment: Environment) -> Self {
+        let mut features: BTreeSet<Feature> = Feature::ALL.iter().copied().collect();
+        features.remove(&Feature::FloatCompareExchange);
+        if environment.vulkan < 3 {
+            features.remove(&Feature::SpecWorkgroupSize);
+        }
+        Self {
+            format: Format::Spirv(environment),
+            features,
+            float_modes: Default::default(),
+            reconverges: false,
+        }
+    }
+
+    pub fn ptx() -> Self {
+        Self {
+            format: Format::Ptx,
+            features: Feature::ALL.iter().copied().collect(),
+            float_modes: [FloatModes { nearest_even: true, keeps_denormals: true, keeps_specials: true }; 3],
+            reconverges: true,
+        }
+    }
+
+    pub fn modes(&self, float: Scalar) -> FloatModes {
+        self.float_modes[float.bits().ilog2() as usize - 4]
+    }
+}
+
+impl Environment {
+    /// The newest SPIR-V that Vulkan 1.`minor` takes.
+    pub fn vulkan(minor: u8) -> Self {
+        Self { spirv: [0, 3, 5].get(usize::from(minor)).copied().unwrap_or(6), vulkan: minor }
+    }
+}
+
+impl Default for Environment {
+    fn default() -> Self {
+        Self::vulkan(3)
+    }
+}
+
+impl FromStr for Environment {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let minor = |prefix| name.strip_prefix(prefix).and_then(|minor| minor.parse::<u8>().ok());
+        match (minor("spv1."), minor("vulkan1.")) {
+            (Some(spirv @ 0..=6), _) => Ok(Self { spirv, vulkan: [0, 1, 1, 1, 2, 2, 3][usize::from(spirv)] }),
+            (_, Some(vulkan @ 0..=4)) => Ok(Self::vulkan(vulkan)),
+            _ => Err("the environments are spv1.0 to spv1.6 and vulkan1.0 to vulkan1.4".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Spirv(environment) => write!(f, "SPIR-V 1.{}", environment.spirv),
+            Self::Ptx => f.write_str("PTX"),
+        }
+    }
+}

@@ -1,0 +1,323 @@
+//! Pointers and accesses. A pointer is never a value at run time: it is a root, a fixed offset and some
+//! scaled indices, which become an address at each access.
+
+use rustc_hash::FxHashSet;
+use sxir_grammar::{GlobalId, Imm, Inst, Layout, Op, Pointer, Scalar, Shape, Space, Ty, Value};
+
+use super::{Compiled, Compiler, Frame};
+use crate::program::{Access, Kind, Memory, Others, Row, Site};
+use crate::{Buffer, Dispatch};
+
+/// Scalars in the largest variable that may live in rows.
+const MOST_IN_ROWS: u64 = 256;
+
+/// A variable, in a way that stays the same from one attempt at compiling to the next.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Variable {
+    Global(GlobalId),
+    /// By its site.
+    Local(u32),
+}
+
+/// What earlier attempts have learnt about variables.
+#[derive(Default)]
+pub(super) struct Variables {
+    indexed: FxHashSet<Variable>,
+    written: FxHashSet<Variable>,
+}
+
+pub(super) struct Root {
+    name: String,
+    variable: Variable,
+    home: Home,
+}
+
+enum Home {
+    /// A row for each scalar, declared with this many constructs open.
+    Rows { rows: Vec<Row>, depth: usize },
+    /// Offsets are bytes, by the pointer's layout.
+    Buffer { memory: usize, size: u64 },
+    /// Offsets count scalars. Scalar `n` is in slot `n`·`spread` + `base`, and a slot has `slot` bytes.
+    Slots { memory: usize, slot: u32, spread: u32, base: Row },
+}
+
+#[derive(Clone)]
+pub(super) struct Place {
+    root: usize,
+    ty: Ty,
+    layout: Layout,
+    offset: u64,
+    indices: Vec<(Row, u64)>,
+    /// An index into a runtime array, and its length. It is an error only once it is used.
+    unchecked: Option<(Row, u32)>,
+    /// Whether it is not the root itself.
+    is_part: bool,
+}
+
+impl<'a> Compiler<'a> {
+    pub(super) fn place_globals(&mut self, dispatch: &Dispatch, buffers: &[Buffer]) {
+        for id in self.module.globals_used(dispatch.kernel) {
+            let (global, pointer) = (&self.module.globals[id], self.module.global_pointer(id));
+            self.site = self.sites.len() as u32;
+            self.sites.push(Site {
+                op: Op::Var,
+                floats: Default::default(),
+                span: global.span,
+                caller: None,
+            });
+            let place = if pointer.space.is_host() {
+                let memory = dispatch.buffer_of(id).expect("the dispatch has been checked");
+                let size = buffers[memory].bytes().len() as u64;
+                self.root(&global.name, Variable::Global(id), Home::Buffer { memory, size }, pointer)
+            } else {
+                let initial = global.initial.map(|literal| self.scalars_of(literal));
+                self.variable(&global.name, Variable::Global(id), pointer, &initial.unwrap_or_default())
+            };
+            self.globals.insert(id, place);
+        }
+    }
+
+    fn root(&mut self, name: &str, variable: Variable, home: Home, pointer: Pointer) -> Place {
+        self.roots.push(Root { name: name.to_owned(), variable, home });
+        let root = self.roots.len() - 1;
+        Place {
+            root,
+            ty: pointer.pointee,
+            layout: pointer.layout,
+            offset: 0,
+            indices: Vec::new(),
+            unchecked: None,
+            is_part: false,
+        }
+    }
+
+    /// Finds a home for a workgroup, private or local variable, and gives it its first value.
+    fn variable(&mut self, name: &str, variable: Variable, pointer: Pointer, initial: &[Row]) -> Place {
+        let (module, ty) = (self.module, pointer.pointee);
+        let scalars = module.scalar_count(ty);
+        let table: Option<Vec<u64>> = initial.iter().map(|&row| self.known(row)).collect();
+        let slot = if module.contains(ty, &|ty| ty.scalar().is_some_and(|scalar| scalar.bits() == 64)) {
+            2
+        } else {
+            1
+        };
+        let memory = self.memories.len();
+        let home = if pointer.space.is_per_lane()
+            && scalars <= MOST_IN_ROWS
+            && !self.variables.indexed.contains(&variable)
+        {
+            let rows = module.scalars(ty).into_iter().map(|ty| match initial {
+                [] => self.step(Kind::Undefine(Some(name.into())), ty, &[]),
+                _ => self.row(ty),
+            });
+            Home::Rows { rows: rows.collect(), depth: self.open.len() }
+        } else if let Some(table) =
+            table.filter(|table| !table.is_empty() && !self.variables.written.contains(&variable))
+        {
+            self.memories.push(Memory::Table(
+                table
+                    .iter()
+                    .flat_map(|&bits| [bits as u32, (bits >> 32) as u32].into_iter().take(slot))
+                    .collect(),
+            ));
+            let home =
+                Home::Slots { memory, slot: 4 * slot as u32, spread: 1, base: self.constant(Scalar::U32, 0) };
+            return self.root(name, variable, home, pointer);
+        } else {
+            // Lanes are interleaved, so that they touch neighbouring words when they use the same index.
+            let (lanes, group) = (self.geometry.batch_lanes(), self.geometry.group_lanes());
+            let (copies, spread, base) = match pointer.space {
+                Space::Workgroup => (lanes / group, 1, self.per_lane(|lane| lane / group * scalars as usize)),
+                _ => (lanes, lanes as u32, self.per_lane(|lane| lane)),
+            };
+            self.memories.push(Memory::Scratch { words: copies * scalars as usize * slot });
+            if initial.is_empty() {
+                self.push(Kind::Forget(memory, name.into()), Row::NONE, &[]);
+            }
+            Home::Slots { memory, slot: 4 * slot as u32, spread, base }
+        };
+        let place = self.root(name, variable, home, pointer);
+        self.store(&place, initial);
+        place
+    }
+
+    fn place(&mut self, frame: &Frame, value: Value) -> Place {
+        match self.value(frame, value) {
+            Compiled::Pointer(place) => place,
+            Compiled::Rows(_) => unreachable!("the value is a pointer"),
+        }
+    }
+
+    /// The result of a `var` or an `at`.
+    pub(super) fn pointer(&mut self, frame: &Frame, inst: &Inst) -> Place {
+        if let Imm::Type(ty) = inst.imm {
+            let name = frame.body.locals[inst.results[0]].name.as_deref().unwrap_or("a variable");
+            let initial = self.scalars(frame, &inst.operands);
+            return self.variable(name, Variable::Local(self.site), Pointer::new(Space::Local, ty), &initial);
+        }
+        let mut place = self.place(frame, inst.operands[0]);
+        for &index in &inst.operands[1..] {
+            let field = self.module.path_index(place.ty, index);
+            let index = self.scalars(frame, &[index])[0];
+            place = self.member(place, field, index);
+        }
+        place
+    }
+
+    fn member(&mut self, mut place: Place, field: u32, index: Row) -> Place {
+        let module = self.module;
+        let is_struct = matches!(place.ty, Ty::Struct(_));
+        let position = if is_struct { field } else { 1 };
+        let member = module.member(place.ty, place.layout, position);
+        let distance = match self.roots[place.root].home {
+            Home::Buffer { .. } => member.offset,
+            Home::Rows { .. } | Home::Slots { .. } => module.scalars_before(place.ty, position),
+        };
+        let length = module.member_count(place.ty).unwrap_or_else(|| self.runtime_length(&place));
+        let known = self.known(index).map(|bits| self.ty(index).to_i128(bits));
+        if is_struct {
+            place.offset += distance;
+        } else if let Some(known) = known.filter(|known| (0..length.into()).contains(known)) {
+            place.offset += distance * known as u64;
+        } else {
+            match module.is_runtime_array(place.ty) {
+                true => place.unchecked = Some((index, length)),
+                false => self.check_bounds(&place, index, length),
+            }
+            let narrowed = if self.ty(index).bits() == 32 {
+                index
+            } else {
+                self.compute(Op::Convert, Scalar::U32, &[index])
+            };
+            place.indices.push((narrowed, distance));
+            let root = &self.roots[place.root];
+            if matches!(root.home, Home::Rows { .. }) {
+                self.variables.indexed.insert(root.variable);
+                self.is_final = false;
+            }
+        }
+        Place { ty: member.ty, layout: member.layout, is_part: true, ..place }
+    }
+
+    fn runtime_length(&self, place: &Place) -> u32 {
+        let Home::Buffer { size, .. } = self.roots[place.root].home else {
+            unreachable!("a runtime array is in a buffer")
+        };
+        (size.saturating_sub(place.offset) / self.module.stride(place.ty, place.layout)) as u32
+    }
+
+    fn check_bounds(&mut self, place: &Place, index: Row, length: u32) {
+        let name = &self.roots[place.root].name;
+        let what = match place.ty {
+            _ if !place.is_part => format!("`{name}`"),
+            Ty::Vector(..) => format!("a vector in `{name}`"),
+            Ty::Matrix(..) => format!("a matrix in `{name}`"),
+            _ => format!("an array in `{name}`"),
+        };
+        self.push(Kind::Bounds(length, what.into()), Row::NONE, &[index]);
+    }
+
+    /// The row that indexes memory for `place`, and the access to each of its scalars.
+    fn address(&mut self, place: &Place) -> (Row, Vec<(Scalar, Access)>) {
+        if let Some((index, length)) = place.unchecked {
+            self.check_bounds(&Place { is_part: false, ..place.clone() }, index, length);
+        }
+        let mut indices = place.indices.clone();
+        let mut offsets = Vec::new();
+        let memory = match self.roots[place.root].home {
+            Home::Buffer { memory, .. } => {
+                Shape::of(self.module, place.ty, place.layout, 0)
+                    .each(|ty, offset| offsets.push((ty, place.offset + offset as u64)));
+                memory
+            }
+            Home::Slots { memory, slot, spread, base } => {
+                let bytes = u64::from(slot) * u64::from(spread);
+                offsets.extend(
+                    self.module
+                        .scalars(place.ty)
+                        .into_iter()
+                        .zip(place.offset..)
+                        .map(|(ty, n)| (ty, n * bytes)),
+                );
+                indices.iter_mut().for_each(|(_, stride)| *stride *= bytes);
+                indices.extend((self.known(base) != Some(0)).then_some((base, slot.into())));
+                memory
+            }
+            Home::Rows { .. } => unreachable!("rows have no address"),
+        };
+        let scale = indices.iter().fold(0, |divisor, &(_, stride)| gcd(divisor, stride));
+        let mut sum = self.constant(Scalar::U32, 0);
+        for (index, stride) in indices {
+            let factor = self.constant(Scalar::U32, (stride / scale) & Scalar::U32.mask());
+            let term = self.compute(Op::Mul, Scalar::U32, &[index, factor]);
+            sum = self.compute(Op::Add, Scalar::U32, &[term, sum]);
+        }
+        (
+            sum,
+            offsets
+                .into_iter()
+                .map(|(ty, offset)| (ty, Access { memory, scale: scale as u32, offset: offset as u32 }))
+                .collect(),
+        )
+    }
+
+    /// The rows of a place that lives in rows, and how many constructs were open at its declaration.
+    fn rows_at(&self, place: &Place) -> Option<(Vec<Row>, usize)> {
+        let Home::Rows { rows, depth } = &self.roots[place.root].home else { return None };
+        Some((rows[place.offset as usize..][..self.module.scalar_count(place.ty) as usize].to_vec(), *depth))
+    }
+
+    fn store(&mut self, place: &Place, values: &[Row]) {
+        if values.is_empty() {
+            return;
+        }
+        if let Some((rows, depth)) = self.rows_at(place) {
+            let others = if depth == self.open.len() { Others::None } else { Others::Entered(depth) };
+            return rows
+                .into_iter()
+                .zip(values)
+                .for_each(|(row, &value)| self.push(Kind::Move(others), row, &[value]));
+        }
+        let (index, accesses) = self.address(place);
+        accesses
+            .into_iter()
+            .zip(values)
+            .for_each(|((_, access), &value)| self.push(Kind::Store(access), Row::NONE, &[index, value]));
+    }
+
+    /// A load, a store, an atomic or an `array-length`.
+    pub(super) fn access(&mut self, frame: &Frame, inst: &Inst) -> Vec<Row> {
+        let place = self.place(frame, inst.operands[0]);
+        let values = self.scalars(frame, &inst.operands[1..]);
+        match inst.op {
+            Op::ArrayLength => vec![self.constant(Scalar::U32, self.runtime_length(&place).into())],
+            Op::Store => {
+                let root = &self.roots[place.root];
+                let is_table = matches!(root.home, Home::Slots { memory, .. } if matches!(self.memories[memory], Memory::Table(_)));
+                self.variables.written.insert(root.variable);
+                self.is_final &= !is_table;
+                self.store(&place, &values);
+                Vec::new()
+            }
+            Op::Load => match self.rows_at(&place) {
+                Some((rows, _)) => rows.into_iter().map(|row| self.copy(row)).collect(),
+                None => {
+                    let (index, accesses) = self.address(&place);
+                    accesses
+                        .into_iter()
+                        .map(|(ty, access)| self.step(Kind::Load(access), ty, &[index]))
+                        .collect()
+                }
+            },
+            op => {
+                let (index, accesses) = self.address(&place);
+                let args: Vec<Row> = [index].into_iter().chain(values.into_iter().rev()).collect();
+                vec![self.step(Kind::Atomic(op, accesses[0].1), accesses[0].0, &args)]
+            }
+        }
+    }
+}
+
+fn gcd(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}

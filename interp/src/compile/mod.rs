@@ -1,0 +1,396 @@
+//! Compiles a kernel, for one dispatch, to a [`Program`].
+//!
+//! Calls are expanded and every value is taken apart into scalars, so composites cost nothing, every
+//! pointer has a known root, and a variable that is only indexed by literals is just rows.
+
+mod allocate;
+mod control;
+mod memory;
+
+use cranelift_entity::SecondaryMap;
+use memory::{Place, Root, Variables};
+use rustc_hash::FxHashMap;
+use sxir_grammar::{
+    Body, Diagnostic, Floats, GlobalId, Imm, Inst, LiteralId, Local, Module, Op, Scalar, Scope, Value,
+};
+
+use crate::engine::Kernels;
+use crate::program::{Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step};
+use crate::recipe::{BreachKind, Node, Recipe};
+use crate::{Buffer, Dispatch, scalar};
+
+/// What the program will keep track of, besides values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tracking {
+    Nothing,
+    Undefined,
+    /// Every primitive is kept as a step, since a target has the same latitude with constants.
+    Latitude,
+}
+
+/// Steps that a program may have. Only composites of thousands of scalars come near it.
+const MOST_STEPS: usize = 16 << 20;
+/// Bytes of rows and scratch memory that one batch may need.
+const MOST_BATCH_BYTES: usize = 1 << 30;
+
+pub(crate) fn compile(
+    dispatch: &Dispatch,
+    buffers: &[Buffer],
+    tracking: Tracking,
+) -> Result<Program, Diagnostic> {
+    let size = dispatch.module.workgroup_size(dispatch.kernel);
+    let subgroup = dispatch.settings.subgroup_size as usize;
+    let alone = Geometry { groups: dispatch.groups, size, subgroup, groups_per_batch: 1 };
+    // The first attempt finds which variables need memory, and what the kernel does with it.
+    let mut variables = Variables::default();
+    let mut attempt = |geometry| Compiler::run(dispatch, buffers, tracking, geometry, &mut variables);
+    let (mut program, mut is_final) = attempt(alone)?;
+    let groups_per_batch = packing(&program, dispatch);
+    while !is_final || program.geometry.groups_per_batch != groups_per_batch {
+        (program, is_final) = attempt(Geometry { groups_per_batch, ..alone })?;
+    }
+    if batch_bytes(&program) > MOST_BATCH_BYTES {
+        let func = &dispatch.module.funcs[dispatch.kernel];
+        let message = format!(
+            "a workgroup of `{}` needs more than {} GiB for its values and variables",
+            func.name,
+            MOST_BATCH_BYTES >> 30
+        );
+        return Err(Diagnostic::at(func.span, message).unsupported());
+    }
+    Kernels::new(dispatch.settings.isa).link(&mut program.steps);
+    Ok(program)
+}
+
+/// How many workgroups go in a batch. It depends on nothing but the dispatch, so neither does the first fault.
+fn packing(program: &Program, dispatch: &Dispatch) -> usize {
+    if program.order_matters() {
+        return 1;
+    }
+    // Packing puts an offset in every address of workgroup memory, so there it must earn more.
+    let is_shared =
+        |&id: &GlobalId| dispatch.module.global_pointer(id).space == sxir_grammar::Space::Workgroup;
+    let lanes = if dispatch.module.globals_used(dispatch.kernel).iter().any(is_shared) { 256 } else { 512 };
+    let affordable = (16 << 20) / batch_bytes(program).max(1);
+    (lanes / program.geometry.group_lanes())
+        .min(affordable)
+        .min(program.geometry.group_count() as usize)
+        .max(1)
+}
+
+fn batch_bytes(program: &Program) -> usize {
+    let scratch =
+        program.memories.iter().map(|memory| if let Memory::Scratch { words } = memory { *words } else { 0 });
+    4 * (scratch.sum::<usize>() + program.chunks * crate::program::CHUNK)
+}
+
+/// What an IR value has become.
+#[derive(Clone)]
+enum Compiled {
+    Rows(Vec<Row>),
+    Pointer(Place),
+}
+
+impl Default for Compiled {
+    fn default() -> Self {
+        Self::Rows(Vec::new())
+    }
+}
+
+/// One expansion of a function.
+struct Frame<'a> {
+    body: &'a Body,
+    values: SecondaryMap<Local, Compiled>,
+    /// The depth of the block that stands for the call.
+    depth: usize,
+    call: Option<u32>,
+}
+
+struct RowData {
+    ty: Scalar,
+    /// The first step at which it may hold something.
+    born: usize,
+    preset: Option<Preset>,
+}
+
+struct Compiler<'a> {
+    module: &'a Module,
+    tracking: Tracking,
+    geometry: Geometry,
+    steps: Vec<Step>,
+    sites: Vec<Site>,
+    site: u32,
+    rows: Vec<RowData>,
+    constants: FxHashMap<(Scalar, u64), Row>,
+    positions: FxHashMap<(Op, u8), Row>,
+    memories: Vec<Memory>,
+    roots: Vec<Root>,
+    globals: FxHashMap<GlobalId, Place>,
+    variables: &'a mut Variables,
+    /// Cleared when a variable turns out to need another kind of home than it was given.
+    is_final: bool,
+    open: Vec<control::Open>,
+    depth: usize,
+}
+
+impl<'a> Compiler<'a> {
+    fn run(
+        dispatch: &Dispatch<'a>,
+        buffers: &[Buffer],
+        tracking: Tracking,
+        geometry: Geometry,
+        variables: &'a mut Variables,
+    ) -> Result<(Program, bool), Diagnostic> {
+        let func = &dispatch.module.funcs[dispatch.kernel];
+        let mut compiler = Self {
+            module: dispatch.module,
+            tracking,
+            geometry,
+            steps: Vec::new(),
+            sites: vec![Site { op: Op::Call, floats: Floats::Strict, span: func.span, caller: None }],
+            site: 0,
+            rows: Vec::new(),
+            constants: FxHashMap::default(),
+            positions: FxHashMap::default(),
+            memories: (0..buffers.len()).map(Memory::Buffer).collect(),
+            roots: Vec::new(),
+            globals: FxHashMap::default(),
+            variables,
+            is_final: true,
+            open: Vec::new(),
+            depth: 0,
+        };
+        compiler.constant(Scalar::U64, 0);
+        compiler.find_positions();
+        compiler.place_globals(dispatch, buffers);
+        compiler.call(dispatch.kernel, Vec::new(), None);
+        if compiler.steps.len() > MOST_STEPS {
+            return Err(Diagnostic::at(
+                func.span,
+                format!("`{}` is more than {MOST_STEPS} operations on scalars", func.name),
+            )
+            .unsupported());
+        }
+        let Self { mut steps, sites, rows, memories, is_final, depth, .. } = compiler;
+        let (presets, chunks) = allocate::allocate(&mut steps, rows, geometry, tracking);
+        Ok((Program { steps, sites, presets, memories, chunks, depth, geometry }, is_final))
+    }
+
+    fn row(&mut self, ty: Scalar) -> Row {
+        self.rows.push(RowData { ty, born: self.steps.len(), preset: None });
+        Row(self.rows.len() as u32 - 1)
+    }
+
+    fn preset(&mut self, ty: Scalar, preset: Preset) -> Row {
+        let row = self.row(ty);
+        self.rows[row.index()].preset = Some(preset);
+        row
+    }
+
+    fn constant(&mut self, ty: Scalar, bits: u64) -> Row {
+        if let Some(&row) = self.constants.get(&(ty, bits)) {
+            return row;
+        }
+        let row = self.preset(ty, Preset::Constant(bits));
+        self.constants.insert((ty, bits), row);
+        row
+    }
+
+    /// A row that holds `value` of each lane's position in the batch.
+    fn per_lane(&mut self, value: impl Fn(usize) -> usize) -> Row {
+        let values: Vec<u32> = (0..self.geometry.batch_lanes()).map(|lane| value(lane) as u32).collect();
+        if values.iter().all(|&other| other == values[0]) {
+            return self.constant(Scalar::U32, values[0].into());
+        }
+        self.preset(Scalar::U32, Preset::PerLane(values))
+    }
+
+    fn known(&self, row: Row) -> Option<u64> {
+        if let Some(Preset::Constant(bits)) = self.rows[row.index()].preset { Some(bits) } else { None }
+    }
+
+    fn ty(&self, row: Row) -> Scalar {
+        self.rows[row.index()].ty
+    }
+
+    fn push(&mut self, kind: Kind, out: Row, args: &[Row]) {
+        let args: [Row; 3] = std::array::from_fn(|index| args.get(index).copied().unwrap_or(Row::NONE));
+        let ty = if matches!(kind, Kind::Store(_)) { self.ty(args[1]) } else { self.ty(out) };
+        self.steps.push(Step { kind, out, args, ty, arg_tys: args.map(|arg| self.ty(arg)), site: self.site });
+    }
+
+    /// A step with a new row for its result.
+    fn step(&mut self, kind: Kind, ty: Scalar, args: &[Row]) -> Row {
+        let out = self.row(ty);
+        self.push(kind, out, args);
+        out
+    }
+
+    fn copy(&mut self, row: Row) -> Row {
+        self.step(Kind::Move(Others::None), self.ty(row), &[row])
+    }
+
+    fn compute(&mut self, op: Op, ty: Scalar, args: &[Row]) -> Row {
+        let known: Vec<Option<u64>> = args.iter().map(|&arg| self.known(arg)).collect();
+        let is_exact = self.tracking != Tracking::Latitude || !ty.is_float() && !self.ty(args[0]).is_float();
+        if is_exact && known.iter().all(Option::is_some) {
+            let bits = std::array::from_fn(|index| known.get(index).copied().flatten().unwrap_or(0));
+            return self.constant(ty, scalar::function(op, self.ty(args[0]), ty)(bits));
+        }
+        // These clear away most of what recipes and addresses add for the general case.
+        match (op, &known[..]) {
+            (Op::BitOr, [Some(1), _]) if ty == Scalar::Bool => args[0],
+            (Op::Mul, [_, Some(1)]) | (Op::Add, [_, Some(0)]) if ty.is_integer() => args[0],
+            _ => self.step(Kind::Compute(op, None), ty, args),
+        }
+    }
+
+    /// Works out every position at the start. Those that nothing uses are dropped later.
+    fn find_positions(&mut self) {
+        let geometry = self.geometry;
+        let (lanes, subgroup) = (geometry.group_lanes(), geometry.subgroup);
+        for axis in 0..3 {
+            let size = self.constant(Scalar::U32, geometry.size[axis].into());
+            let count = self.constant(Scalar::U32, geometry.groups[axis].into());
+            let local = self.per_lane(|lane| geometry.local_id(lane)[axis] as usize);
+            let group = self.step(Kind::WorkgroupId(axis), Scalar::U32, &[]);
+            let first = self.compute(Op::Mul, Scalar::U32, &[group, size]);
+            let global = self.compute(Op::Add, Scalar::U32, &[first, local]);
+            let ops = [Op::WorkgroupSize, Op::WorkgroupCount, Op::LocalId, Op::WorkgroupId, Op::GlobalId];
+            self.positions
+                .extend(ops.map(|op| (op, axis as u8)).into_iter().zip([size, count, local, group, global]));
+        }
+        let rows = [
+            (Op::LocalIndex, self.per_lane(|lane| lane % lanes)),
+            (Op::LaneId, self.per_lane(|lane| lane % lanes % subgroup)),
+            (Op::SubgroupId, self.per_lane(|lane| lane % lanes / subgroup)),
+            (Op::SubgroupCount, self.per_lane(|_| lanes.div_ceil(subgroup))),
+            (Op::SubgroupSize, self.per_lane(|_| subgroup)),
+        ];
+        self.positions.extend(rows.map(|(op, row)| ((op, 0), row)));
+    }
+
+    fn value(&mut self, frame: &Frame, value: Value) -> Compiled {
+        match value {
+            Value::Local(local) => frame.values[local].clone(),
+            Value::Global(id) => Compiled::Pointer(self.globals[&id].clone()),
+            Value::Literal(id) => Compiled::Rows(self.scalars_of(id)),
+            Value::Constant(id) => Compiled::Rows(self.scalars_of(self.module.constants[id].value)),
+        }
+    }
+
+    fn scalars_of(&mut self, literal: LiteralId) -> Vec<Row> {
+        let literal = self.module.literal(literal);
+        let types = self.module.scalars(literal.ty).into_iter();
+        match &literal.scalars {
+            Some(scalars) => types.zip(scalars).map(|(ty, &bits)| self.constant(ty, bits)).collect(),
+            None => types.map(|ty| self.step(Kind::Undefine(None), ty, &[])).collect(),
+        }
+    }
+
+    /// The scalars of some values that are not pointers.
+    fn scalars(&mut self, frame: &Frame, values: &[Value]) -> Vec<Row> {
+        let rows = values.iter().flat_map(|&value| match self.value(frame, value) {
+            Compiled::Rows(rows) => rows,
+            Compiled::Pointer(_) => unreachable!("a pointer has no scalars"),
+        });
+        rows.collect()
+    }
+
+    /// New rows for the scalars of `locals`.
+    fn rows_for(&mut self, body: &Body, locals: &[Local]) -> Vec<Row> {
+        let module = self.module;
+        locals
+            .iter()
+            .flat_map(|&local| module.scalars(body.locals[local].ty))
+            .map(|ty| self.row(ty))
+            .collect()
+    }
+
+    /// Shares `rows` out among `locals`.
+    fn define(&self, frame: &mut Frame, locals: &[Local], rows: &[Row]) {
+        let mut rows = rows.iter().copied();
+        for &local in locals {
+            let count = self.module.scalar_count(frame.body.locals[local].ty) as usize;
+            frame.values[local] = Compiled::Rows(rows.by_ref().take(count).collect());
+        }
+    }
+
+    fn inst(&mut self, frame: &mut Frame<'a>, inst: &'a Inst) {
+        if self.steps.len() > MOST_STEPS {
+            return;
+        }
+        self.site = self.sites.len() as u32;
+        self.sites.push(Site { op: inst.op, floats: inst.floats, span: inst.span, caller: frame.call });
+        let results = if let Some(recipe) = Recipe::of(self.module, frame.body, inst) {
+            let inputs = self.scalars(frame, &inst.operands);
+            self.follow(&recipe, &inputs)
+        } else {
+            match inst.op {
+                Op::Block | Op::If | Op::Switch | Op::Loop => self.construct(frame, inst),
+                Op::Exit | Op::Continue | Op::Return => return self.jump(frame, inst),
+                Op::Unreachable => return self.push(Kind::Unreachable, Row::NONE, &[]),
+                Op::Call => {
+                    let arguments = inst.operands.iter().map(|&operand| self.value(frame, operand)).collect();
+                    self.call(inst.callee().expect("a call has a callee"), arguments, Some(self.site))
+                }
+                Op::Barrier if inst.sync().scope == Scope::Workgroup => {
+                    return self.push(Kind::Barrier, Row::NONE, &[]);
+                }
+                // Lanes in a batch run in step, and so see each other's writes at once.
+                Op::Barrier | Op::Fence => return,
+                Op::Var | Op::At => {
+                    return frame.values[inst.results[0]] = Compiled::Pointer(self.pointer(frame, inst));
+                }
+                _ => self.access(frame, inst),
+            }
+        };
+        self.define(frame, &inst.results, &results);
+    }
+
+    fn follow(&mut self, recipe: &Recipe, inputs: &[Row]) -> Vec<Row> {
+        let mut rows: Vec<Row> = Vec::with_capacity(recipe.nodes.len());
+        for &(ty, ref node) in &recipe.nodes {
+            rows.push(match node {
+                Node::Input(input) => inputs[*input],
+                Node::Constant(bits) => self.constant(ty, *bits),
+                Node::Apply { op, imm, args } => {
+                    self.primitive(*op, imm, ty, &Vec::from_iter(args.iter().map(|&arg| rows[arg])))
+                }
+                Node::Require { value, holds, shown, breach } => {
+                    let (value, args) = (rows[*value], [*holds, shown[0], shown[1]].map(|node| rows[node]));
+                    if self.known(args[0]) == Some(1) {
+                        value
+                    } else if breach.kind != BreachKind::Value {
+                        self.push(Kind::Require(*breach), Row::NONE, &args);
+                        value
+                    } else if self.tracking == Tracking::Undefined {
+                        let marked = self.copy(value);
+                        self.push(Kind::Require(*breach), marked, &args);
+                        marked
+                    } else {
+                        value
+                    }
+                }
+            });
+        }
+        recipe.outputs.iter().map(|&output| rows[output]).collect()
+    }
+
+    fn primitive(&mut self, op: Op, imm: &Imm, ty: Scalar, args: &[Row]) -> Row {
+        match (op, imm) {
+            (Op::Shuffle, _) => self.step(Kind::Shuffle, ty, args),
+            (Op::BroadcastFirst, _) => self.step(Kind::BroadcastFirst, ty, args),
+            (_, &Imm::Scan(scan)) => {
+                self.step(Kind::Reduce(op.combiner().expect("a reduction combines"), scan), ty, args)
+            }
+            (_, &Imm::Axis(axis)) => self.positions[&(op, axis)],
+            // Where a device's lanes lie may not be known, and only a step can be marked as in doubt.
+            _ if args.is_empty() && self.tracking == Tracking::Latitude => {
+                self.step(Kind::Compute(Op::Bitcast, None), ty, &[self.positions[&(op, 0)]])
+            }
+            _ if args.is_empty() => self.positions[&(op, 0)],
+            _ => self.compute(op, ty, args),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Runs a kernel over all its workgroups.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use rayon::prelude::*;
+use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Shape, count};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::compile::{Tracking, compile};
+use crate::engine::{Batch, Doubts, Shared, Stop};
+use crate::program::{Program, Step};
+use crate::{Buffer, Isa, Latitude, Trace};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// A power of two up to [`Settings::MOST_SUBGROUP_LANES`].
+    pub subgroup_size: u32,
+    /// Whether to stop tracking undefined values, which are then zero, or a shift by the count modulo the width.
+    pub fast: bool,
+    /// Loop trips that one batch may make, counted once for each 32 lanes.
+    pub max_trips: u64,
+    pub isa: Isa,
+}
+
+impl Settings {
+    pub const MOST_SUBGROUP_LANES: u32 = 128;
+
+    pub fn is_subgroup_size(size: u32) -> bool {
+        size.is_power_of_two() && size <= Self::MOST_SUBGROUP_LANES
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { subgroup_size: 32, fast: false, max_trips: 50_000_000, isa: Isa::default() }
+    }
+}
+
+/// One run of a kernel of a verified module.
+#[derive(Clone, Copy)]
+pub struct Dispatch<'a> {
+    pub module: &'a Module,
+    pub kernel: FuncId,
+    pub groups: [u32; 3],
+    /// For each buffer, uniform and push constant that the kernel uses, which of the buffers it is.
+    pub bindings: &'a [(GlobalId, usize)],
+    pub settings: Settings,
+}
+
+impl Dispatch<'_> {
+    /// Invocations in the largest dispatch.
+    pub const MOST_INVOCATIONS: u64 = u32::MAX as u64;
+
+    /// Runs on the current rayon pool. After a fault, what the buffers hold is not specified.
+    pub fn run(&self, buffers: &mut [Buffer]) -> Result<(), Diagnostic> {
+        self.check(buffers)?;
+        let tracking = if self.settings.fast { Tracking::Nothing } else { Tracking::Undefined };
+        let program = compile(self, buffers, tracking)?;
+        let batches = program.geometry.group_count().div_ceil(program.geometry.groups_per_batch as u64);
+        let threads =
+            if program.order_matters() { 1 } else { batches.min(rayon::current_num_threads() as u64) };
+        let lock = Mutex::new(());
+        let shared = share(&program, buffers, &lock);
+        let queue = Queue::new(&program, (batches / threads.max(1) / 64).clamp(1, 16));
+        let work =
+            |_| queue.work(&mut Batch::new(&program, &self.settings, &shared, &queue.first_fault, tracking));
+        let faults: Vec<_> =
+            if threads > 1 { (0..threads).into_par_iter().map(work).collect() } else { vec![work(0)] };
+        faults.into_iter().flatten().min_by_key(|&(group, _)| group).map_or(Ok(()), |(_, fault)| Err(fault))
+    }
+
+    /// Runs slowly, on one thread, finding who writes each output and which a target may differ on.
+    pub fn trace(&self, buffers: &mut [Buffer], latitude: Latitude) -> Result<Trace, Diagnostic> {
+        self.check(buffers)?;
+        let program = compile(self, buffers, Tracking::Latitude)?;
+        let sizes: Vec<usize> = buffers.iter().map(|buffer| buffer.bytes().len()).collect();
+        let (lock, queue) = (Mutex::new(()), Queue::new(&program, 1));
+        let mut batch = Batch::new(
+            &program,
+            &self.settings,
+            &share(&program, buffers, &lock),
+            &queue.first_fault,
+            Tracking::Latitude,
+        );
+        batch.doubts = Some(Doubts::new(&program, latitude, &sizes));
+        queue.work(&mut batch).map_or_else(|| Ok(batch.into_trace()), |(_, fault)| Err(fault))
+    }
+
+    pub fn buffer_of(&self, global: GlobalId) -> Option<usize> {
+        self.bindings.iter().find(|&&(bound, _)| bound == global).map(|&(_, buffer)| buffer)
+    }
+
+    /// Checks that the dispatch is not too large, and that each buffer it needs is there and large enough.
+    pub fn check(&self, buffers: &[Buffer]) -> Result<(), Diagnostic> {
+        assert!(
+            Settings::is_subgroup_size(self.settings.subgroup_size),
+            "a subgroup's size is a power of two up to 128"
+        );
+        let counts = self.groups.into_iter().chain(self.module.workgroup_size(self.kernel));
+        let invocations: u128 = counts.map(u128::from).product();
+        if invocations > Self::MOST_INVOCATIONS.into() {
+            return Err(Diagnostic::new(format!(
+                "this dispatch has {invocations} invocations; the limit is {}",
+                Self::MOST_INVOCATIONS
+            )));
+        }
+        for id in self
+            .module
+            .globals_used(self.kernel)
+            .into_iter()
+            .filter(|&id| self.module.global_pointer(id).space.is_host())
+        {
+            let size = self.buffer_of(id).map_or(0, |buffer| buffers[buffer].bytes().len() as u64);
+            let (global, least) =
+                (&self.module.globals[id], Shape::of_buffer(self.module, id, 0).size().max(1));
+            if size < least {
+                return Err(Diagnostic::at(
+                    global.span,
+                    format!("`{}` has {}, but needs {least}", global.name, count(size, "byte")),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn share<'a>(program: &Program, buffers: &'a mut [Buffer], lock: &'a Mutex<()>) -> Vec<Shared<'a>> {
+    let mut written = vec![false; program.memories.len()];
+    program.steps.iter().filter_map(Step::writes).for_each(|memory| written[memory] = true);
+    let shared = buffers.iter_mut().zip(written).map(|(buffer, is_written)| match is_written {
+        true => Shared::Writable(
+            <[AtomicU32]>::mut_from_bytes(buffer.words.as_mut_bytes()).expect("words are aligned"),
+            lock,
+        ),
+        false => Shared::ReadOnly(&buffer.words),
+    });
+    shared.collect()
+}
+
+/// Hands out batches in order. Every batch before the first at fault is finished, so which fault comes
+/// first does not depend on the threads.
+struct Queue {
+    next_group: AtomicU64,
+    first_fault: AtomicU64,
+    groups: u64,
+    per_batch: usize,
+    /// Workgroups that a thread takes at once.
+    per_turn: u64,
+}
+
+impl Queue {
+    fn new(program: &Program, batches_per_turn: u64) -> Self {
+        let (groups, per_batch) = (program.geometry.group_count(), program.geometry.groups_per_batch);
+        Self {
+            next_group: 0.into(),
+            first_fault: u64::MAX.into(),
+            groups,
+            per_batch,
+            per_turn: batches_per_turn * per_batch as u64,
+        }
+    }
+
+    fn work(&self, batch: &mut Batch) -> Option<(u64, Diagnostic)> {
+        loop {
+            let first = self.next_group.fetch_add(self.per_turn, Relaxed);
+            if first >= self.groups.min(self.first_fault.load(Relaxed)) {
+                return None;
+            }
+            for group in (first..self.groups.min(first + self.per_turn)).step_by(self.per_batch) {
+                match batch.run(group) {
+                    Ok(()) => {}
+                    Err(Stop::Overtaken) => return None,
+                    Err(Stop::Fault(fault)) => {
+                        self.first_fault.fetch_min(group, Relaxed);
+                        return Some((group, *fault));
+                    }
+                }
+            }
+        }
+    }
+}

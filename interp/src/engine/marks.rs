@@ -1,0 +1,319 @@
+//! A layer that follows marked values through rows and memory.
+//!
+//! A mark says where a value came from that cannot be relied on: in a checked run it is undefined, and in
+//! a run for latitude a device may compute it differently. Marks live in a second set of rows, and move
+//! as the values do. Nearly always nothing is marked, and a step then costs only [`Marks::concern`].
+
+use std::cell::Cell;
+
+use rustc_hash::FxHashMap;
+use sxir_grammar::Op;
+
+use super::mask::ones;
+use super::rows::Rows;
+use super::subgroup::Exchange;
+use super::{Batch, Stop, kernel, memory};
+use crate::compile::Tracking;
+use crate::program::{Access, Kind, Memory, Program, Row, Step};
+use crate::recipe::BreachKind;
+
+/// Zero, or one more than the position of an [`Origin`].
+pub(super) type Mark = u32;
+
+/// Origins in one batch that keep their operands' values. Later ones name only their instruction.
+const MOST_DETAILED: usize = 4096;
+
+pub(super) struct Origin {
+    pub step: usize,
+    /// For latitude, what kind.
+    pub reason: &'static str,
+    pub detail: Option<String>,
+}
+
+pub(super) struct Marks {
+    rows: Rows,
+    /// Whether a row may have marks. If not, its place in `rows` is stale.
+    marked: Vec<bool>,
+    /// The marks of each scratch memory, word for word.
+    memories: Vec<Vec<Cell<Mark>>>,
+    /// Whether a memory may have marks.
+    dirty: Vec<bool>,
+    pub origins: Vec<Origin>,
+    by_step: FxHashMap<(usize, &'static str), Mark>,
+}
+
+impl Marks {
+    pub fn new(program: &Program, tracking: Tracking) -> Self {
+        let is_on = usize::from(tracking != Tracking::Nothing);
+        let words = |memory: &Memory| if let Memory::Scratch { words } = memory { words * is_on } else { 0 };
+        Self {
+            rows: Rows::new(program.chunks * is_on, program.geometry.batch_lanes()),
+            marked: vec![false; program.chunks],
+            memories: program.memories.iter().map(|memory| vec![Cell::new(0); words(memory)]).collect(),
+            dirty: vec![false; program.memories.len()],
+            origins: Vec::new(),
+            by_step: FxHashMap::default(),
+        }
+    }
+
+    /// Whether `step` may make, move, clear or meet a mark.
+    #[inline(always)]
+    pub fn concern(&self, step: &Step) -> bool {
+        let is_marked = |row: Row| self.marked[row.index()];
+        is_marked(step.out) | is_marked(step.args[0]) | is_marked(step.args[1]) | is_marked(step.args[2])
+            || match step.kind {
+                Kind::Load(access) | Kind::Store(access) | Kind::Atomic(_, access) => {
+                    self.dirty[access.memory]
+                }
+                Kind::Require(breach) => breach.kind == BreachKind::Value,
+                Kind::Undefine(_) | Kind::Forget(..) | Kind::Barrier | Kind::Shuffle => true,
+                _ => false,
+            }
+    }
+
+    /// The row that holds `row`'s marks.
+    fn of(&self, row: Row) -> Row {
+        if self.marked[row.index()] { row } else { Row::NONE }
+    }
+
+    pub fn get(&self, row: Row, lane: usize) -> Mark {
+        self.rows.get(self.rows.view(self.of(row), 1), 1, lane) as Mark
+    }
+
+    /// Marks one lane of a row, unless it is marked already.
+    pub fn add(&mut self, row: Row, lane: usize, mark: Mark) {
+        if mark == 0 || row == Row::NONE || self.get(row, lane) != 0 {
+            return;
+        }
+        self.refresh(row);
+        let view = self.rows.spread(row, 1);
+        self.rows.set(view, 1, lane, mark.into());
+    }
+
+    /// Makes a row's marks ready to be changed in part.
+    fn refresh(&mut self, row: Row) {
+        if !std::mem::replace(&mut self.marked[row.index()], true) {
+            self.rows.fill(row, 1, 0);
+        }
+    }
+
+    /// Marks the scratch word at this byte, unless it is marked already.
+    pub fn add_to_memory(&mut self, memory: usize, byte: usize, mark: Mark) {
+        if let Some(cell) = self.memories[memory].get(byte / 4).filter(|cell| cell.get() == 0 && mark != 0) {
+            cell.set(mark);
+            self.dirty[memory] = true;
+        }
+    }
+
+    pub fn origin(&self, mark: Mark) -> &Origin {
+        &self.origins[mark as usize - 1]
+    }
+
+    pub fn mark(&mut self, step: usize, reason: &'static str) -> Mark {
+        *self.by_step.entry((step, reason)).or_insert_with(|| {
+            self.origins.push(Origin { step, reason, detail: None });
+            self.origins.len() as Mark
+        })
+    }
+
+    /// A mark that can say what went wrong in its own lane, while there is room for more of those.
+    fn detailed(&mut self, step: usize, detail: Option<String>) -> Mark {
+        if detail.is_none() {
+            return self.mark(step, "");
+        }
+        self.origins.push(Origin { step, reason: "", detail });
+        self.origins.len() as Mark
+    }
+
+    fn has_room(&self) -> bool {
+        self.origins.len() < MOST_DETAILED
+    }
+}
+
+impl Batch<'_> {
+    pub(super) fn start_tracking(&mut self) {
+        match &mut self.doubts {
+            Some(doubts) => doubts.start_batch(),
+            None if self.marks.origins.is_empty() => {}
+            None => {
+                self.marks.origins.clear();
+                self.marks.by_step.clear();
+            }
+        }
+    }
+
+    /// Does to marks what the step at `at` is about to do to values.
+    pub(super) fn track(&mut self, at: usize) -> Result<(), Stop> {
+        let step = &self.program.steps[at];
+        let finds_undefined = self.tracking == Tracking::Undefined;
+        let sources = step.args.map(|arg| self.marks.of(arg));
+        let is_clean = sources == [Row::NONE; 3];
+        match step.kind {
+            Kind::Move(others) if self.exist(others) => {
+                self.marks.refresh(step.out);
+                self.marks.rows.copy(step.out, sources[0], 1, &self.mask, true);
+                self.marks.marked[step.out.index()] =
+                    self.marks.rows.any(step.out, &self.everyone, |mark| mark != 0);
+            }
+            Kind::Compute(Op::Select, _) if !is_clean => {
+                let chosen =
+                    |lane| self.marks.get(step.args[if self.arg(step, 0, lane) != 0 { 1 } else { 2 }], lane);
+                let marks: Vec<_> = self
+                    .mask
+                    .lanes()
+                    .map(|lane| (lane, self.marks.get(step.args[0], lane).max(chosen(lane))))
+                    .collect();
+                self.marks.marked[step.out.index()] = false;
+                marks.into_iter().for_each(|(lane, mark)| self.marks.add(step.out, lane, mark));
+            }
+            Kind::Compute(..) | Kind::Move(_) if !is_clean => {
+                kernel::sweep(
+                    &mut self.marks.rows,
+                    step.out,
+                    sources,
+                    &self.mask,
+                    |a: Mark, b: Mark, c: Mark| a.max(b).max(c),
+                );
+                self.settle(step.out);
+            }
+            Kind::Undefine(_) if finds_undefined => {
+                let mark = self.marks.mark(at, "");
+                self.marks.rows.fill(step.out, 1, mark.into());
+                self.marks.marked[step.out.index()] = true;
+            }
+            Kind::Compute(..) | Kind::Move(_) | Kind::Undefine(_) | Kind::WorkgroupId(_) => {
+                self.marks.marked[step.out.index()] = false
+            }
+            Kind::Require(breach) if breach.kind == BreachKind::Value => {
+                for lane in self.rows.split(step.args[0], &self.mask, |holds| holds == 0).0.lanes() {
+                    let mark = self
+                        .marks
+                        .detailed(at, self.marks.has_room().then(|| self.explain(step, breach, lane)));
+                    self.marks.add(step.out, lane, mark);
+                }
+            }
+            Kind::Bounds(..) if finds_undefined => self.forbid(step, step.args[0], "an index")?,
+            Kind::Require(breach) if finds_undefined && breach.kind == BreachKind::Bounds => {
+                self.forbid(step, step.args[0], "an index")?
+            }
+            Kind::If { .. } | Kind::Case { .. } if !is_clean => {
+                let deciding = if let Kind::Case { depth, .. } = step.kind {
+                    self.frames[depth].waiting
+                } else {
+                    self.mask
+                };
+                let marked = self.marks.rows.split(step.args[0], &deciding, |mark| mark != 0).0;
+                match marked.lanes().next() {
+                    Some(lane) if finds_undefined => {
+                        return Err(self.undefined_use(
+                            step,
+                            lane,
+                            self.marks.get(step.args[0], lane),
+                            "a branch",
+                        ));
+                    }
+                    Some(_) => self.doubt_branch(at, marked),
+                    None => {}
+                }
+            }
+            Kind::Load(access) | Kind::Store(access) | Kind::Atomic(_, access) => {
+                self.track_access(step, access)?
+            }
+            Kind::Forget(memory, _) => {
+                let mark = if finds_undefined { self.marks.mark(at, "") } else { 0 };
+                self.marks.memories[memory].fill(Cell::new(mark));
+                self.marks.dirty[memory] = finds_undefined;
+            }
+            // Workgroup memory has usually been filled by the first barrier, and then needs no more watching.
+            Kind::Barrier => {
+                for (dirty, marks) in
+                    self.marks.dirty.iter_mut().zip(&self.marks.memories).filter(|(dirty, _)| **dirty)
+                {
+                    *dirty =
+                        marks.chunks(64).any(|marks| marks.iter().fold(0, |any, mark| any | mark.get()) != 0);
+                }
+            }
+            Kind::Reduce(..) | Kind::Shuffle | Kind::BroadcastFirst => self.track_exchange(at, step),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Notes whether a row whose marks have just been written has any.
+    fn settle(&mut self, row: Row) {
+        self.marks.marked[row.index()] = self.marks.rows.any(row, &self.mask, |mark| mark != 0);
+    }
+
+    fn forbid(&self, step: &Step, row: Row, place: &str) -> Result<(), Stop> {
+        match self.marks.rows.split(self.marks.of(row), &self.mask, |mark| mark != 0).0.lanes().next() {
+            Some(lane) => Err(self.undefined_use(step, lane, self.marks.get(row, lane), place)),
+            None => Ok(()),
+        }
+    }
+
+    fn track_access(&mut self, step: &Step, access: Access) -> Result<(), Stop> {
+        let is_scratch = matches!(self.program.memories[access.memory], Memory::Scratch { .. });
+        if self.tracking == Tracking::Undefined && (!is_scratch || matches!(step.kind, Kind::Atomic(..))) {
+            let place = if is_scratch { "an atomic" } else { "a buffer" };
+            step.args[1..].iter().try_for_each(|&value| self.forbid(step, value, place))?;
+        }
+        self.marks.marked[step.out.index()] = false;
+        if !is_scratch {
+            return Ok(());
+        }
+        let indices = self.rows.view(step.args[0], 1);
+        if step.out != Row::NONE && self.marks.dirty[access.memory] {
+            let out = self.marks.rows.renew(step.out, 1, true);
+            for chunk in ones(self.mask.live()) {
+                let (indices, out) =
+                    (&self.rows.chunks[indices.at(chunk)], &mut self.marks.rows.chunks[out.at(chunk)]);
+                memory::gather(&self.marks.memories[access.memory], indices, access, out);
+            }
+            self.settle(step.out);
+        }
+        // An atomic that combines leaves a mark where there was one, and those that overwrite do not.
+        if matches!(step.kind, Kind::Store(_) | Kind::Atomic(Op::AtomicStore | Op::AtomicExchange, _)) {
+            let marks = self.marks.of(step.args[1]);
+            let values = (&self.marks.rows.chunks[..], self.marks.rows.view(marks, 1));
+            memory::scatter(
+                &self.marks.memories[access.memory],
+                (&self.rows.chunks, indices),
+                values,
+                access,
+                &self.mask,
+            );
+            self.marks.dirty[access.memory] |= marks != Row::NONE;
+        }
+        Ok(())
+    }
+
+    fn track_exchange(&mut self, at: usize, step: &Step) {
+        let mask = self.mask;
+        let exchange = Exchange {
+            geometry: &self.program.geometry,
+            mask: &mask,
+            out: step.out,
+            from: self.marks.of(step.args[0]),
+            width: 1,
+        };
+        if let Kind::Reduce(_, scan) = step.kind {
+            exchange.reduce(&mut self.marks.rows, scan, 0, u64::max);
+            return self.settle(step.out);
+        }
+        let sources =
+            exchange.sources(&self.rows, matches!(step.kind, Kind::Shuffle).then_some(step.args[1]));
+        exchange.gather(&mut self.marks.rows, &sources);
+        self.settle(step.out);
+        for (lane, source) in sources {
+            self.marks.add(step.out, lane, self.marks.get(step.args[1], lane));
+            if source.is_none() && self.tracking == Tracking::Undefined {
+                let detail = || match self.arg(step, 1, lane) as u32 as i32 {
+                    ..0 => "it was shuffled from before the first lane".to_owned(),
+                    named => format!("it was shuffled from lane {named}, which is not active"),
+                };
+                let mark = self.marks.detailed(at, self.marks.has_room().then(detail));
+                self.marks.add(step.out, lane, mark);
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Sets of lanes.
+
+use std::ops::Range;
+
+use crate::program::CHUNK;
+
+/// Chunks in the largest batch, which is the largest workgroup.
+const MOST_CHUNKS: usize = sxir_grammar::limits::WORKGROUP_LANES as usize / CHUNK;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Mask {
+    words: [u32; MOST_CHUNKS],
+    /// Which words are not zero, so that the chunks with no active lane can be skipped.
+    live: u32,
+}
+
+/// The positions of a word's set bits, lowest first.
+#[inline(always)]
+pub(super) fn ones(mut word: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let position = (word != 0).then_some(word.trailing_zeros() as usize % CHUNK);
+        word &= word.wrapping_sub(1);
+        position
+    })
+}
+
+impl Mask {
+    /// The first `count` lanes.
+    pub fn first(count: usize) -> Self {
+        let mut mask = Self::default();
+        for chunk in 0..count.div_ceil(CHUNK) {
+            mask.set_word(chunk, u32::MAX >> (CHUNK - (count - chunk * CHUNK).min(CHUNK)));
+        }
+        mask
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.live == 0
+    }
+
+    #[inline(always)]
+    pub fn live(&self) -> u32 {
+        self.live
+    }
+
+    #[inline(always)]
+    pub fn word(&self, chunk: usize) -> u32 {
+        self.words[chunk]
+    }
+
+    #[inline(always)]
+    pub fn set_word(&mut self, chunk: usize, word: u32) {
+        self.words[chunk] = word;
+        self.live = self.live & !(1 << chunk) | u32::from(word != 0) << chunk;
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+        self.live |= other.live;
+    }
+
+    /// Equality without a call to `memcmp`.
+    #[inline(always)]
+    pub fn same(&self, other: &Self) -> bool {
+        self.words.iter().zip(&other.words).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0
+    }
+
+    #[inline(always)]
+    pub fn has(&self, lane: usize) -> bool {
+        self.words[lane / CHUNK] >> (lane % CHUNK) & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn lanes(self) -> impl Iterator<Item = usize> {
+        ones(self.live).flat_map(move |chunk| ones(self.words[chunk]).map(move |lane| chunk * CHUNK + lane))
+    }
+
+    pub fn among(&self, lanes: Range<usize>) -> impl Iterator<Item = usize> + Clone {
+        lanes.filter(|&lane| self.has(lane))
+    }
+}

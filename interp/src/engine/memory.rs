@@ -1,0 +1,280 @@
+//! Loads, stores and atomics.
+//!
+//! Memory is words. A buffer that the kernel writes is shared between threads as relaxed atomics, which is
+//! sound even if the kernel races. Neighbouring lanes mostly touch neighbouring words, or the same one,
+//! so each run of 16 is tested for that before it is taken lane by lane.
+
+use std::cell::Cell;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use sxir_grammar::{Op, Scalar};
+
+use super::mask::{Mask, ones};
+use super::rows::{Chunk, Rows, View, width};
+use crate::program::{Access, CHUNK, Row, Step};
+use crate::scalar::{self, Function};
+
+const RUN: usize = 16;
+const WHOLE_RUN: u32 = (1 << RUN) - 1;
+
+/// A buffer as the threads of a dispatch see it.
+#[derive(Clone, Copy)]
+pub(crate) enum Shared<'a> {
+    ReadOnly(&'a [u32]),
+    /// The lock is for 64-bit atomics, which take two words.
+    Writable(&'a [AtomicU32], &'a Mutex<()>),
+}
+
+pub(super) enum Words<'a> {
+    Shared(Shared<'a>),
+    Own(Vec<Cell<u32>>),
+}
+
+/// Runs `$body` with `$words` as the slice, whichever kind of word it holds.
+macro_rules! with_words {
+    ($memory:expr, $words:ident => $body:expr) => {
+        match $memory {
+            &Words::Shared(Shared::ReadOnly($words)) => $body,
+            &Words::Shared(Shared::Writable($words, _)) => $body,
+            Words::Own($words) => $body,
+        }
+    };
+}
+
+pub(super) trait Word {
+    fn get(&self) -> u32;
+    fn set(&self, word: u32);
+
+    /// Changes the word in one step, and gives what it was.
+    #[inline(always)]
+    fn update(&self, change: impl Fn(u32) -> u32) -> u32 {
+        let old = self.get();
+        self.set(change(old));
+        old
+    }
+}
+
+impl Word for u32 {
+    #[inline(always)]
+    fn get(&self) -> u32 {
+        *self
+    }
+
+    fn set(&self, _: u32) {
+        unreachable!("memory is read-only only if no step writes it")
+    }
+}
+
+impl Word for Cell<u32> {
+    #[inline(always)]
+    fn get(&self) -> u32 {
+        Cell::get(self)
+    }
+
+    #[inline(always)]
+    fn set(&self, word: u32) {
+        Cell::set(self, word);
+    }
+}
+
+impl Word for AtomicU32 {
+    #[inline(always)]
+    fn get(&self) -> u32 {
+        self.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn set(&self, word: u32) {
+        self.store(word, Relaxed);
+    }
+
+    #[inline(always)]
+    fn update(&self, change: impl Fn(u32) -> u32) -> u32 {
+        self.fetch_update(Relaxed, Relaxed, |old| Some(change(old))).unwrap_or_else(|old| old)
+    }
+}
+
+impl Words<'_> {
+    #[inline(always)]
+    pub fn load(&self, rows: &mut Rows, step: &Step, access: Access, mask: &Mask) {
+        with_words!(self, words => load(words, rows, (step.out, step.ty), step.args[0], access, mask));
+    }
+
+    #[inline(always)]
+    pub fn store(&self, rows: &Rows, step: &Step, access: Access, mask: &Mask) {
+        let (index, value) = (rows.view(step.args[0], 1), rows.view(step.args[1], width(step.ty.bits())));
+        with_words!(self, words => {
+            if step.ty.bytes() < 4 {
+                return store_narrow(words, rows, (index, value), step.ty, access, mask);
+            }
+            for half in 0..width(step.ty.bits()) {
+                let access = Access { offset: access.offset + 4 * half as u32, ..access };
+                scatter(words, (&rows.chunks, index), (&rows.chunks, value.half(half)), access, mask);
+            }
+        });
+    }
+
+    /// Lanes take their turns from the lowest.
+    #[inline(always)]
+    pub fn atomic(&self, rows: &mut Rows, step: &Step, op: Op, access: Access, mask: &Mask) {
+        if op == Op::AtomicAdd && step.ty.is_integer() && step.ty.bits() == 32 && step.out == Row::NONE {
+            return with_words!(self, words => accumulate(words, rows, step, access, mask));
+        }
+        let _wide = match self {
+            Self::Shared(Shared::Writable(_, lock)) if step.ty.bits() == 64 => Some(lock.lock()),
+            _ => None,
+        };
+        with_words!(self, words => atomic(words, rows, step, op, access, mask));
+    }
+}
+
+#[inline(always)]
+fn load(
+    words: &[impl Word],
+    rows: &mut Rows,
+    (out, ty): (Row, Scalar),
+    index: Row,
+    access: Access,
+    mask: &Mask,
+) {
+    let (index, width) = (rows.view(index, 1), width(ty.bits()));
+    // An inactive lane's index may be anything, so addresses are clamped and never trusted.
+    let one = |index: u32| {
+        let (byte, last) = (access.byte(index), words.len() - 1);
+        let word = |half: usize| u64::from(words[(byte / 4 + half).min(last)].get());
+        (word(0) >> (byte % 4 * 8) | if width == 2 { word(1) << 32 } else { 0 }) & ty.mask()
+    };
+    if index.is_uniform() {
+        return rows.fill(out, width, one(rows.chunks[index.at(0)].0[0]));
+    }
+    let out = rows.renew(out, width, true);
+    for chunk in ones(mask.live()) {
+        let indices = rows.chunks[index.at(chunk)];
+        for half in 0..width {
+            let target = &mut rows.chunks[out.half(half).at(chunk)];
+            match ty.bytes() {
+                ..4 => *target = Chunk(indices.0.map(|index| one(index) as u32)),
+                _ => gather(
+                    words,
+                    &indices,
+                    Access { offset: access.offset + 4 * half as u32, ..access },
+                    target,
+                ),
+            }
+        }
+    }
+}
+
+/// Whether each of `indices` is `apart` more than the one before.
+#[inline(always)]
+fn is_evenly_spaced(indices: &[u32; RUN], apart: u32) -> bool {
+    let mut differs = 0;
+    for (lane, &index) in indices.iter().enumerate() {
+        differs |= index.wrapping_sub(lane as u32 * apart) ^ indices[0];
+    }
+    differs == 0
+}
+
+#[inline(always)]
+fn contiguous<'w, W>(words: &'w [W], indices: &[u32; RUN], access: Access) -> Option<&'w [W; RUN]> {
+    if access.scale == 4 && is_evenly_spaced(indices, 1) {
+        words.get(access.byte(indices[0]) / 4..)?.first_chunk()
+    } else {
+        None
+    }
+}
+
+#[inline(always)]
+pub(super) fn gather(words: &[impl Word], indices: &Chunk, access: Access, out: &mut Chunk) {
+    let last = words.len().checked_sub(1).expect("an index into empty memory is out of bounds");
+    for (indices, out) in indices.0.as_chunks::<RUN>().0.iter().zip(out.0.as_chunks_mut::<RUN>().0) {
+        if let Some(run) = contiguous(words, indices, access) {
+            *out = std::array::from_fn(|lane| run[lane].get());
+        } else if is_evenly_spaced(indices, 0) {
+            *out = [words[(access.byte(indices[0]) / 4).min(last)].get(); RUN];
+        } else {
+            *out = std::array::from_fn(|lane| words[(access.byte(indices[lane]) / 4).min(last)].get());
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn scatter(
+    words: &[impl Word],
+    indices: (&[Chunk], View),
+    values: (&[Chunk], View),
+    access: Access,
+    mask: &Mask,
+) {
+    for chunk in ones(mask.live()) {
+        let indices = indices.0[indices.1.at(chunk)].0.as_chunks::<RUN>().0;
+        let values = values.0[values.1.at(chunk)].0.as_chunks::<RUN>().0;
+        for run in 0..CHUNK / RUN {
+            let (indices, values, active) =
+                (&indices[run], values[run], mask.word(chunk) >> (run * RUN) & WHOLE_RUN);
+            match contiguous(words, indices, access).filter(|_| active == WHOLE_RUN) {
+                Some(target) => target.iter().zip(values).for_each(|(word, value)| word.set(value)),
+                None => ones(active)
+                    .for_each(|lane| words[access.byte(indices[lane % RUN]) / 4].set(values[lane % RUN])),
+            }
+        }
+    }
+}
+
+/// Another thread may be writing the rest of the word.
+fn store_narrow(
+    words: &[impl Word],
+    rows: &Rows,
+    (index, value): (View, View),
+    ty: Scalar,
+    access: Access,
+    mask: &Mask,
+) {
+    for lane in mask.lanes() {
+        let (byte, bits) = (access.byte(rows.get(index, 1, lane) as u32), rows.get(value, 1, lane) as u32);
+        let shift = byte % 4 * 8;
+        words[byte / 4].update(|word| word & !((ty.mask() as u32) << shift) | bits << shift);
+    }
+}
+
+/// The commonest atomic by far: a 32-bit add whose result is not wanted.
+#[inline(always)]
+fn accumulate(words: &[impl Word], rows: &Rows, step: &Step, access: Access, mask: &Mask) {
+    let (indices, values) = (rows.view(step.args[0], 1), rows.view(step.args[1], 1));
+    for chunk in ones(mask.live()) {
+        let (indices, values) = (&rows.chunks[indices.at(chunk)].0, &rows.chunks[values.at(chunk)].0);
+        for lane in ones(mask.word(chunk)) {
+            words[access.byte(indices[lane]) / 4].update(|old| old.wrapping_add(values[lane]));
+        }
+    }
+}
+
+fn atomic(words: &[impl Word], rows: &mut Rows, step: &Step, op: Op, access: Access, mask: &Mask) {
+    let change: Function = match op {
+        Op::AtomicLoad => Box::new(|[old, ..]| old),
+        Op::AtomicStore | Op::AtomicExchange => Box::new(|[_, new, _]| new),
+        Op::AtomicCompareExchange => Box::new(|[old, new, expected]| if old == expected { new } else { old }),
+        _ => scalar::function(op.combiner().expect("every other atomic combines"), step.ty, step.ty),
+    };
+    let width = width(step.ty.bits());
+    let (index, value, expected) =
+        (rows.view(step.args[0], 1), rows.view(step.args[1], width), rows.view(step.args[2], width));
+    let out = (step.out != Row::NONE).then(|| rows.renew(step.out, width, true));
+    for lane in mask.lanes() {
+        let cell = &words[access.byte(rows.get(index, 1, lane) as u32) / 4..][..width];
+        let (value, expected) = (rows.get(value, width, lane), rows.get(expected, width, lane));
+        let mut old = cell.iter().rev().fold(0, |bits, word| bits << 32 | u64::from(word.get()));
+        match cell {
+            _ if op == Op::AtomicLoad => {}
+            [word] => old = word.update(|old| change([old.into(), value, expected]) as u32).into(),
+            _ => {
+                let new = change([old, value, expected]);
+                cell.iter().zip([new, new >> 32]).for_each(|(word, half)| word.set(half as u32));
+            }
+        }
+        if let Some(out) = out {
+            rows.set(out, width, lane, old);
+        }
+    }
+}

@@ -1,0 +1,322 @@
+//! Runs a batch of whole workgroups through a [`Program`], all lanes in step.
+//!
+//! Control is masks. An exit adds the active lanes to its construct's arrivals, and after the construct
+//! the arrivals are the active lanes. Since a workgroup is in one batch, a barrier has nothing to wait
+//! for: it only checks that everyone is there.
+
+mod doubt;
+mod fault;
+mod isa;
+mod kernel;
+mod marks;
+mod mask;
+mod memory;
+mod rows;
+mod subgroup;
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub(crate) use doubt::Doubts;
+pub(crate) use fault::invocation;
+pub use isa::Isa;
+pub(crate) use kernel::{Kernel, Kernels};
+use marks::Marks;
+use mask::Mask;
+pub(crate) use memory::Shared;
+use memory::Words;
+use rows::{Rows, width};
+use subgroup::Exchange;
+use sxir_grammar::Diagnostic;
+
+use crate::compile::Tracking;
+use crate::program::{Kind, Memory, Others, Preset, Program, Step};
+use crate::recipe::BreachKind;
+use crate::{Settings, scalar};
+
+/// Why a batch did not finish.
+pub(crate) enum Stop {
+    Fault(Box<Diagnostic>),
+    /// An earlier batch is at fault, so this one no longer matters.
+    Overtaken,
+}
+
+/// An open construct.
+#[derive(Clone, Default)]
+struct Frame {
+    entered: Mask,
+    arrived: Mask,
+    /// Lanes that wait for a later arm, or for the loop's next trip.
+    waiting: Mask,
+}
+
+/// One thread's state. It is used for one batch after another.
+pub(crate) struct Batch<'a> {
+    program: &'a Program,
+    settings: &'a Settings,
+    /// The first workgroup of the earliest batch that is at fault.
+    first_fault: &'a AtomicU64,
+    first_group: u64,
+    rows: Rows,
+    memories: Vec<Words<'a>>,
+    frames: Vec<Frame>,
+    /// The lanes that exist, and those that are active.
+    everyone: Mask,
+    mask: Mask,
+    trips: u64,
+    tracking: Tracking,
+    marks: Marks,
+    pub doubts: Option<Doubts<'a>>,
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(
+        program: &'a Program,
+        settings: &'a Settings,
+        buffers: &[Shared<'a>],
+        first_fault: &'a AtomicU64,
+        tracking: Tracking,
+    ) -> Self {
+        let mut rows = Rows::new(program.chunks, program.geometry.batch_lanes());
+        for (row, ty, preset) in &program.presets {
+            match preset {
+                Preset::Constant(bits) => rows.fill(*row, width(ty.bits()), *bits),
+                Preset::PerLane(values) => {
+                    let view = rows.renew(*row, 1, true);
+                    values
+                        .iter()
+                        .enumerate()
+                        .for_each(|(lane, &value)| rows.set(view, 1, lane, value.into()));
+                }
+            }
+        }
+        let memories = program.memories.iter().map(|memory| match memory {
+            Memory::Buffer(index) => Words::Shared(buffers[*index]),
+            Memory::Scratch { words } => Words::Own(vec![Cell::new(0); *words]),
+            Memory::Table(words) => Words::Shared(Shared::ReadOnly(words)),
+        });
+        Self {
+            program,
+            settings,
+            first_fault,
+            first_group: 0,
+            rows,
+            memories: memories.collect(),
+            frames: vec![Frame::default(); program.depth],
+            everyone: Mask::default(),
+            mask: Mask::default(),
+            trips: 0,
+            tracking,
+            marks: Marks::new(program, tracking),
+            doubts: None,
+        }
+    }
+
+    /// Runs the batch that starts at this workgroup.
+    pub fn run(&mut self, first_group: u64) -> Result<(), Stop> {
+        let geometry = &self.program.geometry;
+        let groups = (geometry.group_count() - first_group).min(geometry.groups_per_batch as u64);
+        self.everyone = Mask::first(groups as usize * geometry.group_lanes());
+        (self.first_group, self.mask, self.trips) = (first_group, self.everyone, 0);
+        self.start_tracking();
+        let steps = &self.program.steps;
+        self.settings.isa.run(
+            #[inline(always)]
+            || {
+                let mut at = 0;
+                while let Some(step) = steps.get(at) {
+                    if self.tracking != Tracking::Nothing && self.marks.concern(step) {
+                        self.track(at)?;
+                    }
+                    let next = self.execute(at, step)?.unwrap_or(at + 1);
+                    if self.tracking == Tracking::Latitude {
+                        self.doubt(at);
+                    }
+                    at = next;
+                }
+                Ok(())
+            },
+        )
+    }
+
+    /// Gives the step to go to, if it is not the next.
+    #[inline(always)]
+    fn execute(&mut self, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
+        let words = width(step.ty.bits());
+        match step.kind {
+            Kind::Compute(_, ref kernel) => {
+                kernel.as_ref().expect("the program is linked").run(&mut self.rows, step, &self.mask)
+            }
+            Kind::Move(others) => {
+                let keep = self.exist(others);
+                self.rows.copy(step.out, step.args[0], words, &self.mask, keep);
+            }
+            Kind::Undefine(_) => self.rows.fill(step.out, words, 0),
+            Kind::WorkgroupId(axis) => self.workgroup_id(step, axis),
+            Kind::Require(breach) => {
+                if breach.kind != BreachKind::Value
+                    && self.rows.any(step.args[0], &self.mask, |holds| holds == 0)
+                {
+                    self.breached(step, breach)?;
+                }
+            }
+            Kind::Bounds(length, ref what) => {
+                if step.arg_tys[0].bits() != 32
+                    || self.rows.any(step.args[0], &self.mask, |index| index >= length)
+                {
+                    self.check_bounds(step, length, what)?;
+                }
+            }
+
+            Kind::Load(access) => self.memories[access.memory].load(&mut self.rows, step, access, &self.mask),
+            Kind::Store(access) => self.memories[access.memory].store(&self.rows, step, access, &self.mask),
+            Kind::Atomic(op, access) => {
+                self.memories[access.memory].atomic(&mut self.rows, step, op, access, &self.mask)
+            }
+            Kind::Forget(memory, _) => {
+                if let Words::Own(words) = &mut self.memories[memory] {
+                    words.fill(Cell::new(0));
+                }
+            }
+            Kind::Barrier if self.mask.same(&self.everyone) => {}
+            Kind::Barrier => self.check_barrier(step)?,
+
+            Kind::Reduce(..) | Kind::Shuffle | Kind::BroadcastFirst => self.exchange(step),
+            _ => return self.control(at, step),
+        }
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn control(&mut self, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
+        let nobody = Mask::default();
+        let skip = match step.kind {
+            Kind::Enter { depth, is_loop } => {
+                self.frames[depth] = Frame {
+                    entered: self.mask,
+                    arrived: nobody,
+                    waiting: if is_loop { nobody } else { self.mask },
+                };
+                return Ok(None);
+            }
+            Kind::If { depth, taken, has_else, skip } => {
+                let (ours, others) =
+                    self.rows.split(step.args[0], &self.mask, |condition| condition == u32::from(taken));
+                if ours.is_empty() && !has_else {
+                    // Everyone has arrived already, so even the construct's `End` can be skipped.
+                    return Ok(Some(skip + 1));
+                }
+                let frame = &mut self.frames[depth];
+                (frame.entered, self.mask) = (self.mask, ours);
+                (frame.arrived, frame.waiting) = if has_else { (nobody, others) } else { (others, nobody) };
+                skip
+            }
+            Kind::Case { depth, ref values, skip } => {
+                (self.mask, self.frames[depth].waiting) = self.select_case(step, depth, values);
+                skip
+            }
+            Kind::Else { depth, skip } => {
+                self.mask = self.frames[depth].waiting;
+                skip
+            }
+            Kind::Exit { depth } => {
+                self.frames[depth].arrived.add(&self.mask);
+                return Ok(None);
+            }
+            Kind::Continue { depth } => {
+                self.frames[depth].waiting.add(&self.mask);
+                return Ok(None);
+            }
+            Kind::Repeat { depth, top } => {
+                self.mask = std::mem::take(&mut self.frames[depth].waiting);
+                self.trips += u64::from(self.mask.live().count_ones());
+                if self.trips > self.settings.max_trips {
+                    return Err(self.hang(top..at));
+                }
+                if self.first_fault.load(Ordering::Relaxed) < self.first_group {
+                    return Err(Stop::Overtaken);
+                }
+                return Ok((!self.mask.is_empty()).then_some(top));
+            }
+            Kind::End { depth, skip } => {
+                self.mask = self.frames[depth].arrived;
+                skip
+            }
+            Kind::Unreachable => return Err(self.reached_unreachable(step)),
+            _ => unreachable!("every other step is executed"),
+        };
+        Ok(self.mask.is_empty().then_some(skip))
+    }
+
+    /// Whether there are any such lanes.
+    #[inline(always)]
+    fn exist(&self, others: Others) -> bool {
+        let are_elsewhere = |depth: usize| !self.mask.same(&self.frames[depth].entered);
+        match others {
+            Others::None => false,
+            Others::Arrived(depth) => !self.frames[depth].arrived.is_empty(),
+            Others::Entered(depth) => are_elsewhere(depth),
+            Others::Continued { depth, nested } => {
+                !self.frames[depth].waiting.is_empty() || nested && are_elsewhere(depth + 1)
+            }
+        }
+    }
+
+    /// A step's operand in one lane.
+    fn arg(&self, step: &Step, index: usize, lane: usize) -> u64 {
+        let words = width(step.arg_tys[index].bits());
+        self.rows.get(self.rows.view(step.args[index], words), words, lane)
+    }
+
+    /// The waiting lanes that take a case, and those that still wait.
+    #[inline(always)]
+    fn select_case(&self, step: &Step, depth: usize, values: &[u64]) -> (Mask, Mask) {
+        let (mut taken, mut waiting) = (Mask::default(), self.frames[depth].waiting);
+        for &value in values {
+            let words = width(step.arg_tys[0].bits());
+            let selector = self.rows.view(step.args[0], words);
+            for chunk in mask::ones(waiting.live()) {
+                let equal = |half: usize| {
+                    self.rows.chunks[selector.half(half).at(chunk)]
+                        .which(|word| word == (value >> (32 * half)) as u32)
+                };
+                let matching = (0..words).fold(waiting.word(chunk), |lanes, half| lanes & equal(half));
+                taken.set_word(chunk, taken.word(chunk) | matching);
+                waiting.set_word(chunk, waiting.word(chunk) & !matching);
+            }
+        }
+        (taken, waiting)
+    }
+
+    #[inline(always)]
+    fn workgroup_id(&mut self, step: &Step, axis: usize) {
+        let geometry = &self.program.geometry;
+        let id = |group: usize| geometry.workgroup_id(self.first_group + group as u64)[axis];
+        if geometry.groups_per_batch == 1 || geometry.groups[axis] == 1 {
+            return self.rows.fill(step.out, 1, id(0).into());
+        }
+        let out = self.rows.renew(step.out, 1, true);
+        let lanes = geometry.group_lanes();
+        let words = self.rows.words_mut(out);
+        (0..geometry.groups_per_batch).for_each(|group| words[group * lanes..][..lanes].fill(id(group)));
+    }
+
+    fn exchange(&mut self, step: &Step) {
+        let width = width(step.ty.bits());
+        let exchange = Exchange {
+            geometry: &self.program.geometry,
+            mask: &self.mask,
+            out: step.out,
+            from: step.args[0],
+            width,
+        };
+        if let Kind::Reduce(op, scan) = step.kind {
+            let combine = scalar::function(op, step.ty, step.ty);
+            return exchange
+                .reduce(&mut self.rows, scan, scalar::identity(op, step.ty), |a, b| combine([a, b, 0]));
+        }
+        let sources =
+            exchange.sources(&self.rows, matches!(step.kind, Kind::Shuffle).then_some(step.args[1]));
+        exchange.gather(&mut self.rows, &sources);
+    }
+}

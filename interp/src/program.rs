@@ -1,0 +1,262 @@
+//! The engine's own form of a kernel: a flat list of steps on rows of scalars.
+
+use sxir_grammar::{Floats, Op, Scalar, Scan, Span};
+
+use crate::recipe::Breach;
+
+/// Lanes to a chunk, which is what one word of a mask covers.
+pub(crate) const CHUNK: usize = 32;
+
+/// A row: one scalar in each lane of the batch. It is a number until rows are allocated, and then the
+/// position of its first chunk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Row(pub u32);
+
+impl Row {
+    /// Always zero. It stands for an operand or a result that is not there.
+    pub const NONE: Self = Self(0);
+
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+pub(crate) struct Program {
+    pub steps: Vec<Step>,
+    pub sites: Vec<Site>,
+    /// Rows that are filled once and never written.
+    pub presets: Vec<(Row, Scalar, Preset)>,
+    pub memories: Vec<Memory>,
+    /// Chunks that all the rows take.
+    pub chunks: usize,
+    /// Constructs that may be open at once.
+    pub depth: usize,
+    pub geometry: Geometry,
+}
+
+/// How a dispatch's invocations map to lanes. Whole workgroups lie side by side in a batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Geometry {
+    pub groups: [u32; 3],
+    pub size: [u32; 3],
+    pub subgroup: usize,
+    pub groups_per_batch: usize,
+}
+
+impl Geometry {
+    pub fn group_lanes(&self) -> usize {
+        self.size.iter().product::<u32>() as usize
+    }
+
+    pub fn batch_lanes(&self) -> usize {
+        self.group_lanes() * self.groups_per_batch
+    }
+
+    pub fn group_count(&self) -> u64 {
+        self.groups.iter().map(|&count| u64::from(count)).product()
+    }
+
+    pub fn workgroup_id(&self, group: u64) -> [u32; 3] {
+        coordinates(group, self.groups)
+    }
+
+    pub fn local_id(&self, lane: usize) -> [u32; 3] {
+        coordinates((lane % self.group_lanes()) as u64, self.size)
+    }
+}
+
+fn coordinates(index: u64, [width, height, _]: [u32; 3]) -> [u32; 3] {
+    let (width, height) = (u64::from(width), u64::from(height));
+    [index % width, index / width % height, index / width / height].map(|coordinate| coordinate as u32)
+}
+
+pub(crate) enum Preset {
+    Constant(u64),
+    PerLane(Vec<u32>),
+}
+
+/// The instruction that some steps came from.
+pub(crate) struct Site {
+    pub op: Op,
+    pub floats: Floats,
+    pub span: Span,
+    /// The call through which it was reached.
+    pub caller: Option<u32>,
+}
+
+pub(crate) enum Memory {
+    /// One of the dispatch's buffers.
+    Buffer(usize),
+    /// Workgroup or per-lane memory for the whole batch. Each scalar has a word to itself, or two.
+    Scratch { words: usize },
+    /// The same, for what is never written.
+    Table(Vec<u32>),
+}
+
+pub(crate) struct Step {
+    pub kind: Kind,
+    pub out: Row,
+    pub args: [Row; 3],
+    /// The type of `out`, or of what is stored.
+    pub ty: Scalar,
+    pub arg_tys: [Scalar; 3],
+    pub site: u32,
+}
+
+/// Control steps name a construct by its depth, and jump to a step by its position.
+pub(crate) enum Kind {
+    /// A primitive. Its loop is attached when the program is linked.
+    Compute(Op, Option<crate::engine::Kernel>),
+    /// Copies the active lanes, and may copy the others unless they matter.
+    Move(Others),
+    /// Makes `out` an undefined value, from the variable with this name or else from `undef`.
+    Undefine(Option<Box<str>>),
+    WorkgroupId(usize),
+    /// Checks that `args[0]` is true, showing the other two if not. An undefined value is marked in `out`.
+    Require(Breach),
+    /// Checks `args[0]` as an index into what has this length and description.
+    Bounds(u32, Box<str>),
+
+    Load(Access),
+    Store(Access),
+    /// `args[1]` is the value, and `args[2]` what a compare-exchange expects.
+    Atomic(Op, Access),
+    /// Makes all of the scratch memory with this name undefined.
+    Forget(usize, Box<str>),
+    Barrier,
+
+    Reduce(Op, Scan),
+    Shuffle,
+    BroadcastFirst,
+
+    /// Opens a block, a switch or a loop.
+    Enter {
+        depth: usize,
+        is_loop: bool,
+    },
+    /// Opens an `if`, and keeps the lanes whose condition is `taken`. The others wait for its `Else`, or,
+    /// if it has `none`, have arrived already. With no lanes left it goes to `skip`.
+    If {
+        depth: usize,
+        taken: bool,
+        has_else: bool,
+        skip: usize,
+    },
+    /// Takes the waiting lanes whose selector is one of `values`.
+    Case {
+        depth: usize,
+        values: Box<[u64]>,
+        skip: usize,
+    },
+    /// Takes all the waiting lanes.
+    Else {
+        depth: usize,
+        skip: usize,
+    },
+    Exit {
+        depth: usize,
+    },
+    Continue {
+        depth: usize,
+    },
+    /// Starts the next trip at `top`, if any lane continued.
+    Repeat {
+        depth: usize,
+        top: usize,
+    },
+    /// Goes on with the lanes that arrived, or, with none, to `skip`: the end of the enclosing region.
+    End {
+        depth: usize,
+        skip: usize,
+    },
+    Unreachable,
+}
+
+/// Which lanes, besides the active ones, may still need what a `Move` overwrites.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Others {
+    None,
+    /// Those that have exited to the construct at this depth.
+    Arrived(usize),
+    /// Those that entered the construct at this depth.
+    Entered(usize),
+    /// Those that have continued the loop at this depth, and if `nested`, those elsewhere in its trip.
+    Continued {
+        depth: usize,
+        nested: bool,
+    },
+}
+
+/// A scalar at byte `args[0]`·`scale` + `offset` of a memory. Its index has been checked.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Access {
+    pub memory: usize,
+    pub scale: u32,
+    pub offset: u32,
+}
+
+impl Access {
+    #[inline(always)]
+    pub fn byte(self, index: u32) -> usize {
+        index.wrapping_mul(self.scale).wrapping_add(self.offset) as usize
+    }
+}
+
+impl Step {
+    /// The memory that it may change.
+    pub fn writes(&self) -> Option<usize> {
+        match self.kind {
+            Kind::Atomic(Op::AtomicLoad, _) => None,
+            Kind::Store(access) | Kind::Atomic(_, access) => Some(access.memory),
+            _ => None,
+        }
+    }
+
+    pub fn jump_mut(&mut self) -> Option<&mut usize> {
+        match &mut self.kind {
+            Kind::If { skip, .. }
+            | Kind::Case { skip, .. }
+            | Kind::Else { skip, .. }
+            | Kind::End { skip, .. } => Some(skip),
+            Kind::Repeat { top, .. } => Some(top),
+            _ => None,
+        }
+    }
+}
+
+impl Program {
+    /// Whether the atomics on `memory` leave the same there in any order: wherever two may meet, they are
+    /// the same integer operation.
+    pub fn atomics_commute(&self, memory: usize) -> bool {
+        let mut seen: Vec<(Op, Scalar, Option<u32>)> = Vec::new();
+        self.steps.iter().all(|step| {
+            let Kind::Atomic(op, access) = step.kind else { return true };
+            if step.writes() != Some(memory) {
+                return true;
+            }
+            let Some(combiner) = op.combiner().filter(|_| step.ty.is_integer()) else { return false };
+            let this = (
+                if combiner == Op::Sub { Op::Add } else { combiner },
+                step.ty,
+                (access.scale == 0).then_some(access.offset),
+            );
+            let agrees = |other: &(Op, Scalar, Option<u32>)| {
+                (other.0, other.1) == (this.0, this.1) || other.2.zip(this.2).is_some_and(|(a, b)| a != b)
+            };
+            seen.contains(&this)
+                || seen.iter().all(agrees) && {
+                    seen.push(this);
+                    true
+                }
+        })
+    }
+
+    /// Whether the order in which workgroups run could be seen by a kernel that has no race.
+    pub fn order_matters(&self) -> bool {
+        let is_buffer = |memory: usize| matches!(self.memories[memory], Memory::Buffer(_));
+        let reads_back = |step: &Step| matches!(step.kind, Kind::Atomic(_, access) if is_buffer(access.memory) && step.out != Row::NONE);
+        self.steps.iter().any(reads_back)
+            || (0..self.memories.len()).any(|memory| is_buffer(memory) && !self.atomics_commute(memory))
+    }
+}

@@ -1,0 +1,10 @@
+//! Passes that take away what a target lacks.
+
+pub mod atomics;
+pub mod exits;
+pub mod expand;
+pub mod maths;
+pub mod pointers;
+pub mod scalarize;
+pub mod subgroups;
+pub mod widen;

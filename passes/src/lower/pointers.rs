@@ -1,0 +1,148 @@
+//! Lowerings of pointers and of the memory behind them.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use sxir_grammar::{Builder, FuncId, Inst, Module, Op, Space, Ty, Value};
+
+use crate::dce::keep_only;
+use crate::inline::{inline, inline_where};
+use crate::rewrite::{rewrite, rewrite_func};
+
+/// SPIR-V passes only a whole variable, and none in a buffer. Nor can a function ask there for the size of
+/// whichever kernel called it.
+pub(crate) fn inline_for_spirv(module: &mut Module) {
+    // A parameter that some call fills with a part of something is treated so at every call.
+    let mut awkward = FxHashSet::default();
+    for func in module.funcs.values() {
+        let mut parts = FxHashSet::default();
+        func.body.region.walk(&mut |inst| {
+            parts.extend((inst.op == Op::At).then(|| inst.result()));
+            awkward.extend(
+                inst.callee().filter(|_| inst.operands.iter().any(|operand| parts.contains(operand))),
+            );
+        });
+    }
+    let order = module.callees_first(module.funcs.keys());
+    let mut ask_size = FxHashSet::default();
+    for &func in order.iter().filter(|&&func| module.funcs[func].workgroup.is_none()) {
+        let asks = |inst: &Inst| {
+            inst.op == Op::WorkgroupSize || inst.callee().is_some_and(|callee| ask_size.contains(&callee))
+        };
+        if module.funcs[func].body.region.any(&asks) {
+            ask_size.insert(func);
+        }
+    }
+    awkward.extend(ask_size);
+    for &func in order.iter().rev() {
+        let takes_host_memory = module.funcs[func]
+            .params
+            .iter()
+            .any(|&ty| module.pointer(ty).is_some_and(|to| to.space.is_host()));
+        if takes_host_memory || awkward.contains(&func) {
+            awkward.insert(func);
+            // It may hand its pointers on.
+            let takes_pointers =
+                |callee: &FuncId| module.funcs[*callee].params.iter().any(|ty| ty.is_pointer());
+            module.funcs[func]
+                .body
+                .region
+                .walk(&mut |inst| awkward.extend(inst.callee().filter(takes_pointers)));
+        }
+    }
+    let kept: Vec<FuncId> = module.funcs.keys().filter(|func| !awkward.contains(func)).collect();
+    inline_where(module, &kept, &|call| awkward.contains(&call));
+    keep_only(module, &kept);
+}
+
+/// In SPIR-V an array or struct with a layout is another type than the same without, so it cannot be
+/// loaded as one.
+pub(crate) fn split_copies(module: &mut Module) {
+    rewrite(module, |b, inst| {
+        let is_laid_out =
+            |pointer| b.pointer(pointer).space.is_host() && is_aggregate(b.pointer(pointer).pointee);
+        match (inst.op, &inst.operands[..]) {
+            (Op::Load, &[pointer]) if is_laid_out(pointer) => vec![load_members(b, pointer)],
+            (Op::Store, &[pointer, value]) if is_laid_out(pointer) => {
+                store_members(b, pointer, value);
+                Vec::new()
+            }
+            _ => b.push(inst),
+        }
+    });
+}
+
+fn is_aggregate(ty: Ty) -> bool {
+    matches!(ty, Ty::Array(_) | Ty::Struct(_))
+}
+
+fn members(b: &mut Builder, ty: Ty) -> Vec<Value> {
+    (0..b.module.member_count(ty).unwrap_or(0)).map(|index| b.index(index)).collect()
+}
+
+fn load_members(b: &mut Builder, pointer: Value) -> Value {
+    let ty = b.pointer(pointer).pointee;
+    if !is_aggregate(ty) {
+        return b.op(Op::Load, &[pointer]);
+    }
+    let loaded = members(b, ty).into_iter().map(|index| {
+        let part = b.op(Op::At, &[pointer, index]);
+        load_members(b, part)
+    });
+    let loaded: Vec<Value> = loaded.collect();
+    b.compose(ty, &loaded)
+}
+
+fn store_members(b: &mut Builder, pointer: Value, value: Value) {
+    if !is_aggregate(b.ty(value)) {
+        return b.store(pointer, value);
+    }
+    for index in members(b, b.ty(value)) {
+        let (member, part) = (b.op(Op::Extract, &[value, index]), b.op(Op::At, &[pointer, index]));
+        store_members(b, part, member);
+    }
+}
+
+/// A pointer to each scalar of what `pointer` points to.
+pub(super) fn scalar_pointers(b: &mut Builder, pointer: Value) -> Vec<Value> {
+    let ty = b.pointer(pointer).pointee;
+    if let Ty::Scalar(_) = ty {
+        return vec![pointer];
+    }
+    let parts = members(b, ty).into_iter().flat_map(|index| {
+        let part = b.op(Op::At, &[pointer, index]);
+        scalar_pointers(b, part)
+    });
+    parts.collect()
+}
+
+/// Once everything is inlined, a private is just a variable of the kernel.
+pub(crate) fn lower_privates(module: &mut Module) {
+    inline(module);
+    for kernel in Vec::from_iter(module.kernels()) {
+        let privates: Vec<_> = module
+            .globals_used(kernel)
+            .into_iter()
+            .filter(|&id| module.global_pointer(id).space == Space::Private)
+            .collect();
+        let mut variables = FxHashMap::default();
+        Builder::rebuild(module, kernel, |b, insts| {
+            for id in privates {
+                let global = b.module.globals[id].clone();
+                b.span = global.span;
+                let variable = b.typed(
+                    Op::Var,
+                    b.module.global_pointer(id).pointee,
+                    &Vec::from_iter(global.initial.map(Value::Literal)),
+                );
+                b.body.locals[variable.local().expect("a variable is a local")].name = Some(global.name);
+                variables.insert(Value::Global(id), variable);
+            }
+            b.insts.extend(insts);
+        });
+        rewrite_func(module, kernel, &mut |b, inst| {
+            let operands: Vec<Value> =
+                inst.operands.iter().map(|operand| *variables.get(operand).unwrap_or(operand)).collect();
+            // An `at` is made again, since its result is now in another space.
+            if inst.op == Op::At { vec![b.op(Op::At, &operands)] } else { b.push(Inst { operands, ..inst }) }
+        });
+    }
+}

@@ -1,0 +1,189 @@
+//! `run`, `check` and `verify`: files in parallel, each in a session of its own, reported in order.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+
+use rayon::iter::{ParallelBridge, ParallelIterator};
+use serde_json::json;
+use sxir_grammar::{Diagnostic, Severity, Sources, count, limits};
+use walkdir::WalkDir;
+
+use super::arguments::Files;
+use super::terminal::{self, Tally};
+use crate::files;
+use crate::session::{Event, Mode, Options, Session, Status};
+
+/// The files that `paths` name, a folder standing for the .sexp files in and below it.
+pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Diagnostic> {
+    let mut found = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            found.push(path.clone());
+            continue;
+        }
+        let is_shown = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        // What cannot be searched is kept, so that it is reported in its turn.
+        let inside =
+            WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown).filter_map(|entry| {
+                match entry {
+                    Ok(entry) => Some(entry.into_path()).filter(|path| {
+                        path.extension().is_some_and(|extension| extension == "sexp") && !path.is_dir()
+                    }),
+                    Err(error) => error.path().map(Path::to_owned),
+                }
+            });
+        let before = found.len();
+        found.extend(inside);
+        if found.len() == before {
+            return Err(Diagnostic::new(format!("there is no .sexp file in `{}`", path.display())));
+        }
+    }
+    Ok(found)
+}
+
+pub fn run(files: &Files, options: &Options) -> Result<Status, Diagnostic> {
+    let paths = find(&files.paths)?;
+    let mut statuses = Vec::new();
+    let (sender, finished) = mpsc::channel();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            paths.iter().enumerate().par_bridge().for_each_with(sender, |sender, (index, path)| {
+                let mut session = Session::new(options.clone());
+                let events = session.eval_file(path);
+                let _ = sender.send((index, (events, session.into_sources())));
+            });
+        });
+        let mut waiting = BTreeMap::new();
+        for (index, outcome) in finished {
+            waiting.insert(index, outcome);
+            while let Some((events, sources)) = waiting.remove(&statuses.len()) {
+                let name = files::name(&paths[statuses.len()]);
+                if files.json {
+                    print_json(&name, &events, &sources)
+                } else {
+                    print_text(&name, &events, &sources, options.mode)
+                }
+                statuses.push(Status::of(&events));
+            }
+        }
+    });
+    if paths.len() > 1 && !files.json {
+        let kinds = [Status::Held, Status::Failed, Status::BadInput, Status::Unsupported];
+        let counts = kinds.map(|kind| (statuses.iter().filter(|&&status| status == kind).count(), kind));
+        let counts = counts
+            .iter()
+            .filter(|&&(files, kind)| files > 0 || kind == Status::Held)
+            .map(|&(files, kind)| format!("{files} {}", word(kind)));
+        terminal::say(&format!("\n{}: {}\n", count(paths.len(), "file"), Vec::from_iter(counts).join(", ")));
+    }
+    Ok(statuses.into_iter().max().unwrap_or_default())
+}
+
+fn word(status: Status) -> &'static str {
+    match status {
+        Status::Held => "ok",
+        Status::Failed => "failed",
+        Status::BadInput => "in error",
+        Status::Unsupported => "not possible here",
+    }
+}
+
+/// A file's diagnostics, less the repeats that several dispatches of one kernel bring.
+fn distinct(events: &[Event]) -> Vec<&Diagnostic> {
+    let mut kept: Vec<&Diagnostic> = Vec::new();
+    for event in events {
+        for diagnostic in event.diagnostics() {
+            let is_like = |other: &&Diagnostic| {
+                other.severity == diagnostic.severity && other.labels == diagnostic.labels
+            };
+            let is_noise = matches!(event, Event::Judged(..)) && {
+                kept.iter().filter(|other| other.severity == diagnostic.severity).count() >= limits::ERRORS
+                    || diagnostic.is_warning() && kept.iter().any(is_like)
+            };
+            kept.extend((!is_noise).then_some(diagnostic));
+        }
+    }
+    kept
+}
+
+fn how_many(events: &[Event], test: fn(&Event) -> bool) -> usize {
+    events.iter().filter(|event| test(event)).count()
+}
+
+fn print_text(name: &str, events: &[Event], sources: &Sources, mode: Mode) {
+    for event in events {
+        if let Event::Shown(text) = event {
+            terminal::say(text);
+        }
+    }
+    for diagnostic in distinct(events) {
+        terminal::report(diagnostic, sources);
+    }
+    let (held, unmet) = (
+        how_many(events, |event| matches!(event, Event::Held)),
+        how_many(events, |event| matches!(event, Event::Unmet(_))),
+    );
+    let dispatches = how_many(events, |event| matches!(event, Event::Dispatched | Event::Expected(_)));
+    let detail = match mode != Mode::Verify && dispatches + held + unmet > 0 {
+        true => format!(
+            " ({}; {held} of {} held)",
+            count(dispatches, "dispatch"),
+            count(held + unmet, "expectation")
+        ),
+        false => String::new(),
+    };
+    terminal::say(&format!(
+        "{name}: {}{detail}\n{}",
+        word(Status::of(events)),
+        Tally::of(events).table("  ")
+    ));
+}
+
+fn print_json(name: &str, events: &[Event], sources: &Sources) {
+    let describe = |diagnostic: &Diagnostic, is_expected: bool| {
+        let places = diagnostic
+            .labels
+            .iter()
+            .filter_map(|(span, label)| Some((sources.name(span.source), sources.position(*span)?, label)));
+        let mut lines: Vec<usize> =
+            places.clone().filter(|&(file, ..)| file == name).map(|(_, (line, _), _)| line).collect();
+        lines.sort();
+        lines.dedup();
+        json!({
+            "severity": match diagnostic.severity {
+                Severity::Warning => "warning",
+                Severity::Fault(_) => "fault",
+                Severity::Failure => "failure",
+                Severity::Error => "error",
+                Severity::Unsupported => "unsupported",
+            },
+            "code": diagnostic.code(),
+            "message": diagnostic.message,
+            "lines": lines,
+            "labels": Vec::from_iter(places.map(|(file, (line, column), label)| json!({"path": file, "line": line, "column": column, "text": label}))),
+            "notes": diagnostic.notes,
+            "expected": is_expected,
+        })
+    };
+    let (faults, others): (Vec<&Diagnostic>, Vec<&Diagnostic>) =
+        distinct(events).into_iter().partition(|diagnostic| diagnostic.code().is_some());
+    let expected = events.iter().filter_map(|event| {
+        if let Event::Expected(fault) = event { Some(describe(fault, true)) } else { None }
+    });
+    let (status, tally) = (Status::of(events), Tally::of(events));
+    terminal::json(&json!({
+        "path": name,
+        "status": status,
+        "exit": status.exit_code(),
+        "dispatches": how_many(events, |event| matches!(event, Event::Dispatched | Event::Expected(_))),
+        "expectations": {"held": how_many(events, |event| matches!(event, Event::Held)), "failed": how_many(events, |event| matches!(event, Event::Unmet(_)))},
+        "faults": Vec::from_iter(expected.chain(faults.into_iter().map(|fault| describe(fault, false)))),
+        "diagnostics": Vec::from_iter(others.into_iter().map(|diagnostic| describe(diagnostic, false))),
+        "verdicts": tally.verdicts,
+        "absent": Vec::from_iter(tally.absent.iter().map(|(api, why)| json!({"device": api.to_string(), "reason": why}))),
+        "output": Vec::from_iter(events.iter().filter_map(|event| if let Event::Shown(text) = event { Some(text) } else { None })),
+    }));
+}

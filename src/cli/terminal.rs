@@ -1,0 +1,104 @@
+//! All printing. Nothing that a user wrote reaches a terminal as a control character, and a reader that
+//! has gone away, as `head` does, is no error.
+
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal, Write};
+
+use miette::{GraphicalTheme, ThemeStyles};
+use sxir_grammar::{Diagnostic, Report, Sources, count, printable};
+
+use crate::check::Verdict;
+use crate::device::Api;
+use crate::session::{Event, Status};
+
+pub fn say(text: &str) {
+    let _ = io::stdout().write_all(printable(text).as_bytes());
+}
+
+/// A file's contents: exact when they are going to a file or a pipe.
+pub fn write(bytes: &[u8]) -> Result<(), Diagnostic> {
+    match (io::stdout().is_terminal(), std::str::from_utf8(bytes)) {
+        (true, Ok(text)) if !text.contains('\0') => say(text),
+        (true, _) => {
+            return Err(Diagnostic::new("this is binary, and would garble the terminal")
+                .note("name a file with `-o`, or emit `spvasm`"));
+        }
+        (false, _) => match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                return Err(Diagnostic::new(format!("cannot write the output: {error}")));
+            }
+            _ => {}
+        },
+    }
+    Ok(())
+}
+
+pub fn json(value: &impl serde::Serialize) {
+    let _ = writeln!(
+        io::stdout(),
+        "{}",
+        serde_json::to_string(value).expect("the value has only strings for keys")
+    );
+}
+
+pub fn report(diagnostic: &Diagnostic, sources: &Sources) -> Status {
+    let has_colour =
+        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let theme = GraphicalTheme {
+        styles: if has_colour { ThemeStyles::ansi() } else { ThemeStyles::none() },
+        ..GraphicalTheme::unicode()
+    };
+    let _ = writeln!(io::stderr(), "{}", Report::new(diagnostic, sources).render(theme));
+    diagnostic.into()
+}
+
+/// The verdicts among some events, added up for each device, and the APIs that had no device.
+#[derive(Default)]
+pub struct Tally<'a> {
+    pub verdicts: Vec<Verdict>,
+    pub absent: Vec<(Api, &'a str)>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn of(events: &'a [Event]) -> Self {
+        let mut tally = Self::default();
+        for event in events {
+            match event {
+                Event::Judged(verdicts, _) => verdicts.iter().for_each(|verdict| tally.add(verdict)),
+                Event::Absent(api, why) if !tally.absent.contains(&(*api, why)) => {
+                    tally.absent.push((*api, why))
+                }
+                _ => {}
+            }
+        }
+        tally
+    }
+
+    fn add(&mut self, verdict: &Verdict) {
+        match self.verdicts.iter_mut().find(|known| known.device == verdict.device) {
+            Some(known) => known.add(verdict),
+            None => self.verdicts.push(verdict.clone()),
+        }
+    }
+
+    /// A line for each device.
+    pub fn table(&self, indent: &str) -> String {
+        let mut text = String::new();
+        for verdict in &self.verdicts {
+            let Verdict { device, description, same, permitted, undecided, mismatch, unjudged } = verdict;
+            let _ = write!(
+                text,
+                "{indent}{device:9} {:9} {same} same, {permitted} permitted, {undecided} undecided, {mismatch} mismatch",
+                verdict.word()
+            );
+            text.extend(
+                unjudged
+                    .iter()
+                    .map(|(why, dispatches)| format!(", {why} in {}", count(dispatches, "dispatch"))),
+            );
+            let _ = writeln!(text, "  ({description})");
+        }
+        text.extend(self.absent.iter().map(|(api, why)| format!("{indent}{api:9} not here  {why}\n")));
+        text
+    }
+}

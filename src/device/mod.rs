@@ -1,0 +1,172 @@
+//! Vulkan and CUDA devices.
+//!
+//! Both APIs are loaded at run time, and only in a worker process: a driver that crashes or hangs is a
+//! result to report, and the session lives on.
+
+mod cuda;
+mod job;
+mod vulkan;
+mod worker;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+pub use job::{Argument, Code, Done, Job};
+use serde::{Deserialize, Serialize};
+use sxir_grammar::target::{Format, Target};
+use sxir_grammar::{Diagnostic, Word, count, words};
+use sxir_interp::{Buffer, Dispatch};
+use worker::Workers;
+pub use worker::serve;
+
+/// Something that runs emitted code.
+pub trait Device: Send + Sync {
+    fn info(&self) -> &Info;
+    fn execute(&self, job: Job) -> Result<Done, Diagnostic>;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Info {
+    /// What `--on` calls it, such as `vulkan:0`.
+    pub name: String,
+    pub model: String,
+    pub driver: String,
+    pub subgroup_size: u32,
+    pub target: Target,
+}
+
+impl dyn Device {
+    /// Emits the dispatch's kernel for this device, and runs it there. After a failure the buffers are as they were.
+    pub fn run(&self, dispatch: &Dispatch, buffers: &mut [Buffer]) -> Result<(), Diagnostic> {
+        let on_device = |error: Diagnostic| Diagnostic {
+            message: format!("{}: {}", self.info().name, error.message),
+            ..error
+        };
+        let done = Job::new(dispatch, buffers, &self.info().target)
+            .and_then(|job| self.execute(job))
+            .map_err(on_device)?;
+        buffers.iter_mut().zip(done.buffers).for_each(|(buffer, result)| *buffer = result);
+        Ok(())
+    }
+}
+
+words! {
+    #[derive(Serialize, Deserialize)]
+    pub enum Api {
+        Vulkan = "vulkan",
+        Cuda = "cuda",
+    }
+}
+
+impl Api {
+    pub fn how_to_get_one(self) -> &'static str {
+        match self {
+            Self::Vulkan => {
+                "install your GPU's Vulkan driver, or Mesa's lavapipe, which needs no GPU (`mesa-vulkan-drivers` on Debian)"
+            }
+            Self::Cuda => {
+                "CUDA needs an NVIDIA GPU from Volta on, and its driver: https://www.nvidia.com/drivers"
+            }
+        }
+    }
+}
+
+/// What `--on` names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeviceName {
+    /// The reference interpreter.
+    #[default]
+    Cpu,
+    Driver(Api, usize),
+}
+
+impl FromStr for DeviceName {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let (api, index) = name.split_once(':').unwrap_or((name, "0"));
+        match (name, Api::from_word(api), index.parse()) {
+            ("cpu", ..) => Ok(Self::Cpu),
+            (_, Some(api), Ok(index)) => Ok(Self::Driver(api, index)),
+            _ => Err("a device is `cpu`, `vulkan` or `cuda`, or numbered as in `vulkan:1`".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for DeviceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cpu => f.write_str("cpu"),
+            Self::Driver(api, index) => write!(f, "{api}:{index}"),
+        }
+    }
+}
+
+/// How workers are started.
+#[derive(Clone, Debug)]
+pub struct WorkerOptions {
+    /// The `sxir` binary.
+    pub program: PathBuf,
+    /// How long a driver has to compile and run one dispatch.
+    pub time_limit: Duration,
+    /// Whether to run Vulkan under the Khronos validation layer, and fail on whatever it says.
+    pub validate: bool,
+}
+
+impl Default for WorkerOptions {
+    fn default() -> Self {
+        Self { program: "sxir".into(), time_limit: Duration::from_secs(30), validate: false }
+    }
+}
+
+/// An API's devices, or why it has none.
+type Found = Result<Vec<Arc<dyn Device>>, String>;
+
+/// This machine's devices. An API is not loaded until it is asked about.
+#[derive(Default)]
+pub struct Devices {
+    options: WorkerOptions,
+    found: [OnceLock<Found>; 2],
+}
+
+impl Devices {
+    pub fn new(options: WorkerOptions) -> Self {
+        Self { options, found: Default::default() }
+    }
+
+    /// Just these, in place of the machine's own.
+    pub fn of(devices: &[Arc<dyn Device>]) -> Self {
+        let found = [Api::Vulkan, Api::Cuda].map(|api| {
+            let own = devices
+                .iter()
+                .filter(|device| (device.info().target.format == Format::Ptx) == (api == Api::Cuda));
+            OnceLock::from(
+                Some(own.cloned().collect())
+                    .filter(|own: &Vec<_>| !own.is_empty())
+                    .ok_or("none was given".to_owned()),
+            )
+        });
+        Self { options: WorkerOptions::default(), found }
+    }
+
+    pub fn of_api(&self, api: Api) -> Result<&[Arc<dyn Device>], &str> {
+        let found = self.found[api as usize].get_or_init(|| Workers::discover(api, self.options.clone()));
+        found.as_deref().map_err(String::as_str)
+    }
+
+    /// The device with this name; none for the interpreter.
+    pub fn get(&self, name: DeviceName) -> Result<Option<Arc<dyn Device>>, Diagnostic> {
+        let DeviceName::Driver(api, index) = name else { return Ok(None) };
+        let missing =
+            |why: &str| Diagnostic::new(format!("there is no device `{name}`: {why}")).unsupported();
+        let devices = self.of_api(api).map_err(|why| missing(why).note(api.how_to_get_one()))?;
+        let found = devices.get(index).cloned().map(Some);
+        found.ok_or_else(|| {
+            missing(&format!("{api} has {}", count(devices.len(), "device")))
+                .note("`sxir devices` lists them")
+        })
+    }
+}

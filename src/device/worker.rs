@@ -1,0 +1,230 @@
+//! The worker process, from both sides. Messages are postcard, each after its length, over the worker's
+//! standard input and output. A worker is kept for the next job unless it has failed.
+
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStdin, Command, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sxir_grammar::{Diagnostic, Severity};
+
+use super::cuda::Cuda;
+use super::vulkan::Vulkan;
+use super::{Api, Device, Done, Found, Info, Job, WorkerOptions};
+
+#[derive(Serialize, Deserialize)]
+enum Request {
+    List,
+    Run(usize, Job),
+}
+
+#[derive(Serialize, Deserialize)]
+enum Reply {
+    Devices(Vec<Info>),
+    Done(Done),
+}
+
+/// Why a driver did not do what was asked.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Refusal {
+    /// The job is beyond this device.
+    Unable(String),
+    /// The driver should have managed, and this is what it said.
+    Failed(String, String),
+}
+
+impl Refusal {
+    /// Refuses if `found` is more than the device's limit.
+    pub fn unless_within(what: &str, found: impl Into<u64>, limit: impl Into<u64>) -> Result<(), Self> {
+        let (found, limit) = (found.into(), limit.into());
+        if found > limit {
+            Err(Self::Unable(format!("this needs {found} {what}; the device allows {limit}")))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+pub(super) trait Driver {
+    fn devices(&self) -> Vec<Info>;
+    fn run(&mut self, device: usize, job: Job) -> Result<Done, Refusal>;
+}
+
+fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    stream.write_all(&(bytes.len() as u64).to_le_bytes())?;
+    stream.write_all(&bytes)?;
+    stream.flush()
+}
+
+fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
+    let (mut length, mut bytes) = ([0; 8], Vec::new());
+    stream.read_exact(&mut length)?;
+    stream.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}
+
+/// Is a worker until standard input closes.
+pub fn serve(api: Api, validate: bool) -> io::Result<()> {
+    let mut replies = take_standard_output()?;
+    let (sender, requests) = mpsc::channel::<Request>();
+    thread::spawn(move || {
+        while let Ok(request) = receive(&mut io::stdin().lock()) {
+            let _ = sender.send(request);
+        }
+        // The main thread may be stuck in a driver, and must not outlive whoever started it.
+        std::process::exit(0);
+    });
+    let mut driver: Result<Box<dyn Driver>, String> = match api {
+        Api::Vulkan => Vulkan::load(validate).map(|driver| Box::new(driver) as _),
+        Api::Cuda => Cuda::load().map(|driver| Box::new(driver) as _),
+    };
+    requests.into_iter().try_for_each(|request| {
+        let reply = match (&mut driver, request) {
+            (Err(why), _) => Err(Refusal::Unable(why.clone())),
+            (Ok(driver), Request::List) => Ok(Reply::Devices(driver.devices())),
+            (Ok(driver), Request::Run(device, job)) => driver.run(device, job).map(Reply::Done),
+        };
+        send(&mut replies, &reply)
+    })
+}
+
+/// Drivers and layers print, so whatever else goes to standard output is sent to standard error instead.
+#[cfg(unix)]
+fn take_standard_output() -> io::Result<impl Write> {
+    let own = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    Ok(std::fs::File::from(own))
+}
+
+#[cfg(not(unix))]
+fn take_standard_output() -> io::Result<impl Write> {
+    Ok(io::stdout())
+}
+
+struct Worker {
+    child: Child,
+    requests: ChildStdin,
+    replies: Receiver<Result<Reply, Refusal>>,
+    /// Gives the last lines of its standard error, once that closes.
+    last_words: Option<JoinHandle<String>>,
+}
+
+impl Worker {
+    fn start(api: Api, options: &WorkerOptions) -> io::Result<Self> {
+        let mut command = Command::new(&options.program);
+        command.args(["worker", &api.to_string()]).args(options.validate.then_some("--validate"));
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let streams = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((requests, mut output), errors) = streams.expect("the streams are piped");
+        let (sender, replies) = mpsc::channel();
+        thread::spawn(move || while receive(&mut output).is_ok_and(|reply| sender.send(reply).is_ok()) {});
+        let last_words = thread::spawn(move || {
+            let mut lines = VecDeque::new();
+            for line in BufReader::new(errors).split(b'\n').map_while(Result::ok) {
+                lines.push_back(String::from_utf8_lossy(&line).chars().take(200).collect::<String>());
+                lines.drain(..lines.len().saturating_sub(6));
+            }
+            Vec::from(lines).join("\n")
+        });
+        Ok(Self { child, requests, replies, last_words: Some(last_words) })
+    }
+
+    fn ask(&mut self, request: &Request, time_limit: Duration) -> Result<Reply, Refusal> {
+        // If it has died the write fails, and then so does the read, which can say more.
+        let _ = send(&mut self.requests, request);
+        match self.replies.recv_timeout(time_limit) {
+            Ok(reply) => reply,
+            Err(RecvTimeoutError::Timeout) => {
+                let what =
+                    format!("the driver gave no answer in {} s, and was stopped", time_limit.as_secs_f64());
+                Err(Refusal::Failed(what, "if it only needs longer, raise `--time-limit`".to_owned()))
+            }
+            Err(RecvTimeoutError::Disconnected) => {
+                let _ = self.child.kill();
+                let status =
+                    self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+                let said = self.last_words.take().and_then(|thread| thread.join().ok()).unwrap_or_default();
+                Err(Refusal::Failed(format!("the driver crashed ({status})"), said))
+            }
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// The idle workers of one API. There are as many as have been busy at once.
+pub(super) struct Workers {
+    api: Api,
+    options: WorkerOptions,
+    idle: Mutex<Vec<Worker>>,
+}
+
+impl Workers {
+    pub fn discover(api: Api, options: WorkerOptions) -> Found {
+        // A short limit is meant for kernels, and loading a driver may well take longer.
+        let time_limit = options.time_limit.max(WorkerOptions::default().time_limit);
+        let workers = Arc::new(Self { api, options, idle: Mutex::default() });
+        match workers.ask(&Request::List, time_limit) {
+            Ok(Reply::Devices(infos)) if !infos.is_empty() => Ok(infos
+                .into_iter()
+                .enumerate()
+                .map(|(index, info)| Arc::new(Remote { workers: workers.clone(), index, info }) as _)
+                .collect()),
+            Ok(_) => Err("the driver has no device".to_owned()),
+            Err(Refusal::Unable(why) | Refusal::Failed(why, _)) => Err(why),
+        }
+    }
+
+    fn ask(&self, request: &Request, time_limit: Duration) -> Result<Reply, Refusal> {
+        let idle = || self.idle.lock().expect("nothing panics while holding the lock");
+        let warm = idle().pop();
+        let started = warm.map_or_else(|| Worker::start(self.api, &self.options), Ok);
+        let mut worker = started.map_err(|error| {
+            Refusal::Unable(format!("cannot start `{}`: {error}", self.options.program.display()))
+        })?;
+        let reply = worker.ask(request, time_limit);
+        // After a failure a driver's state is anyone's guess.
+        if !matches!(reply, Err(Refusal::Failed(..))) {
+            idle().push(worker);
+        }
+        reply
+    }
+}
+
+struct Remote {
+    workers: Arc<Workers>,
+    index: usize,
+    info: Info,
+}
+
+impl Device for Remote {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn execute(&self, job: Job) -> Result<Done, Diagnostic> {
+        match self.workers.ask(&Request::Run(self.index, job), self.workers.options.time_limit) {
+            Ok(Reply::Done(done)) => Ok(done),
+            Ok(Reply::Devices(_)) => unreachable!("a job is answered with its result"),
+            Err(Refusal::Unable(why)) => Err(Diagnostic::new(why).unsupported()),
+            Err(Refusal::Failed(what, said)) => {
+                let notes = Vec::from_iter(
+                    Some(said.trim().chars().take(2000).collect::<String>()).filter(|said| !said.is_empty()),
+                );
+                Err(Diagnostic { notes, ..Diagnostic::new(what).severity(Severity::Failure) })
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Reading and writing files, with errors that name them.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use sxir_grammar::{Diagnostic, limits};
+
+/// The path that stands for standard input.
+pub(crate) const STANDARD_INPUT: &str = "-";
+
+/// A path as messages show it.
+pub(crate) fn name(path: &Path) -> String {
+    if path == STANDARD_INPUT { "<stdin>".to_owned() } else { path.display().to_string() }
+}
+
+/// Reads a whole file, unless it has more than `most` bytes.
+pub(crate) fn read(path: &Path, most: u64) -> Result<Vec<u8>, Diagnostic> {
+    let failed = |error: io::Error| Diagnostic::new(format!("cannot read `{}`: {error}", name(path)));
+    let too_big = || Diagnostic::new(format!("`{}` is larger than {} MiB", name(path), most >> 20));
+    if fs::metadata(path).is_ok_and(|metadata| metadata.len() > most) {
+        return Err(too_big());
+    }
+    let source: Box<dyn Read> = if path == STANDARD_INPUT {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path).map_err(failed)?)
+    };
+    let mut bytes = Vec::new();
+    source.take(most + 1).read_to_end(&mut bytes).map_err(failed)?;
+    if bytes.len() as u64 > most { Err(too_big()) } else { Ok(bytes) }
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String, Diagnostic> {
+    const IMPORTED: [&str; 8] = ["spv", "spvasm", "comp", "glsl", "hlsl", "wgsl", "amber", "vkscript"];
+    if let Some(extension) =
+        IMPORTED.iter().find(|&extension| path.extension().is_some_and(|own| own == *extension))
+    {
+        return Err(
+            Diagnostic::new(format!("`{}`: sxir cannot import .{extension} files", name(path))).unsupported()
+        );
+    }
+    String::from_utf8(read(path, limits::SOURCE_BYTES as u64)?).map_err(|error| {
+        let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
+            .iter()
+            .filter(|&&byte| byte == b'\n')
+            .count();
+        Diagnostic::new(format!("{}:{line}: this is not UTF-8 text", name(path)))
+            .note("if it is text, save it as UTF-8")
+    })
+}
+
+/// Replaces a file all at once, so that a failure leaves the old one as it was.
+pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
+    let attempt = || -> io::Result<()> {
+        let old = fs::metadata(path).ok();
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            return fs::write(path, bytes);
+        }
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let mut new = tempfile::Builder::new()
+            .make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))?;
+        new.write_all(bytes)?;
+        old.map_or(Ok(()), |old| new.as_file().set_permissions(old.permissions()))?;
+        new.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    attempt().map_err(|error| Diagnostic::new(format!("cannot write `{}`: {}", name(path), error.kind())))
+}

@@ -1,0 +1,33 @@
+//! sxir: what must this GPU kernel compute, and when a device says otherwise, whose fault is it?
+//!
+//! ```text
+//!  text ─ read ─ Module ─ verify ─┬─ interp ─────────────────────── reference ─┐
+//!                                 └─ passes ─ emit ─ device worker ─ result ───┴─ verdict
+//! ```
+//!
+//! The language, the interpreter, the passes and the emitters are crates of their own, and do no I/O.
+//! This one ties them together:
+//!
+//! - [`session`] evaluates forms, for a file and for the REPL alike. It returns data and never prints.
+//! - [`device`] finds Vulkan and CUDA devices. A driver only ever runs in a worker process.
+//! - [`check`] judges a device against the reference, which always runs the module as it was written.
+//! - [`cli`] is the command line and the REPL. Nothing else prints or exits.
+//!
+//! ```
+//! use sxir::session::{Options, Session, Status};
+//!
+//! let mut session = Session::new(Options::default());
+//! let events = session.eval("example", "(func twice ((x u32)) u32 (* 2 x)) (expect (call twice 21) 42)");
+//! assert_eq!(Status::of(&events), Status::Held);
+//! ```
+
+pub mod check;
+pub mod cli;
+pub mod device;
+mod files;
+pub mod session;
+
+pub use {sxir_emit as emit, sxir_grammar as grammar, sxir_interp as interp, sxir_passes as passes};
+
+/// The stack that a thread needs for the deepest nesting that the language allows.
+pub const STACK_BYTES: usize = 256 << 20;

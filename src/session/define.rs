@@ -1,0 +1,174 @@
+//! Making and changing the module. A change that does not verify leaves it as it was.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use sxir_grammar::print::{self, Style};
+use sxir_grammar::syntax::{self, Args, Doc, Form};
+use sxir_grammar::{Diagnostic, Floats, Literal, Module, list_of, quoted, read, verify, warnings};
+use sxir_passes::Pipeline;
+
+use super::document::{Chunk, ModuleText};
+use super::{Errors, Event, Session};
+
+impl Session {
+    pub(super) fn start_module(&mut self, form: Form, chunk: Chunk) -> Result<(), Errors> {
+        let text = module_text(form, chunk)?;
+        self.events.push(Event::Noted(format!("defined the module `{}`", text.module.name)));
+        self.state.specialized.clear();
+        self.adopt(&text.module, &[])?;
+        self.state.document.push_module(text);
+        Ok(())
+    }
+
+    /// Adds definitions to the module, each in the place of any that has its name.
+    pub(super) fn define(&mut self, definitions: Vec<(Form, Chunk)>) -> Result<(), Errors> {
+        let mut text = self
+            .state
+            .document
+            .current()
+            .cloned()
+            .unwrap_or_else(|| ModuleText::new(Module::new("main", Floats::Strict)));
+        let key =
+            |form: &Form| read::defined_name(form).map(|(namespace, name)| (namespace, name.to_owned()));
+        let mut places: HashMap<_, usize> = text
+            .definitions
+            .iter()
+            .zip(0..)
+            .filter_map(|((form, _), place)| Some((key(form)?, place)))
+            .collect();
+        let names = list_of(definitions.iter().filter_map(|(form, _)| Some(quoted(key(form)?.1))), "and");
+        for (form, mut chunk) in definitions {
+            let Some(place) = key(&form).and_then(|key| places.remove(&key)) else {
+                text.definitions.push((form, chunk));
+                continue;
+            };
+            // The comments above the old definition stay, unless the new one brings its own.
+            let old = &mut text.definitions[place];
+            if chunk.0.iter().all(|doc| !matches!(doc, Doc::Comment { .. })) {
+                old.1.replace(chunk.replace(Doc::word("")));
+                old.0 = form;
+            } else {
+                *old = (form, chunk);
+            }
+        }
+        let empty = Module::new(&text.module.name, text.module.floats);
+        text.module =
+            Arc::new(read::define(empty, &Vec::from_iter(text.definitions.iter().map(|(form, _)| form)))?);
+        self.adopt(&text.module, &self.state.specialized.clone())?;
+        self.state.document.replace_current(text);
+        self.events.push(Event::Noted(format!("defined {names}")));
+        Ok(())
+    }
+
+    /// Makes `module` the one that runs, with these values for those of its constants that they name.
+    fn adopt(&mut self, module: &Arc<Module>, specialized: &[(String, Form)]) -> Result<(), Errors> {
+        let mut module = module.clone();
+        for (name, value) in specialized {
+            let Some((id, _)) = module
+                .constants
+                .iter()
+                .find(|(_, constant)| constant.name == *name && constant.spec_id.is_some())
+            else {
+                continue;
+            };
+            let module = Arc::make_mut(&mut module);
+            let ty = module.literal(module.constants[id].value).ty;
+            let bits = value.scalar(ty.scalar().expect("a specialization constant is a scalar"))?;
+            module.constants[id].value = module.intern(Literal { ty, scalars: Some(vec![bits]) });
+        }
+        if !specialized.is_empty() {
+            verify(&module)?;
+        }
+        let known = warnings(&self.state.module);
+        self.events.extend(
+            warnings(&module).into_iter().filter(|warning| !known.contains(warning)).map(Event::Said),
+        );
+        self.state.module = module;
+        Ok(())
+    }
+
+    pub(super) fn specialize(&mut self, mut args: Args) -> Result<(), Errors> {
+        let (name, value) = (args.next("a constant's name")?, args.next("a value")?);
+        args.end()?;
+        let (word, module) = (
+            name.symbol("a constant's name")?,
+            self.state.document.current().map(|text| text.module.clone()).unwrap_or_default(),
+        );
+        let known = module
+            .constants
+            .values()
+            .filter(|constant| constant.spec_id.is_some())
+            .map(|constant| &*constant.name);
+        if !known.clone().any(|known| known == word) {
+            return Err(Diagnostic::at(name.span, format!("no specialization constant is named `{word}`"))
+                .choices(word, known)
+                .into());
+        }
+        let mut specialized = self.state.specialized.clone();
+        specialized.retain(|(other, _)| other != word);
+        specialized.push((word.to_owned(), value.clone()));
+        let blame = |error: Diagnostic| {
+            if error.labels.iter().any(|&(span, _)| span == value.span) {
+                error
+            } else {
+                error.label(value.span, "with this value")
+            }
+        };
+        self.adopt(&module, &specialized).map_err(|errors| Vec::from_iter(errors.into_iter().map(blame)))?;
+        self.state.specialized = specialized;
+        Ok(())
+    }
+
+    pub(super) fn opt(&mut self, mut args: Args) -> Result<(), Errors> {
+        let passes = pipeline(&args.rest())?.unwrap_or_else(Pipeline::standard);
+        let current =
+            self.state.document.current().ok_or_else(|| Diagnostic::new("there is no module yet"))?;
+        let frame = current.frame.clone();
+        let printed =
+            print::module(&self.state.document.optimised(&current.module, &passes)?, Style::Nested)?;
+        if args.flag("apply") {
+            let (form, chunk) = self.generate("<opt>", printed.clone())?;
+            let text = ModuleText { frame, ..module_text(form, chunk)? };
+            self.adopt(&text.module, &self.state.specialized.clone())?;
+            self.state.document.replace_current(text);
+        }
+        self.events.push(Event::Shown(printed));
+        Ok(())
+    }
+
+    /// Reads a form that the session has written itself, as if it had been typed.
+    pub(super) fn generate(&mut self, name: &str, text: String) -> Result<(Form, Chunk), Diagnostic> {
+        let source = self.sources.add(name, text);
+        let mut parsed = syntax::parse(self.sources.text(source), source)?;
+        let chunk = Chunk(syntax::format_forms(self.sources.text(source), &parsed));
+        Ok((parsed.forms.remove(0), chunk))
+    }
+}
+
+/// The passes that some forms name, if they name any.
+pub(super) fn pipeline(names: &[&Form]) -> Result<Option<Pipeline>, Diagnostic> {
+    let words = names.iter().map(|name| {
+        let word = name.symbol("a pass")?;
+        word.parse::<Pipeline>().map(|_| word).map_err(|error| error.or_at(name.span))
+    });
+    let words = words.collect::<Result<Vec<_>, _>>()?;
+    (!words.is_empty()).then(|| words.join(",").parse()).transpose()
+}
+
+fn module_text(form: Form, mut frame: Chunk) -> Result<ModuleText, Errors> {
+    let module = Arc::new(read::module(&form)?);
+    let (syntax::Kind::List(items), Doc::List { items: docs, .. }) =
+        (form.kind, frame.replace(Doc::list(Vec::new())))
+    else {
+        unreachable!("a module is a list")
+    };
+    let (definitions, header): (Vec<_>, Vec<_>) =
+        items.into_iter().zip(Chunk::split(docs)).partition(|(item, _)| item.as_list().is_some());
+    Ok(ModuleText {
+        frame,
+        header: header.into_iter().flat_map(|(_, chunk)| chunk.0).collect(),
+        definitions,
+        module,
+    })
+}

@@ -1,0 +1,80 @@
+//! What comes of evaluating forms.
+
+use sxir_grammar::{Diagnostic, Severity};
+
+use crate::check::Verdict;
+use crate::device::Api;
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A warning, or what stopped a form.
+    Said(Diagnostic),
+    /// A value, or other text that was asked for.
+    Shown(String),
+    /// A word for a person that something has been done.
+    Noted(String),
+    Dispatched,
+    Held,
+    Unmet(Diagnostic),
+    /// A fault that the script expected.
+    Expected(Diagnostic),
+    /// One dispatch's verdicts, with what there is to say about them.
+    Judged(Vec<Verdict>, Vec<Diagnostic>),
+    /// A check found no device for an API, and this is why.
+    Absent(Api, String),
+    Quit,
+}
+
+impl Event {
+    /// Its diagnostics, but for an expected fault.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        match self {
+            Self::Said(diagnostic) | Self::Unmet(diagnostic) => std::slice::from_ref(diagnostic),
+            Self::Judged(_, diagnostics) => diagnostics,
+            _ => &[],
+        }
+    }
+
+    pub(super) fn ends_script(&self) -> bool {
+        matches!(self, Self::Quit) || matches!(self, Self::Said(diagnostic) if !diagnostic.is_warning())
+    }
+}
+
+/// How things went. Of several, the greatest is the one to report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    #[default]
+    Held,
+    /// Valid, but not possible here.
+    Unsupported,
+    /// It ran and is at fault.
+    Failed,
+    BadInput,
+}
+
+impl Status {
+    pub fn of(events: &[Event]) -> Self {
+        events.iter().flat_map(Event::diagnostics).map(Self::from).max().unwrap_or_default()
+    }
+
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Held => 0,
+            Self::Failed => 1,
+            Self::BadInput => 2,
+            Self::Unsupported => 3,
+        }
+    }
+}
+
+impl From<&Diagnostic> for Status {
+    fn from(diagnostic: &Diagnostic) -> Self {
+        match diagnostic.severity {
+            Severity::Warning => Self::Held,
+            Severity::Fault(_) | Severity::Failure => Self::Failed,
+            Severity::Error => Self::BadInput,
+            Severity::Unsupported => Self::Unsupported,
+        }
+    }
+}

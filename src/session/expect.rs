@@ -1,0 +1,142 @@
+//! Expectations about buffers and expressions.
+
+use sxir_grammar::syntax::{Args, Form};
+use sxir_grammar::{Diagnostic, Scalar, Shape, count, number};
+use sxir_interp::Buffer;
+
+use super::series::Series;
+use super::show::locate;
+use super::{Errors, Mode, Session};
+
+/// Differences that are listed for one expectation.
+const SHOWN: usize = 5;
+
+/// How far a value may be from the one expected. Being within any of them is enough.
+struct Tolerance {
+    absolute: Option<f64>,
+    relative: Option<f64>,
+    ulps: Option<u64>,
+}
+
+impl Tolerance {
+    fn read(args: &Args) -> Result<Self, Diagnostic> {
+        let amount = |name| {
+            let read = |form: &Form| {
+                Some(f64::from_bits(form.scalar(Scalar::F64)?))
+                    .filter(|amount| (0.0..f64::INFINITY).contains(amount))
+                    .ok_or_else(|| form.unwanted("a number from 0 up"))
+            };
+            args.option(name).map(read).transpose()
+        };
+        Ok(Self {
+            absolute: amount("tolerance")?,
+            relative: amount("relative")?,
+            ulps: args.option("ulps").map(|ulps| ulps.scalar(Scalar::U64)).transpose()?,
+        })
+    }
+
+    fn accepts(&self, ty: Scalar, found: u64, wanted: u64) -> bool {
+        if ty.same(found, wanted) {
+            return true;
+        }
+        // Floats of one sign are in the same order as their bits.
+        let rank = |bits: u64| {
+            if ty.is_float() && bits & ty.sign_bit() != 0 {
+                -i128::from(bits ^ ty.sign_bit())
+            } else {
+                ty.to_i128(bits)
+            }
+        };
+        let (steps, size) = (rank(found).abs_diff(rank(wanted)), number::to_f64(ty, wanted).abs());
+        let distance = if ty.is_float() {
+            (number::to_f64(ty, found) - number::to_f64(ty, wanted)).abs()
+        } else {
+            steps as f64
+        };
+        distance.is_finite()
+            && (self.absolute.is_some_and(|most| distance <= most)
+                || self.relative.is_some_and(|most| distance <= most * size)
+                || self.ulps.is_some_and(|most| steps <= most.into()))
+    }
+}
+
+impl Session {
+    pub(super) fn expect(&mut self, form: &Form, mut args: Args) -> Result<(), Errors> {
+        let (subject, tolerance) = (args.next("something to test")?, Tolerance::read(&args)?);
+        let items = [vec![args.next("the values expected")?], args.rest()].concat();
+        // A name that is no constant was meant for a buffer's.
+        let is_buffer = subject
+            .as_symbol()
+            .is_some_and(|name| self.module().constants.values().all(|constant| constant.name != name));
+        let values = if is_buffer { None } else { Some(self.evaluate(subject)?.together()) };
+        if self.options.mode == Mode::Verify {
+            return Ok(if is_buffer {
+                self.host_global(subject).map(drop)?
+            } else {
+            });
+        }
+        let (shape, buffer) = match &values {
+            Some((shape, buffer)) => (shape.clone(), buffer),
+            None => self.buffer(subject)?,
+        };
+        let series = Series::read(&items, &|written| self.path(written))?;
+        let (first, held) = (
+            args.option("at").map_or(Ok(0), |path| locate(&shape, path).map(|found| found.first))?,
+            shape.scalar_count(),
+        );
+        let name = subject.as_symbol().unwrap_or("value");
+        let fits = if args.flag("at") {
+            (1..=held - first).contains(&series.len())
+        } else {
+            series.len() == held && held > 0
+        };
+        if !fits {
+            let (found, place) =
+                (count(series.len(), "scalar"), if args.flag("at") { "from there" } else { "in all" });
+            let error = Diagnostic::at(
+                form.span,
+                format!("found {found} to expect, but `{name}` has {} {place}", held - first),
+            );
+            return Err(if args.flag("at") || series.len() > held {
+                error
+            } else {
+                error.note("to test only the first ones, add `:at 0`")
+            }
+            .into());
+        }
+        series.check_names(&shape, first)?;
+        let failure = compare(name, (&shape, buffer), first, &series, &tolerance)?;
+        self.expectation(failure)
+    }
+}
+
+fn compare(
+    name: &str,
+    (shape, buffer): (&Shape, &Buffer),
+    first: u64,
+    series: &Series,
+    tolerance: &Tolerance,
+) -> Result<Option<Diagnostic>, Diagnostic> {
+    let (mut expected, mut ordinal) = (series.cursor(), first);
+    let (mut differences, mut wrong) = (Vec::new(), 0);
+    shape.try_range(first..first + series.len(), 0, &mut |ty, offset| {
+        let (found, wanted) = (buffer.get(ty, offset), expected.next(ty)?);
+        if !tolerance.accepts(ty, found, wanted) {
+            wrong += 1;
+            differences.extend((wrong <= SHOWN).then(|| {
+                let (found, wanted) = (number::format(ty, found), number::format(ty, wanted));
+                (ordinal, format!("`{name}{}` is {found}, but {wanted} was expected", shape.path(ordinal)))
+            }));
+        }
+        ordinal += 1;
+        Ok::<(), Diagnostic>(())
+    })?;
+    let Some(((ordinal, message), others)) = differences.split_first() else { return Ok(None) };
+    let mut failure = Diagnostic::at(series.span_at(ordinal - first), message);
+    failure.notes.extend(others.iter().map(|(_, difference)| difference.clone()));
+    Ok(Some(if series.len() > 1 {
+        failure.note(format!("{wrong} of {} differ", series.len()))
+    } else {
+        failure
+    }))
+}

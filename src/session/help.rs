@@ -1,0 +1,124 @@
+//! Help, and the reference page, from the tables that define the forms, the operations and the passes.
+
+use std::fmt::Write;
+
+use sxir_grammar::read::{DEFINITIONS, SHORTHAND, Syntax};
+use sxir_grammar::syntax::Form;
+use sxir_grammar::typing::{Gives, Takes};
+use sxir_grammar::{Diagnostic, Group, Op, Word};
+use sxir_passes::{PASSES, PIPELINES};
+
+use super::STEPS;
+use super::series::SERIES;
+
+const TABLES: [(&str, &[Syntax]); 4] =
+    [("Definitions", DEFINITIONS), ("Shorthand", SHORTHAND), ("Steps", STEPS), ("Series", SERIES)];
+
+pub(super) fn about(topic: Option<&Form>) -> Result<String, Diagnostic> {
+    let Some(topic) = topic else { return Ok(overview()) };
+    let name = topic.symbol("a name")?;
+    let forms = || TABLES.iter().flat_map(|(_, table)| *table);
+    let mut found: Vec<String> = forms()
+        .filter(|form| form.head() == name)
+        .map(|form| format!("{}\n  {}\n", form.usage, form.summary))
+        .collect();
+    found.extend(Op::from_word(name).map(|op| {
+        format!("{}\n  {}\n  {}\n", op.usage(), op.info().summary, signature(op)).replace("\n  \n", "\n")
+    }));
+    found.extend(
+        passes()
+            .filter(|(pass, _)| *pass == name)
+            .map(|(_, summary)| format!("the pass {name}\n  {summary}\n")),
+    );
+    if found.is_empty() {
+        let known = forms().map(Syntax::head).chain(Op::words()).chain(passes().map(|(pass, _)| pass));
+        return Err(Diagnostic::at(topic.span, format!("there is no help on `{name}`"))
+            .suggest(name, known)
+            .note("`(help)` lists what there is"));
+    }
+    Ok(found.concat())
+}
+
+fn passes() -> impl Iterator<Item = (&'static str, String)> {
+    let pipelines =
+        PIPELINES.iter().map(|&(name, members)| (name, format!("Runs {}.", members.replace(',', ", "))));
+    pipelines.chain(PASSES.iter().map(|pass| (pass.name, pass.summary.to_owned())))
+}
+
+fn overview() -> String {
+    let mut text =
+        "Type an expression, a definition or a step. `(help NAME)` explains any of these.\n".to_owned();
+    let tables = TABLES.iter().map(|(title, table)| (*title, Vec::from_iter(table.iter().map(Syntax::head))));
+    let groups = Group::ALL.iter().map(|&group| (group.word(), operations(group).map(Op::word).collect()));
+    for (title, names) in tables.chain(groups).chain([("Passes", passes().map(|(name, _)| name).collect())]) {
+        let mut line = format!("{title}:");
+        for name in names {
+            if line.len() + name.len() >= 100 {
+                let _ = write!(text, "\n{}", std::mem::replace(&mut line, " ".to_owned()));
+            }
+            let _ = write!(line, " {name}");
+        }
+        let _ = write!(text, "\n{line}");
+    }
+    text + "\n"
+}
+
+fn operations(group: Group) -> impl Iterator<Item = Op> {
+    Op::ALL.iter().copied().filter(move |op| op.group() == group)
+}
+
+/// An operation's types, in words.
+fn signature(op: Op) -> String {
+    let operands = op.info().takes.iter().filter(|(_, takes)| *takes != Takes::Rest);
+    let mut parts = Vec::from_iter(operands.map(|(name, takes)| format!("{name}: {}", takes.describe())));
+    let result = match op.info().gives {
+        Gives::Nothing | Gives::Custom => None,
+        Gives::Same => Some(Takes::Same.describe()),
+        Gives::Both => Some("two of the same type".to_owned()),
+        Gives::WithExponent => Some(format!("the same type, and {}", Takes::Exponents.describe())),
+        Gives::Element => Some(Takes::Element.describe()),
+        Gives::Bools => Some("a bool for each component".to_owned()),
+        Gives::Pointee => Some(Takes::Pointee.describe()),
+        Gives::Is(ty) => Some(Takes::Is(ty).describe()),
+        Gives::Axes => Some("a u32 for an axis, or else a `(vec 3 u32)`".to_owned()),
+    };
+    parts.extend(result.map(|result| format!("gives {result}")));
+    parts.join("; ")
+}
+
+/// The text of `docs/reference.md`.
+pub fn reference() -> String {
+    let mut text = "# Reference\n\nEvery form, operation and pass. [language.md](language.md) explains how they fit together, and \
+                    what `SYNC`\nand `SCAN` stand for. This page is generated from the tables in the code: run `BLESS=1 cargo test` to\n\
+                    write it again.\n"
+        .to_owned();
+    let mut table = |title: &str, columns: &[&str], rows: Vec<Vec<String>>| {
+        let _ =
+            write!(text, "\n## {title}\n\n| {} |\n|{}\n", columns.join(" | "), "---|".repeat(columns.len()));
+        for row in rows {
+            let _ = writeln!(
+                text,
+                "| {} |",
+                Vec::from_iter(row.iter().map(|cell| cell.replace('|', "\\|"))).join(" | ")
+            );
+        }
+    };
+    for (title, forms) in TABLES {
+        table(
+            title,
+            &["Form", "Meaning"],
+            forms.iter().map(|form| vec![format!("`{}`", form.usage), form.summary.to_owned()]).collect(),
+        );
+    }
+    for &group in Group::ALL {
+        let rows = operations(group)
+            .map(|op| vec![format!("`{}`", op.usage()), op.info().summary.to_owned(), signature(op)]);
+        table(group.word(), &["Operation", "Meaning", "Types"], rows.collect());
+    }
+    table(
+        "Passes",
+        &["Name", "What it does"],
+        passes().map(|(name, summary)| vec![format!("`{name}`"), summary]).collect(),
+    );
+    text
+}

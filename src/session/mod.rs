@@ -1,0 +1,201 @@
+//! Evaluates forms. A file and a REPL session are the same thing: definitions, which make a module, and
+//! steps, which give it data, run it and look at the results.
+
+mod data;
+mod define;
+mod document;
+mod event;
+mod expect;
+pub mod help;
+mod npy;
+mod run;
+mod series;
+mod show;
+mod steps;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use document::{Chunk, Document};
+pub use event::{Event, Status};
+pub use steps::{STEPS, describe_devices};
+use sxir_grammar::print::Style;
+use sxir_grammar::syntax::{self, Form};
+use sxir_grammar::{Diagnostic, Module, Severity, SourceId, Sources, limits, read};
+use sxir_interp::{Buffer, Settings};
+use sxir_passes::Pipeline;
+
+use crate::check::Case;
+use crate::device::{DeviceName, Devices};
+use crate::files;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Dispatches run on one device.
+    #[default]
+    Run,
+    /// They run on the reference, and every one is judged.
+    Check,
+    /// Nothing runs, and no file is read or written: forms are only read and verified.
+    Verify,
+}
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub mode: Mode,
+    /// Where dispatches run.
+    pub on: DeviceName,
+    /// What a check judges, if not every device that there is.
+    pub against: Option<Vec<DeviceName>>,
+    /// What a module goes through before it runs. A check also judges them alone, or else `O`.
+    pub passes: Option<Pipeline>,
+    pub settings: Settings,
+    pub devices: Arc<Devices>,
+}
+
+pub struct Session {
+    options: Options,
+    sources: Sources,
+    state: State,
+    events: Vec<Event>,
+    /// The folder of each file being evaluated, outermost first.
+    folders: Vec<PathBuf>,
+    /// Whether a `(check)` may yet ask for a dispatch's inputs, or a person for the data from before a fault.
+    keeps_inputs: bool,
+}
+
+#[derive(Default)]
+struct State {
+    document: Document,
+    /// As it is now specialised.
+    module: Arc<Module>,
+    specialized: Vec<(String, Form)>,
+    data: data::Store,
+    last: Option<(Case, Vec<Buffer>)>,
+}
+
+/// Why a form did nothing.
+type Errors = Vec<Diagnostic>;
+
+impl Session {
+    pub fn new(options: Options) -> Self {
+        let (sources, state, events, folders) = Default::default();
+        Self { options, sources, state, events, folders, keeps_inputs: false }
+    }
+
+    /// The texts that diagnostics point into.
+    pub fn sources(&self) -> &Sources {
+        &self.sources
+    }
+
+    pub fn into_sources(self) -> Sources {
+        self.sources
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.state.module
+    }
+
+    /// The last dispatch and its inputs, in a session that is given entries.
+    pub fn last_dispatch(&self) -> Option<(&Case, &[Buffer])> {
+        self.state.last.as_ref().map(|(case, inputs)| (case, &inputs[..]))
+    }
+
+    /// Evaluates text that more may follow, as at the REPL. A form that fails changes nothing.
+    pub fn eval(&mut self, name: &str, text: &str) -> Vec<Event> {
+        self.eval_at(name, text, 1)
+    }
+
+    /// The same, for text that starts on `line` of its stream.
+    pub fn eval_at(&mut self, name: &str, text: &str, line: usize) -> Vec<Event> {
+        self.keeps_inputs = true;
+        let source = self.sources.add_part(name, text, line);
+        self.eval_source(source);
+        std::mem::take(&mut self.events)
+    }
+
+    /// Evaluates a file to its end, or to its first error or fault. Paths in it start from its folder.
+    pub fn eval_file(&mut self, path: &Path) -> Vec<Event> {
+        if let Err(error) = self.include(path) {
+            self.events.push(Event::Said(error));
+        }
+        std::mem::take(&mut self.events)
+    }
+
+    /// All that has been evaluated as text, with each module printed afresh after `passes`.
+    pub fn canonical(&self, passes: &Pipeline, style: Style) -> Result<String, Diagnostic> {
+        self.state.document.canonical(passes, style)
+    }
+
+    fn include(&mut self, path: &Path) -> Result<(), Diagnostic> {
+        let source = self.sources.add(files::name(path), files::read_text(path)?);
+        self.folders.push(path.parent().unwrap_or(Path::new("")).to_owned());
+        self.eval_source(source);
+        self.folders.pop();
+        Ok(())
+    }
+
+    fn path(&self, written: &str) -> PathBuf {
+        // A script's `-` is a file of that name, and never standard input.
+        self.folders.last().map_or(Path::new(""), PathBuf::as_path).join(if written == "-" {
+            "./-"
+        } else {
+            written
+        })
+    }
+
+    fn eval_source(&mut self, source: SourceId) {
+        let text = self.sources.text(source);
+        let parsed = match syntax::parse(text, source) {
+            Ok(parsed) => parsed,
+            Err(error) => return self.events.push(Event::Said(error)),
+        };
+        let chunks = Chunk::split(syntax::format_forms(text, &parsed));
+        self.keeps_inputs |= parsed.forms.iter().any(|form| matches!(form.head(), Some("check" | "open")));
+        let is_file = !self.folders.is_empty();
+        let is_definition =
+            |form: &Form| read::Syntax::find(read::DEFINITIONS, form.head().unwrap_or_default()).is_some();
+
+        let mut forms = parsed.forms.into_iter().zip(chunks).peekable();
+        while let Some((form, chunk)) = forms.next() {
+            let (span, first_event) = (form.span, self.events.len());
+            let done = if form.head() == Some("module") {
+                self.start_module(form, chunk)
+            } else if is_definition(&form) {
+                // Definitions that stand together are read together, so they may use one another.
+                let mut together = vec![(form, chunk)];
+                together.extend(std::iter::from_fn(|| forms.next_if(|(form, _)| is_definition(form))));
+                self.define(together)
+            } else {
+                let done = self.step(&form);
+                let held = done.is_ok() && Status::of(&self.events[first_event..]) == Status::Held;
+                if form.head() != Some("open") && (is_file || held && steps::is_worth_saving(&form)) {
+                    self.state.document.push_step(&form, chunk);
+                }
+                done
+            };
+            let errors = done.err().unwrap_or_default();
+            let goes_on = errors.is_empty() && !self.events[first_event..].iter().any(Event::ends_script);
+            self.events.extend(errors.into_iter().map(|error| Event::Said(error.or_at(span))));
+            if !goes_on {
+                // What is left of a file is kept, so that saving it loses nothing.
+                return forms
+                    .filter(|_| is_file)
+                    .for_each(|(form, chunk)| self.state.document.push_step(&form, chunk));
+            }
+        }
+    }
+
+    /// Says how an expectation came out. The script goes on, until more failures would only bury the first.
+    fn expectation(&mut self, failure: Option<Diagnostic>) -> Result<(), Errors> {
+        let is_failure = |event: &&Event| matches!(event, Event::Unmet(_));
+        if failure.is_some() && self.events.iter().filter(is_failure).count() >= limits::ERRORS {
+            return Err(Diagnostic::new(format!("stopped after {} failed expectations", limits::ERRORS))
+                .severity(Severity::Failure)
+                .into());
+        }
+        self.events
+            .push(failure.map_or(Event::Held, |failure| Event::Unmet(failure.severity(Severity::Failure))));
+        Ok(())
+    }
+}

@@ -1,0 +1,310 @@
+//! Dispatches: of a kernel, or of an expression made into one.
+
+use std::sync::Arc;
+
+use sxir_grammar::read::{self, Syntax};
+use sxir_grammar::syntax::{Args, Form};
+use sxir_grammar::{
+    Binding, Body, Builder, Diagnostic, Func, FuncId, Global, GlobalId, Imm, Layout, Length, Module, Op,
+    Pointer, Scalar, Severity, Shape, Space, Struct, Ty, Value, Word, count, verify,
+};
+use sxir_interp::{Buffer, Settings};
+use sxir_passes::{Pipeline, keep_only};
+
+use super::data::ensure_room;
+use super::steps::device_name;
+use super::{Errors, Event, Mode, STEPS, Session};
+use crate::check::{Case, Judge};
+use crate::device::{Api, DeviceName};
+
+/// A dispatch that is ready to run.
+struct Plan {
+    case: Case,
+    /// The name under which each of the case's buffers is kept. An expression's result comes after them.
+    keys: Vec<String>,
+    result: Option<Buffer>,
+}
+
+/// An expression's values, each laid out by itself.
+pub(super) struct Values(pub Vec<(String, Shape, Buffer)>);
+
+impl Session {
+    pub(super) fn run(&mut self, form: &Form, args: Args) -> Result<(), Errors> {
+        let Some(plan) = self.plan_run(form, args)? else { return Ok(()) };
+        let (groups, size) = (
+            plan.case.groups.iter().map(|&n| u64::from(n)).product::<u64>(),
+            plan.case.module.workgroup_size(plan.case.kernel),
+        );
+        let name = plan.case.module.funcs[plan.case.kernel].name.clone();
+        self.execute(plan)?;
+        self.events.push(Event::Noted(format!(
+            "ran `{name}` in {} of {}",
+            count(groups, "workgroup"),
+            size.iter().product::<u32>()
+        )));
+        Ok(())
+    }
+
+    fn plan_run(&mut self, form: &Form, mut args: Args) -> Result<Option<Plan>, Diagnostic> {
+        let module = self.state.module.clone();
+        let kernels: Vec<FuncId> = module.kernels().collect();
+        let names = kernels.iter().map(|&id| &*module.funcs[id].name);
+        let kernel = match (args.optional(), &kernels[..]) {
+            (None, &[only]) => only,
+            (None, []) => return Err(Diagnostic::new("there is no kernel to run")),
+            (None, _) => {
+                return Err(Diagnostic::new("there are several kernels, so name one").choices("", names));
+            }
+            (Some(name), _) => {
+                let word = name.symbol("a kernel's name")?;
+                let error = Diagnostic::at(name.span, format!("no kernel is named `{word}`"));
+                match module.func_named(word) {
+                    Some(id) if kernels.contains(&id) => id,
+                    Some(_) => return Err(error.note(format!("it is a function: write `(call {word} ...)`"))),
+                    None => return Err(error.choices(word, names)),
+                }
+            }
+        };
+        args.end()?;
+        let mut groups = [1; 3];
+        if let Some(counts) = args.option("groups") {
+            let items = counts.as_list().unwrap_or(std::slice::from_ref(counts));
+            if !(1..=3).contains(&items.len()) {
+                return Err(counts.unwanted("one to three counts"));
+            }
+            groups
+                .iter_mut()
+                .zip(items)
+                .try_for_each(|(count, item)| item.u32().map(|read| *count = read))?;
+        }
+        self.plan(
+            Case {
+                module,
+                kernel,
+                groups,
+                bindings: Vec::new(),
+                settings: self.options.settings,
+                span: form.span,
+            },
+            None,
+        )
+    }
+
+    /// Finds the case's buffers. When only verifying there is nothing to plan.
+    fn plan(
+        &mut self,
+        mut case: Case,
+        result: Option<(GlobalId, Buffer)>,
+    ) -> Result<Option<Plan>, Diagnostic> {
+        if self.options.mode == Mode::Verify {
+            return Ok(None);
+        }
+        let (module, data) = (&case.module, &mut self.state.data);
+        let mut keys: Vec<String> = Vec::new();
+        for global in module
+            .globals_used(case.kernel)
+            .into_iter()
+            .filter(|&id| module.global_pointer(id).space.is_host())
+        {
+            // The result is the last global, so its buffer is the last too.
+            let is_result = result.as_ref().is_some_and(|&(id, _)| id == global);
+            if !is_result {
+                data.prepare(module, global)?;
+            }
+            let key = data.key(module, global);
+            let known = keys.iter().position(|other| other == key).filter(|_| !is_result);
+            case.bindings.push((global, known.unwrap_or(keys.len())));
+            keys.extend((known.is_none() && !is_result).then(|| key.clone()));
+        }
+        Ok(Some(Plan { case, keys, result: result.map(|(_, buffer)| buffer) }))
+    }
+
+    /// Runs a plan as the mode says, and gives its result.
+    fn execute(&mut self, plan: Plan) -> Result<Option<Buffer>, Diagnostic> {
+        let Plan { case, keys, result } = plan;
+        let data = &mut self.state.data;
+        let bytes: u64 = keys.iter().map(|key| data.get_mut(key).bytes().len() as u64).sum();
+        // A device's buffers are also in messages and in its worker, and a check has a reference and a trace.
+        let is_simple = self.options.mode == Mode::Run && self.options.on == DeviceName::Cpu;
+        ensure_room(bytes * if is_simple { self.keeps_inputs.into() } else { 8 })?;
+        let mut buffers: Vec<Buffer> =
+            keys.iter().map(|key| std::mem::take(data.get_mut(key))).chain(result).collect();
+        let inputs = self.keeps_inputs.then(|| buffers.clone());
+        let ran = self.dispatch(&case, &mut buffers);
+        match (&ran, inputs) {
+            (Ok(()), inputs) => self.state.last = inputs.map(|inputs| (case, inputs)),
+            (Err(_), inputs) => buffers = inputs.unwrap_or(buffers),
+        }
+        let mut buffers = buffers.into_iter();
+        keys.iter().zip(&mut buffers).for_each(|(key, buffer)| *self.state.data.get_mut(key) = buffer);
+        ran?;
+        self.events.push(Event::Dispatched);
+        Ok(buffers.next())
+    }
+
+    fn dispatch(&mut self, case: &Case, buffers: &mut Vec<Buffer>) -> Result<(), Diagnostic> {
+        if self.options.mode == Mode::Check {
+            let mut judge = Judge::new(case, buffers);
+            let outputs = judge.reference()?.to_vec();
+            self.judge(judge, self.options.against.clone())?;
+            *buffers = outputs;
+            return Ok(());
+        }
+        let case = case.after(&self.options.passes.clone().unwrap_or_default())?;
+        match self.options.devices.get(self.options.on)? {
+            Some(device) => device.run(&case.dispatch(), buffers),
+            None => case.dispatch().run(buffers),
+        }
+    }
+
+    fn judge(&mut self, mut judge: Judge, against: Option<Vec<DeviceName>>) -> Result<(), Diagnostic> {
+        let mut devices = Vec::new();
+        for &name in against.iter().flatten() {
+            devices.extend(self.options.devices.get(name)?);
+        }
+        for &api in Api::ALL.iter().filter(|_| against.is_none()) {
+            match self.options.devices.of_api(api) {
+                Ok(found) => devices.extend(found.iter().cloned()),
+                Err(why) => self.events.push(Event::Absent(api, why.to_owned())),
+            }
+        }
+        let passes = self.options.passes.clone();
+        let mut verdicts = vec![judge.passes(passes.as_ref().unwrap_or(&Pipeline::standard()))];
+        verdicts.extend(
+            devices
+                .iter()
+                .map(|device| judge.device(&**device, passes.as_ref().unwrap_or(&Pipeline::default()))),
+        );
+        // A device that nobody asked for by name may be unable to take part.
+        for unable in judge
+            .diagnostics
+            .iter_mut()
+            .filter(|said| said.severity == Severity::Unsupported && against.is_none())
+        {
+            unable.severity = Severity::Warning;
+        }
+        self.events.push(Event::Judged(verdicts, judge.diagnostics));
+        Ok(())
+    }
+
+    pub(super) fn check_last(&mut self, devices: &[&Form]) -> Result<(), Diagnostic> {
+        let named = devices.iter().map(|device| device_name(device)).collect::<Result<Vec<_>, _>>()?;
+        if self.options.mode == Mode::Check {
+            return Ok(());
+        }
+        let (case, inputs) = self
+            .state
+            .last
+            .take()
+            .ok_or_else(|| Diagnostic::new("nothing has run yet, so there is nothing to check"))?;
+        let mut judge = Judge::new(&case, &inputs);
+        let judged = judge
+            .reference()
+            .map(drop)
+            .and_then(|()| self.judge(judge, Some(named).filter(|named| !named.is_empty())));
+        self.state.last = Some((case, inputs));
+        judged
+    }
+
+    /// How a `run` or an expression comes out on the reference, with every check. No buffer is changed.
+    pub(super) fn try_on_reference(&mut self, form: &Form) -> Result<Option<Result<(), Diagnostic>>, Errors> {
+        let plan = match (form.head(), Syntax::find(STEPS, "run")) {
+            (Some("run"), Some(usage)) => self.plan_run(form, Args::new(form, usage)?)?,
+            _ => self.plan_expression(form)?.2,
+        };
+        Ok(plan.map(|Plan { case, keys, result }| {
+            let mut buffers: Vec<Buffer> =
+                keys.iter().map(|key| self.state.data.get_mut(key).clone()).chain(result).collect();
+            Case { settings: Settings { fast: false, ..case.settings }, ..case }.dispatch().run(&mut buffers)
+        }))
+    }
+
+    fn plan_expression(&mut self, form: &Form) -> Result<(Arc<Module>, Vec<Ty>, Option<Plan>), Errors> {
+        let mut module = Module::clone(&self.state.module);
+        let func = read::expression(&mut module, form)?;
+        let types = module.funcs[func].results.clone();
+        if types.iter().any(|ty| ty.is_pointer()) {
+            return Err(Diagnostic::new("this is a pointer, which has no value to show")
+                .note("`load` reads through it")
+                .into());
+        }
+        let (kernel, result) = wrap(&mut module, func);
+        keep_only(&mut module, &[kernel]);
+        verify(&module)?;
+        let kernel = module.kernels().next().expect("the expression's kernel is kept");
+        let result = result.map(|global| {
+            (global, Buffer::from(&vec![0; Shape::of_buffer(&module, global, 0).size() as usize][..]))
+        });
+        let case = Case {
+            module: Arc::new(module),
+            kernel,
+            groups: [1; 3],
+            bindings: Vec::new(),
+            settings: self.options.settings,
+            span: form.span,
+        };
+        Ok((case.module.clone(), types, self.plan(case, result)?))
+    }
+
+    /// An expression's values. When only verifying, they are zeros.
+    pub(super) fn evaluate(&mut self, form: &Form) -> Result<Values, Errors> {
+        let (module, types, plan) = self.plan_expression(form)?;
+        let mut scalars = Vec::new();
+        if let (Some(result), Some((global, _))) =
+            (plan.map(|plan| self.execute(plan)).transpose()?.flatten(), module.globals.last())
+        {
+            Shape::of_buffer(&module, global, 0).each(|ty, offset| scalars.push(result.get(ty, offset)));
+        }
+        let mut scalars = scalars.into_iter();
+        let values = types.into_iter().map(|ty| {
+            let shape = Shape::of(&module, ty, Layout::Scalar, 0);
+            let mut buffer = Buffer::from(&vec![0; shape.size() as usize][..]);
+            shape.each(|ty, offset| buffer.set(ty, offset, scalars.next().unwrap_or(0)));
+            (sxir_grammar::print::type_text(&module, ty), shape, buffer)
+        });
+        Ok(Values(values.collect()))
+    }
+}
+
+/// Adds a kernel of one invocation that calls `func`, and a buffer that it stores the scalars of the results in.
+fn wrap(module: &mut Module, func: FuncId) -> (FuncId, Option<GlobalId>) {
+    let span = module.funcs[func].span;
+    module.funcs[func].name = "<expression>".to_owned();
+    let stored = |scalar| if scalar == Scalar::Bool { Scalar::U32 } else { scalar };
+    let scalars = module.funcs[func].results.iter().flat_map(|&ty| module.scalars(ty));
+    let fields: Vec<(String, Ty)> =
+        scalars.enumerate().map(|(index, scalar)| (index.to_string(), stored(scalar).into())).collect();
+    let result = (!fields.is_empty()).then(|| {
+        let pointee = Ty::Struct(module.structs.push(Struct { name: "<values>".to_owned(), fields, span }));
+        let ty = module.pointer_ty(Pointer::new(Space::Buffer, pointee));
+        let taken = Vec::from_iter(module.globals.values().filter_map(|global| global.binding));
+        let binding = (0..).map(|index| Binding { set: 0, index }).find(|binding| !taken.contains(binding));
+        module.globals.push(Global {
+            name: "<value>".to_owned(),
+            ty,
+            binding,
+            offset: None,
+            aliased: false,
+            initial: None,
+            span,
+        })
+    });
+    let mut b = Builder { span, ..Builder::new(module, Body::default()) };
+    let values = b.inst(Op::Call, Imm::Func(func), &[]);
+    let scalars: Vec<Value> = values.into_iter().flat_map(|value| b.split(value)).collect();
+    for ((scalar, field), result) in scalars.into_iter().zip(0..).zip(result.iter().cycle()) {
+        let (value, field) = (b.typed(Op::Convert, stored(b.scalar(scalar)), &[scalar]), b.index(field));
+        let place = b.op(Op::At, &[Value::Global(*result), field]);
+        b.store(place, value);
+    }
+    b.inst(Op::Return, Imm::None, &[]);
+    let body = b.finish();
+    let kernel = Func {
+        name: "<evaluate>".to_owned(),
+        workgroup: Some([Length::Fixed(1); 3]),
+        body,
+        span,
+        ..Func::default()
+    };
+    (module.funcs.push(kernel), result)
+}

@@ -1,0 +1,264 @@
+//! The values in a `data` or an `expect`: a run of scalars, each of which takes the type of its place.
+
+use std::cell::Cell;
+use std::path::PathBuf;
+
+use sxir_grammar::read::Syntax;
+use sxir_grammar::syntax::{Args, Form};
+use sxir_grammar::{Diagnostic, Scalar, Shape, Span, number};
+use sxir_interp::Buffer;
+
+use super::npy;
+
+pub const SERIES: &[Syntax] = &[
+    Syntax {
+        usage: "(zeros COUNT)",
+        summary: "So many zeros. Every count is of scalars, so a `(vec 4 f32)` takes four.",
+    },
+    Syntax {
+        usage: "(iota COUNT [:from N] [:step N])",
+        summary: "0, 1, 2 and so on, or from and by other numbers.",
+    },
+    Syntax { usage: "(repeat COUNT values...)", summary: "The values, so many times over." },
+    Syntax {
+        usage: "(random COUNT [:seed N] [:from N] [:to N])",
+        summary: "Numbers from `:from` up to but not `:to`: by default floats in [0, 1) and any integer. A seed gives the same everywhere.",
+    },
+    Syntax {
+        usage: "(file \"PATH\")",
+        summary: "The scalars of a .npy file; or, alone in a `data`, any other file's bytes as they are.",
+    },
+];
+
+pub(super) struct Series<'f> {
+    /// Each part with the position of its first scalar.
+    parts: Vec<(u64, Span, Part<'f>)>,
+    length: u64,
+    /// Fields named on the way, as in `(:mass 2.0)`, each with the position that it should be at.
+    names: Vec<(u64, &'f Form)>,
+}
+
+enum Part<'f> {
+    Literal(Number<'f>),
+    Zeros,
+    Iota { from: Option<Number<'f>>, step: Option<Number<'f>> },
+    Repeat(Series<'f>),
+    Random { seed: u64, from: Option<Number<'f>>, to: Option<Number<'f>> },
+    File(Scalar, Buffer),
+}
+
+/// A literal, with what it came to the last time that it was wanted.
+struct Number<'f>(&'f Form, Cell<Option<(Scalar, u64)>>);
+
+impl<'f> Number<'f> {
+    fn new(form: &'f Form) -> Self {
+        Self(form, Cell::new(None))
+    }
+
+    fn bits(&self, ty: Scalar) -> Result<u64, Diagnostic> {
+        let bits = self
+            .1
+            .get()
+            .filter(|&(cached, _)| cached == ty)
+            .map_or_else(|| self.0.scalar(ty), |(_, bits)| Ok(bits))?;
+        self.1.set(Some((ty, bits)));
+        Ok(bits)
+    }
+}
+
+fn float(number: &Option<Number>, default: f64) -> Result<f64, Diagnostic> {
+    number.as_ref().map_or(Ok(default), |number| number.bits(Scalar::F64).map(f64::from_bits))
+}
+
+/// Any integer that 64 bits can hold, signed or not.
+fn integer(number: &Option<Number>, default: i128) -> Result<i128, Diagnostic> {
+    let Some(number) = number else { return Ok(default) };
+    let ty = if number.0.as_literal().is_some_and(|text| text.starts_with('-')) {
+        Scalar::I64
+    } else {
+        Scalar::U64
+    };
+    number.bits(ty).map(|bits| ty.to_i128(bits))
+}
+
+impl<'f> Series<'f> {
+    /// `locate` turns a path as it is written into one that can be opened.
+    pub fn read(items: &[&'f Form], locate: &dyn Fn(&str) -> PathBuf) -> Result<Self, Diagnostic> {
+        let mut series = Self { parts: Vec::new(), length: 0, names: Vec::new() };
+        items.iter().try_for_each(|item| series.add(item, locate))?;
+        Ok(series)
+    }
+
+    fn add(&mut self, form: &'f Form, locate: &dyn Fn(&str) -> PathBuf) -> Result<(), Diagnostic> {
+        let (length, part) = match (form.head(), form.as_list()) {
+            (Some(head), _) => {
+                let unknown =
+                    || form.unwanted("numbers or a series").choices(head, SERIES.iter().map(Syntax::head));
+                Self::generator(
+                    head,
+                    Args::new(form, Syntax::find(SERIES, head).ok_or_else(unknown)?)?,
+                    locate,
+                )
+                .map_err(|error| error.or_at(form.span))?
+            }
+            (None, Some(items)) => return items.iter().try_for_each(|item| self.add(item, locate)),
+            _ if form.as_keyword().is_some() => {
+                self.names.push((self.length, form));
+                return Ok(());
+            }
+            _ if form.as_literal().is_some() => (1, Part::Literal(Number::new(form))),
+            _ => return Err(form.unwanted("a number or a series")),
+        };
+        self.parts.extend((length > 0).then_some((self.length, form.span, part)));
+        self.length = self.length.saturating_add(length);
+        Ok(())
+    }
+
+    fn generator(
+        head: &str,
+        mut args: Args<'f>,
+        locate: &dyn Fn(&str) -> PathBuf,
+    ) -> Result<(u64, Part<'f>), Diagnostic> {
+        if head == "file" {
+            let path = args.next("a path")?.string("a path in double quotes")?;
+            args.end()?;
+            if !npy::has_extension(path) {
+                return Err(Diagnostic::new(
+                    "a raw file has no types, so it can only be all of a `data`; here, use .npy",
+                ));
+            }
+            let (ty, scalars) = npy::read(&locate(path))?;
+            return Ok((scalars.bytes().len() as u64 / u64::from(ty.bytes()), Part::File(ty, scalars)));
+        }
+        let count = args.next("a count")?.scalar(Scalar::U64)?;
+        let [from, step, to] = ["from", "step", "to"].map(|name| args.option(name).map(Number::new));
+        let part = match head {
+            "zeros" => Part::Zeros,
+            "iota" => Part::Iota { from, step },
+            "random" => Part::Random {
+                seed: args.option("seed").map_or(Ok(0), |seed| seed.scalar(Scalar::U64))?,
+                from,
+                to,
+            },
+            _ => {
+                let inner = Self::read(&[vec![args.next("a value")?], args.rest()].concat(), locate)?;
+                return Ok((count.saturating_mul(inner.length), Part::Repeat(inner)));
+            }
+        };
+        args.end().map(|()| (count, part))
+    }
+
+    pub fn len(&self) -> u64 {
+        self.length
+    }
+
+    /// Checks that each field named is the one at its place, given that the series starts at `first` in `shape`.
+    pub fn check_names(&self, shape: &Shape, first: u64) -> Result<(), Diagnostic> {
+        for &(position, form) in &self.names {
+            let (name, at) = (form.as_keyword().unwrap_or_default(), first + position);
+            let path = if at < shape.scalar_count() { shape.path(at) } else { "the end".to_owned() };
+            if !path.split(['.', '[']).any(|step| step == name) {
+                return Err(Diagnostic::at(
+                    form.span,
+                    format!("found `:{name}`, but what comes here is `{path}`"),
+                )
+                .note("fields go in the order of their struct"));
+            }
+        }
+        self.parts.iter().try_for_each(|(start, _, part)| {
+            if let Part::Repeat(inner) = part { inner.check_names(shape, first + start) } else { Ok(()) }
+        })
+    }
+
+    pub fn cursor(&self) -> Cursor<'_, 'f> {
+        Cursor { series: self, position: 0, part: 0 }
+    }
+
+    fn part_at(&self, position: u64) -> usize {
+        self.parts.partition_point(|&(start, ..)| start <= position) - 1
+    }
+
+    /// Where the scalar at `position` is written.
+    pub fn span_at(&self, position: u64) -> Span {
+        self.parts[self.part_at(position)].1
+    }
+
+    #[inline]
+    fn scalar(&self, part: usize, position: u64, ty: Scalar) -> Result<u64, Diagnostic> {
+        let (start, span, part) = &self.parts[part];
+        let index = position - start;
+        let held = |number: i128| match ty.range() {
+            (least, greatest) if (least..=greatest).contains(&number) => Ok(number as u64 & ty.mask()),
+            _ => Err(Diagnostic::at(
+                *span,
+                format!("this reaches {number}, which does not fit in {}", number::a(ty)),
+            )),
+        };
+        match part {
+            Part::Literal(number) => number.bits(ty),
+            Part::Zeros => Ok(0),
+            Part::Repeat(inner) => {
+                inner.scalar(inner.part_at(index % inner.length), index % inner.length, ty)
+            }
+            Part::Iota { from, step } if ty.is_float() => {
+                Ok(number::from_f64(ty, float(from, 0.0)? + index as f64 * float(step, 1.0)?))
+            }
+            Part::Iota { from, step } => held(integer(from, 0)? + i128::from(index) * integer(step, 1)?),
+            Part::Random { seed, from, to } => {
+                let (random, empty) = (mix(mix(*seed).wrapping_add(index)), || {
+                    Diagnostic::at(*span, "`:from` must be less than `:to`")
+                });
+                if ty.is_float() {
+                    let (from, to) = Some((float(from, 0.0)?, float(to, 1.0)?))
+                        .filter(|(from, to)| from < to)
+                        .ok_or_else(empty)?;
+                    let fraction = (random >> 11) as f64 / (1u64 << 53) as f64;
+                    let bits = number::from_f64(ty, from * (1.0 - fraction) + to * fraction);
+                    return Ok(if number::to_f64(ty, bits) < to { bits } else { number::from_f64(ty, from) });
+                }
+                let (from, to) = Some((integer(from, ty.range().0)?, integer(to, ty.range().1 + 1)?))
+                    .filter(|(from, to)| from < to)
+                    .ok_or_else(empty)?;
+                held(from).and(held(to - 1)).and(held(from + i128::from(random) % (to - from)))
+            }
+            Part::File(found, scalars) if *found == ty => {
+                Ok(scalars.get(ty, index as usize * ty.bytes() as usize))
+            }
+            Part::File(found, _) => {
+                let error = Diagnostic::at(
+                    *span,
+                    format!("this file holds {found}, but {} is wanted", number::a(ty)),
+                );
+                Err(error.note(format!(
+                    "nothing converts silently; in NumPy, use `.astype(\"{}\")`",
+                    npy::dtype(ty)
+                )))
+            }
+        }
+    }
+}
+
+/// SplitMix64's output for a state. Saved scripts depend on it, so it can never change.
+fn mix(state: u64) -> u64 {
+    let z = state.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let z = (z ^ z >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let z = (z ^ z >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    z ^ z >> 31
+}
+
+pub(super) struct Cursor<'s, 'f> {
+    series: &'s Series<'f>,
+    position: u64,
+    part: usize,
+}
+
+impl Cursor<'_, '_> {
+    #[inline]
+    pub fn next(&mut self, ty: Scalar) -> Result<u64, Diagnostic> {
+        self.part += usize::from(
+            self.series.parts.get(self.part + 1).is_some_and(|&(start, ..)| start == self.position),
+        );
+        self.position += 1;
+        self.series.scalar(self.part, self.position - 1, ty)
+    }
+}

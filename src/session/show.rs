@@ -1,0 +1,193 @@
+//! Values as text, by their types, in the form that `data` and `expect` read.
+
+use std::fmt::Write;
+
+use sxir_grammar::print::{self, Style};
+use sxir_grammar::syntax::{Args, Doc, Form};
+use sxir_grammar::{AXES, Diagnostic, Shape, count, number};
+use sxir_interp::Buffer;
+
+use super::run::Values;
+use super::{Errors, Event, Mode, Session};
+
+/// Scalars that are shown of something large, unless more are asked for.
+const MOST_SHOWN: u64 = 128;
+
+/// A part of a shape.
+pub(super) struct Located<'a> {
+    /// Its first scalar's position in the whole.
+    pub first: u64,
+    /// Itself, or for an element of an array, all of that array from there on.
+    shape: std::borrow::Cow<'a, Shape>,
+    offset: u64,
+}
+
+/// Follows an index, a field or a list of those.
+pub(super) fn locate<'a>(mut shape: &'a Shape, path: &Form) -> Result<Located<'a>, Diagnostic> {
+    let (mut first, mut offset, mut rest) = (0, 0, None);
+    for step in path.as_list().unwrap_or(std::slice::from_ref(path)) {
+        rest = None;
+        shape = match shape {
+            Shape::Scalar(_) => return Err(step.unwanted("the path to end, at a scalar")),
+            Shape::Struct(fields) => {
+                let keywords = Vec::from_iter(fields.iter().map(|(name, ..)| format!(":{name}")));
+                let unknown = || {
+                    step.unwanted("a field").choices(
+                        step.as_keyword().unwrap_or_default(),
+                        keywords.iter().map(|keyword| &**keyword),
+                    )
+                };
+                let index = fields
+                    .iter()
+                    .position(|(name, ..)| step.as_keyword() == Some(name))
+                    .ok_or_else(unknown)?;
+                first += fields[..index].iter().map(|(.., field)| field.scalar_count()).sum::<u64>();
+                offset += fields[index].1;
+                &fields[index].2
+            }
+            &Shape::Repeat { count, stride, ref element, is_vector } => {
+                let axis = AXES.iter().position(|&axis| is_vector && step.as_keyword() == Some(axis));
+                let index = axis.map_or_else(|| step.u32().map(u64::from), |axis| Ok(axis as u64))?;
+                if index >= count {
+                    return Err(step.unwanted(&format!("an index below {count}")));
+                }
+                (first, offset) = (first + index * element.scalar_count(), offset + index * stride);
+                rest = (!is_vector).then(|| Shape::Repeat {
+                    count: count - index,
+                    stride,
+                    element: element.clone(),
+                    is_vector,
+                });
+                element
+            }
+        };
+    }
+    Ok(Located {
+        first,
+        shape: rest.map_or(std::borrow::Cow::Borrowed(shape), std::borrow::Cow::Owned),
+        offset,
+    })
+}
+
+/// As much of a value as `budget` scalars allow.
+fn doc(shape: &Shape, buffer: &Buffer, offset: u64, budget: &mut u64) -> Doc {
+    let mut items = Vec::new();
+    match shape {
+        &Shape::Scalar(ty) => {
+            *budget = budget.saturating_sub(1);
+            return Doc::Atom(number::format(ty, buffer.get(ty, offset as usize)));
+        }
+        Shape::Struct(fields) => {
+            for (name, start, field) in fields {
+                items.extend([Doc::word(format!(":{name}")), doc(field, buffer, offset + start, budget)]);
+            }
+        }
+        &Shape::Repeat { count, stride, ref element, is_vector } => {
+            for index in 0..count {
+                if *budget == 0 && !is_vector {
+                    items
+                        .push(Doc::Comment { text: format!("; and {} more", count - index), trailing: true });
+                    break;
+                }
+                items.push(doc(element, buffer, offset + index * stride, budget));
+            }
+        }
+    }
+    Doc::list(items)
+}
+
+impl Values {
+    /// As one value, for `expect`.
+    pub fn together(mut self) -> (Shape, Buffer) {
+        if let [_] = self.0[..] {
+            let (_, shape, buffer) = self.0.remove(0);
+            return (shape, buffer);
+        }
+        let (mut fields, mut bytes) = (Vec::new(), Vec::new());
+        for (index, (_, shape, buffer)) in self.0.into_iter().enumerate() {
+            bytes.resize(bytes.len().next_multiple_of(8), 0);
+            fields.push((index.to_string(), bytes.len() as u64, shape));
+            bytes.extend(buffer.bytes());
+        }
+        (Shape::Struct(fields), Buffer::from(&bytes[..]))
+    }
+}
+
+impl Session {
+    pub(super) fn show(&mut self, args: &mut Args) -> Result<(), Diagnostic> {
+        let (module, style) = (self.module(), if args.flag("flat") { Style::Flat } else { Style::Nested });
+        let text = match args.optional() {
+            None if self.state.document.current().is_none() => {
+                return Err(Diagnostic::new("there is no module yet"));
+            }
+            None => print::module(module, style)?,
+            Some(name) => match name
+                .as_symbol()
+                .and_then(|name| module.func_named(name))
+                .filter(|_| !self.is_buffer(name))
+            {
+                Some(func) => print::func(module, func, style),
+                None => return self.show_buffer(name, args.option("at"), args.u32("count")?),
+            },
+        };
+        self.events.push(Event::Shown(text));
+        Ok(())
+    }
+
+    pub(super) fn show_buffer(
+        &mut self,
+        name: &Form,
+        path: Option<&Form>,
+        elements: Option<u32>,
+    ) -> Result<(), Diagnostic> {
+        let (whole, buffer) = self.buffer(name)?;
+        let located = path.map(|path| locate(&whole, path)).transpose()?;
+        let (mut shape, offset) =
+            located.map_or((whole.clone(), 0), |located| (located.shape.into_owned(), located.offset));
+        let mut budget = MOST_SHOWN;
+        if let (Shape::Repeat { count, .. }, Some(elements)) = (&mut shape, elements) {
+            (*count, budget) = ((*count).min(elements.into()), u64::MAX);
+        }
+        let module = self.module();
+        let ty = print::type_text(module, module.global_pointer(self.host_global(name)?).pointee);
+        let mut text = format!("; {}: {ty}", name.as_symbol().unwrap_or_default());
+        if let Shape::Repeat { count: length, is_vector: false, .. } = whole {
+            let _ = write!(text, ", {}", count(length, "element"));
+        }
+        self.events.push(Event::Shown(format!(
+            "{text}\n{}",
+            Doc::render(&[doc(&shape, buffer, offset, &mut budget)])
+        )));
+        Ok(())
+    }
+
+    pub(super) fn show_value(&mut self, form: &Form) -> Result<(), Errors> {
+        let Values(values) = self.evaluate(form)?;
+        let lines = values.iter().flat_map(|(ty, shape, buffer)| {
+            [
+                doc(shape, buffer, 0, &mut { MOST_SHOWN }),
+                Doc::Comment { text: format!("; {ty}"), trailing: true },
+            ]
+        });
+        self.events.extend(
+            (self.options.mode != Mode::Verify).then(|| Event::Shown(Doc::render(&Vec::from_iter(lines)))),
+        );
+        Ok(())
+    }
+
+    /// A `let` outside any function computes its value now, and defines a constant.
+    pub(super) fn name_value(&mut self, name: &Form, value: &Form) -> Result<(), Errors> {
+        let (name, Values(values)) = (name.symbol("a name")?, self.evaluate(value)?);
+        let [(ty, shape, buffer)] = &values[..] else {
+            return Err(Diagnostic::at(
+                value.span,
+                format!("this gives {}; wanted 1", count(values.len(), "value")),
+            )
+            .into());
+        };
+        let mut text = format!("(constant {name} {ty}");
+        shape.each(|ty, offset| text += &format!(" {}", number::format(ty, buffer.get(ty, offset))));
+        let definition = self.generate("<let>", text + ")")?;
+        self.define(vec![definition])
+    }
+}

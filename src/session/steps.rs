@@ -1,0 +1,268 @@
+//! The steps of a script, and those of them that are too small for a file of their own.
+
+use std::fmt::Write;
+
+use sxir_grammar::read::{self, Syntax};
+use sxir_grammar::syntax::{Args, Form};
+use sxir_grammar::target::{Environment, Target};
+use sxir_grammar::{Diagnostic, FaultCode, Op, Scalar, Word, closest};
+use sxir_interp::Settings;
+
+use super::define::pipeline;
+use super::{Errors, Event, Mode, Session, State, help};
+use crate::device::{Api, DeviceName, Devices};
+use crate::files;
+
+pub const STEPS: &[Syntax] = &[
+    Syntax {
+        usage: "(data NAME values...)",
+        summary: "Fills a buffer, uniform or push constant with literals and series.",
+    },
+    Syntax {
+        usage: "(bind NAME OTHER)",
+        summary: "Gives NAME the very buffer that OTHER has. Both must be `:aliased`.",
+    },
+    Syntax { usage: "(specialize NAME value)", summary: "Sets a specialization constant." },
+    Syntax {
+        usage: "(run [KERNEL] [:groups COUNT])",
+        summary: "Dispatches a kernel over `16`, `(4 4)` or `(2 2 2)` workgroups; by default, one.",
+    },
+    Syntax {
+        usage: "(expect SUBJECT values... [:at PATH] [:tolerance N] [:relative N] [:ulps N])",
+        summary: "Tests a buffer or an expression: all of it, or from `:at` on; bit for bit, or within a tolerance.",
+    },
+    Syntax {
+        usage: "(expect-fault CODE FORM)",
+        summary: "Tests that a `run` or an expression faults, and undoes what it wrote.",
+    },
+    Syntax {
+        usage: "(check [DEVICE...])",
+        summary: "Judges the last dispatch after the passes, and on these devices or on all.",
+    },
+    Syntax {
+        usage: "(show [NAME] [:at PATH] [:count N] [:flat])",
+        summary: "Prints a buffer by its type, or a function or the whole module as the IR has it.",
+    },
+    Syntax {
+        usage: "(save [NAME] \"PATH\")",
+        summary: "Writes a buffer as .npy or raw .bin, or with no name the module and its steps as .sexp.",
+    },
+    Syntax { usage: "(open \"PATH\")", summary: "Starts afresh from a file." },
+    Syntax {
+        usage: "(opt [PASS...] [:apply])",
+        summary: "Prints the module after passes, `O` by default; `:apply` keeps the result.",
+    },
+    Syntax { usage: "(emit spvasm|ptx)", summary: "Prints the module as SPIR-V assembly or PTX." },
+    Syntax {
+        usage: "(set [:device DEVICE] [:passes (PASS...)] [:subgroup-size N] [:max-trips N])",
+        summary: "Changes how later dispatches run.",
+    },
+    Syntax { usage: "(devices)", summary: "Lists this machine's devices." },
+    Syntax { usage: "(help [NAME])", summary: "Explains a form, an operation or a pass." },
+    Syntax { usage: "(quit)", summary: "Leaves the REPL, or ends a script." },
+];
+
+/// Files that may be open at once, one inside another.
+const MOST_OPEN: usize = 16;
+
+/// Whether a step typed at the REPL belongs in the script that `save` writes.
+pub(super) fn is_worth_saving(form: &Form) -> bool {
+    matches!(form.head(), Some("data" | "bind" | "specialize" | "run" | "expect" | "expect-fault" | "set"))
+}
+
+impl Session {
+    pub(super) fn step(&mut self, form: &Form) -> Result<(), Errors> {
+        let head = form.head().unwrap_or_default();
+        let Some(usage) = Syntax::find(STEPS, head) else { return self.other(form) };
+        // Among a `data`'s values, a keyword is a field and not an option.
+        let (items, values) =
+            form.tail().split_at(if head == "data" { form.tail().len().min(1) } else { form.tail().len() });
+        let mut args = Args::within(form, items, usage)?;
+        match head {
+            "bind" => return self.bind(args),
+            "specialize" => return self.specialize(args),
+            "run" => return self.run(form, args),
+            "expect" => return self.expect(form, args),
+            "expect-fault" => return self.expect_fault(args),
+            "data" => return self.data(form, args.next("a buffer's name")?, values),
+            "open" => return self.open(args),
+            "set" => self.set(&args)?,
+            "quit" => self.events.push(Event::Quit),
+            _ if self.options.mode == Mode::Verify => return Ok(()),
+            "check" => self.check_last(&args.rest())?,
+            "show" => self.show(&mut args)?,
+            "save" => self.save(&mut args)?,
+            "opt" => return self.opt(args),
+            "emit" => self.emit(args.next("a format")?)?,
+            "devices" => self.events.push(Event::Shown(describe_devices(&self.options.devices))),
+            "help" => self.events.push(Event::Shown(help::about(args.optional())?)),
+            _ => unreachable!("every step is evaluated"),
+        }
+        Ok(args.end()?)
+    }
+
+    /// A buffer's name, a `let`, or else an expression.
+    fn other(&mut self, form: &Form) -> Result<(), Errors> {
+        let head = form.head().unwrap_or_default();
+        let is_known = Op::from_word(head).is_some()
+            || Scalar::from_word(head).is_some()
+            || Syntax::find(read::SHORTHAND, head).is_some();
+        let outer = STEPS.iter().chain(read::DEFINITIONS).map(Syntax::head).chain(["module"]);
+        let meant = if head == "print" { Some("show") } else { closest(head, outer) };
+        if let Some(meant) = meant.filter(|_| !is_known && self.module().func_named(head).is_none()) {
+            return Err(Diagnostic::at(form.head_span(), format!("no form is named `{head}`"))
+                .note(format!("did you mean `{meant}`?"))
+                .into());
+        }
+        match (head, form.tail(), form.as_symbol()) {
+            ("let", [name, value], _) => self.name_value(name, value),
+            ("var", ..) => {
+                Err(Diagnostic::new("a `var` lives only inside a function; out here, use `let` or a buffer")
+                    .into())
+            }
+            (.., Some(_)) if self.is_buffer(form) && self.options.mode != Mode::Verify => {
+                Ok(self.show_buffer(form, None, None)?)
+            }
+            (.., Some(_)) if self.is_buffer(form) => Ok(()),
+            (.., Some(word @ ("help" | "quit" | "exit")))
+                if self.module().constants.values().all(|constant| constant.name != word) =>
+            {
+                Err(Diagnostic::new(format!(
+                    "forms go in parentheses: write `({})`",
+                    word.replace("exit", "quit")
+                ))
+                .into())
+            }
+            _ => self.show_value(form),
+        }
+    }
+
+    fn expect_fault(&mut self, mut args: Args) -> Result<(), Errors> {
+        let (code, form) = (args.next("a fault's code")?, args.next("a form")?);
+        args.end()?;
+        let code: FaultCode = code.word("a fault's code")?;
+        let Some(outcome) = self.try_on_reference(form)? else { return Ok(()) };
+        match outcome {
+            Err(fault) if fault.severity == sxir_grammar::Severity::Fault(code) => {
+                self.events.push(Event::Expected(fault));
+                self.expectation(None)
+            }
+            Err(other) => Err(other.note(format!("the script expected `fault::{code}`")).into()),
+            Ok(()) => self.expectation(Some(Diagnostic::at(
+                form.span,
+                format!("this ran without a fault, but `fault::{code}` was expected"),
+            ))),
+        }
+    }
+
+    fn set(&mut self, args: &Args) -> Result<(), Diagnostic> {
+        let mut options = self.options.clone();
+        if let Some(size) = args.option("subgroup-size") {
+            options.settings.subgroup_size = size
+                .u32()
+                .ok()
+                .filter(|&size| Settings::is_subgroup_size(size))
+                .ok_or_else(|| size.unwanted("a power of two from 1 to 128"))?;
+        }
+        if let Some(trips) = args.option("max-trips") {
+            options.settings.max_trips = trips.scalar(Scalar::U64)?;
+        }
+        if let Some(passes) = args.option("passes") {
+            options.passes =
+                pipeline(&Vec::from_iter(passes.as_list().unwrap_or(std::slice::from_ref(passes))))?;
+        }
+        if let Some(device) = args.option("device") {
+            options.on = device_name(device)?;
+            if options.mode == Mode::Run {
+                options.devices.get(options.on)?;
+            }
+        }
+        self.options = options;
+        Ok(())
+    }
+
+    fn open(&mut self, mut args: Args) -> Result<(), Errors> {
+        let path = self.path(args.next("a path")?.string("a path in double quotes")?);
+        args.end()?;
+        if self.folders.len() >= MOST_OPEN {
+            return Err(Diagnostic::new(format!(
+                "more than {MOST_OPEN} files are open; does one open itself?"
+            ))
+            .into());
+        }
+        let (before, first_event) = (std::mem::take(&mut self.state), self.events.len());
+        let opened = self.include(&path);
+        // A file whose module cannot be read is no place to start from.
+        let failed = opened.is_err() || self.events[first_event..].iter().any(Event::ends_script);
+        if failed && self.state.document.current().is_none() {
+            self.state = before;
+        }
+        Ok(opened?)
+    }
+
+    fn save(&mut self, args: &mut Args) -> Result<(), Diagnostic> {
+        let first = args.next("a path")?;
+        let (buffer, file) = args.optional().map_or((None, first), |file| (Some(first), file));
+        args.end()?;
+        let path = self.path(file.string("a path in double quotes")?);
+        // A script may come from anyone, so it can replace only files of these kinds.
+        let bytes = match (buffer, path.extension().and_then(|extension| extension.to_str())) {
+            (None, Some("sexp")) => self.state.document.as_written().into_bytes(),
+            (None, _) => {
+                return Err(Diagnostic::at(file.span, "a session is saved to a file that ends in .sexp"));
+            }
+            (Some(name), Some("npy")) => {
+                self.buffer(name).and_then(|(shape, buffer)| super::npy::write(&shape, buffer))?
+            }
+            (Some(name), Some("bin")) => self.buffer(name)?.1.bytes().to_vec(),
+            (Some(_), _) => {
+                return Err(Diagnostic::at(
+                    file.span,
+                    "a buffer is saved to a file that ends in .npy, or in .bin for raw bytes",
+                ));
+            }
+        };
+        files::write(&path, &bytes)?;
+        self.events.push(Event::Noted(format!("saved `{}`", path.display())));
+        Ok(())
+    }
+
+    fn emit(&mut self, format: &Form) -> Result<(), Diagnostic> {
+        let State { module, .. } = &self.state;
+        let text = match format.as_symbol() {
+            Some("ptx") => sxir_emit::ptx(module)?.text,
+            Some("spvasm" | "spirv") => {
+                sxir_emit::spirv(module, &Target::spirv(Environment::default()))?.disassemble()
+            }
+            _ => return Err(format.unwanted("`spvasm` or `ptx`")),
+        };
+        self.events.push(Event::Shown(text));
+        Ok(())
+    }
+}
+
+pub(super) fn device_name(form: &Form) -> Result<DeviceName, Diagnostic> {
+    form.symbol("a device")?.parse().map_err(|problem: String| Diagnostic::at(form.span, problem))
+}
+
+/// A line for each device, and for each API that has none, why not and what to do.
+pub fn describe_devices(devices: &Devices) -> String {
+    let mut text = format!(
+        "{:10} the reference interpreter; subgroups of any size up to {}\n",
+        "cpu",
+        Settings::MOST_SUBGROUP_LANES
+    );
+    for &api in Api::ALL {
+        let _ = match devices.of_api(api) {
+            Ok(found) => found.iter().map(|device| device.info()).try_for_each(|info| {
+                writeln!(
+                    text,
+                    "{:10} {}; {}; subgroups of {}; takes {}",
+                    info.name, info.model, info.driver, info.subgroup_size, info.target.format
+                )
+            }),
+            Err(why) => writeln!(text, "{api:10} not here: {why}\n{:10} {}", "", api.how_to_get_one()),
+        };
+    }
+    text
+}
