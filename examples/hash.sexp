@@ -12,7 +12,8 @@
   (kernel main :workgroup 64
     (let i (global-id :x))
     (var h (load keys i))
-    (for (round (u32 0) 64) (store h (call stir (load h) round)))
+    (for (round (u32 0) 64)
+      (store h (call stir (load h) round)))
     (store hashes i (load h))))
 
 (data keys (iota 64 :from 1))

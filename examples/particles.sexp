@@ -14,7 +14,8 @@
     (let particle (at particles (global-id :x)))
     (let step (scale (load particle :velocity) (load world :time-step)))
     (store particle :position (+ (load particle :position) step))
-    (when (< (load particle :position :y) (load world :floor)) (call bounce particle)))
+    (when (< (load particle :position :y) (load world :floor))
+      (call bounce particle)))
 
   (kernel turn :workgroup 2
     (let i (global-id :x))

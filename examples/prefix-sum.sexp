@@ -12,7 +12,8 @@
     (when (elect) (store totals (subgroup-id) total))
     (barrier)
     (var before (u32 0))
-    (for (earlier 0 (subgroup-id)) (store before (+ (load before) (load totals earlier))))
+    (for (earlier 0 (subgroup-id))
+      (store before (+ (load before) (load totals earlier))))
     (store numbers i (+ (load before) within))))
 
 ;; The running totals of the odd numbers are the squares.

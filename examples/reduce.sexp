@@ -10,7 +10,8 @@
     (barrier :memory workgroup)
     (loop halve ((half (u32 128)))
       (when (= half 0) (exit halve))
-      (when (< l half) (store part l (+ (load part l) (load part (+ l half)))))
+      (when (< l half)
+        (store part l (+ (load part l) (load part (+ l half)))))
       ;; The barrier is outside the `when`: every invocation must reach it.
       (barrier :memory workgroup)
       (continue halve (shr half 1)))

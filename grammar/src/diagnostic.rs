@@ -57,7 +57,10 @@ impl Diagnostic {
     }
 
     pub fn label(mut self, span: Span, text: impl Into<String>) -> Self {
-        self.labels.push((span, text.into()));
+        match self.labels.iter_mut().find(|(known, text)| *known == span && !text.is_empty()) {
+            Some((_, known)) => *known = format!("{known}; {}", text.into()),
+            None => self.labels.push((span, text.into())),
+        }
         self
     }
 
@@ -112,10 +115,13 @@ pub fn closest<'a>(written: &str, known: impl IntoIterator<Item = &'a str>) -> O
     let reach = (written.len() / 3).clamp(1, 3);
     let near = known.into_iter().filter_map(|name| {
         let candidate = plain(name);
+        // Between equals, a slip is likelier late in a word.
+        let shared =
+            std::cmp::Reverse(written.bytes().zip(candidate.bytes()).take_while(|(a, b)| a == b).count());
         (candidate.len().abs_diff(written.len()) <= reach)
-            .then(|| (strsim::osa_distance(&written, &candidate), name))
+            .then(|| (strsim::osa_distance(&written, &candidate), shared, name))
     });
-    near.min().filter(|&(distance, _)| distance <= reach && distance < written.len()).map(|(_, name)| name)
+    near.min().filter(|&(distance, ..)| distance <= reach && distance < written.len()).map(|(.., name)| name)
 }
 
 /// "1 operand", "2 operands".

@@ -99,8 +99,13 @@ impl Excerpt {
             for (index, column) in on_line {
                 let (span, label) = labels[index];
                 let from = column.saturating_sub(skipped);
-                let length =
-                    text.get(span.range()).map_or(0, |marked| marked.chars().take(2 * MARGIN).count());
+                // Of a form that runs over several lines, or holds another label, only the head is marked.
+                let marked = text.get(span.range()).unwrap_or_default();
+                let holds_another =
+                    labels.iter().any(|(other, _)| span.start < other.start && other.end <= span.end);
+                let head = || marked.split_whitespace().next().unwrap_or_default();
+                let marked = if marked.contains('\n') || holds_another { head() } else { marked };
+                let length = marked.chars().take(2 * MARGIN).count();
                 let range = excerpt.text.len() + bytes(from)..excerpt.text.len() + bytes(from + length);
                 excerpt.columns.entry(range.start).or_insert(column);
                 let label = (!label.is_empty()).then(|| printable(label));
@@ -110,7 +115,7 @@ impl Excerpt {
                 });
             }
             excerpt.text.extend(&shown);
-            excerpt.text.push_str(if shown.len() == 2 * MARGIN { "…\n" } else { " \n" });
+            excerpt.text.push_str(if shown.len() == 2 * MARGIN { "…\n" } else { "\n" });
         }
         (excerpt, placed)
     }

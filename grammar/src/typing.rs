@@ -199,6 +199,7 @@ impl Module {
     pub fn describe(&self, ty: Ty) -> String {
         match ty {
             Ty::Scalar(scalar) => a(scalar),
+            Ty::Array(_) => format!("an `{}`", crate::print::type_text(self, ty)),
             _ => format!("a `{}`", crate::print::type_text(self, ty)),
         }
     }

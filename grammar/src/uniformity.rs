@@ -94,6 +94,11 @@ struct Graph<'m> {
     open: Vec<Open>,
     control: Node,
     barriers: Vec<(Node, Span)>,
+    /// The same constant, or the same computation on the same values, is the same node.
+    constants: FxHashMap<Value, Node>,
+    computed: FxHashMap<(Op, &'m Imm, Vec<Node>), Node>,
+    /// For each result and loop parameter: the first value passed to it, and the control of all that pass one.
+    arrivals: FxHashMap<Node, (Node, Node)>,
 }
 
 impl<'m> Graph<'m> {
@@ -106,6 +111,9 @@ impl<'m> Graph<'m> {
             open: Vec::new(),
             control: UNIFORM,
             barriers: Vec::new(),
+            constants: FxHashMap::default(),
+            computed: FxHashMap::default(),
+            arrivals: FxHashMap::default(),
         }
     }
 
@@ -132,8 +140,9 @@ impl<'m> Graph<'m> {
         let open = self.open.pop().expect("it was opened above");
         self.control = escaped;
         let mut stored = Vec::from_iter(open.stored);
+        stored.retain(|_| !self.open.is_empty());
         stored.sort_by_key(|&(_, node)| node.0);
-        for (variable, inside) in stored.into_iter().filter(|_| !self.open.is_empty()).collect::<Vec<_>>() {
+        for (variable, inside) in stored {
             let before = self.state(variable);
             let after = self.node(Step::Silent, [before, inside]);
             self.set_state(variable, after);
@@ -198,13 +207,20 @@ impl<'m> Graph<'m> {
         }
     }
 
-    fn known(&self, value: Value, values: &SecondaryMap<Local, Known>) -> Known {
+    fn known(&mut self, value: Value, values: &SecondaryMap<Local, Known>) -> Known {
         match value {
             Value::Local(local) => values[local],
             Value::Global(id) if self.module.global_pointer(id).space.is_per_lane() => {
                 Known { node: UNIFORM, variable: Some((Variable::Private(id), true)) }
             }
-            Value::Global(_) | Value::Literal(_) | Value::Constant(_) => Known::default(),
+            Value::Global(_) => Known::default(),
+            Value::Literal(_) | Value::Constant(_) => {
+                let node = self
+                    .constants
+                    .entry(value)
+                    .or_insert_with(|| self.nodes.push((Step::Silent, Vec::new())));
+                Known { node: *node, variable: None }
+            }
         }
     }
 
@@ -247,12 +263,22 @@ impl<'m> Graph<'m> {
                 self.set_state(variable, state);
                 Vec::new()
             }
+            _ if inst.op.effect() == Effect::Pure
+                && inst.results.len() == 1
+                && !inst.op.accesses_memory() =>
+            {
+                let key = (inst.op, &inst.imm, Vec::from_iter(inputs.clone()));
+                let node =
+                    self.computed.get(&key).copied().unwrap_or_else(|| self.node(Step::Silent, inputs));
+                self.computed.insert(key, node);
+                vec![node]
+            }
             _ => {
                 if is_workgroup_barrier(inst) {
                     self.barriers.push((self.control, inst.span));
                 }
                 let step = if self.is_source(inst) { Step::Source(inst) } else { Step::Silent };
-                vec![self.node(step, inputs); inst.results.len()]
+                inst.results.iter().map(|_| self.node(step, inputs.clone())).collect()
             }
         };
         nodes.into_iter().map(|node| Known { node, variable: None }).collect()
@@ -317,9 +343,17 @@ impl<'m> Graph<'m> {
         let leaves = self.node(Step::Leaves(inst.span), [self.control]);
         let open = &self.open[target];
         let receivers = if inst.op == Op::Continue { open.params.clone() } else { open.results.clone() };
+        // The way that a lane came matters if the ways pass different values, or pass them on different trips.
+        let left = &self.open[target + usize::from(inst.op == Op::Continue)..];
+        let leaves_loop = left.iter().any(|open| open.trip.is_some());
         for (receiver, operand) in receivers.into_iter().zip(operands) {
+            let new = || (operand.node, self.nodes.push((Step::Silent, Vec::new())));
+            let (first, ways) = *self.arrivals.entry(receiver).or_insert_with(new);
             self.edge(operand.node, receiver);
-            self.edge(self.control, receiver);
+            self.edge(self.control, ways);
+            if leaves_loop || operand.node != first {
+                self.edge(ways, receiver);
+            }
         }
         // Lanes that leave a loop are missing from its later trips, and from whatever follows a construct
         // that they cross.

@@ -37,6 +37,7 @@ pub fn warnings(module: &Module) -> Vec<Diagnostic> {
 }
 
 pub(crate) fn at_most_so_many(mut errors: Vec<Diagnostic>) -> Result<(), Vec<Diagnostic>> {
+    errors.sort_by_key(|error| error.labels.first().map(|&(span, _)| span));
     if errors.len() > limits::ERRORS {
         errors.truncate(limits::ERRORS);
         errors.push(Diagnostic::new(format!("stopped after {} errors", limits::ERRORS)));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sxir_grammar::print::{self, Style};
 use sxir_grammar::syntax::{self, Args, Doc, Form};
-use sxir_grammar::{Diagnostic, Floats, Literal, Module, list_of, quoted, read, verify, warnings};
+use sxir_grammar::{Diagnostic, Literal, Module, list_of, quoted, read, verify, warnings};
 use sxir_passes::Pipeline;
 
 use super::document::{Chunk, ModuleText};
@@ -23,12 +23,8 @@ impl Session {
 
     /// Adds definitions to the module, each in the place of any that has its name.
     pub(super) fn define(&mut self, definitions: Vec<(Form, Chunk)>) -> Result<(), Errors> {
-        let mut text = self
-            .state
-            .document
-            .current()
-            .cloned()
-            .unwrap_or_else(|| ModuleText::new(Module::new("main", Floats::Strict)));
+        let mut text =
+            self.state.document.current().cloned().unwrap_or_else(|| ModuleText::new(self.module().clone()));
         let key =
             |form: &Form| read::defined_name(form).map(|(namespace, name)| (namespace, name.to_owned()));
         let mut places: HashMap<_, usize> = text

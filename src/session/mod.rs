@@ -21,7 +21,7 @@ pub use event::{Event, Status};
 pub use steps::{STEPS, describe_devices};
 use sxir_grammar::print::Style;
 use sxir_grammar::syntax::{self, Form};
-use sxir_grammar::{Diagnostic, Module, Severity, SourceId, Sources, limits, read};
+use sxir_grammar::{Diagnostic, Floats, Module, Severity, SourceId, Sources, limits, read};
 use sxir_interp::{Buffer, Settings};
 use sxir_passes::Pipeline;
 
@@ -64,7 +64,6 @@ pub struct Session {
     keeps_inputs: bool,
 }
 
-#[derive(Default)]
 struct State {
     document: Document,
     /// As it is now specialised.
@@ -72,6 +71,13 @@ struct State {
     specialized: Vec<(String, Form)>,
     data: data::Store,
     last: Option<(Case, Vec<Buffer>)>,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        let (document, specialized, data, last) = Default::default();
+        Self { document, module: Arc::new(Module::new("main", Floats::Strict)), specialized, data, last }
+    }
 }
 
 /// Why a form did nothing.

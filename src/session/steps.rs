@@ -108,7 +108,14 @@ impl Session {
             || Scalar::from_word(head).is_some()
             || Syntax::find(read::SHORTHAND, head).is_some();
         let outer = STEPS.iter().chain(read::DEFINITIONS).map(Syntax::head).chain(["module"]);
-        let meant = if head == "print" { Some("show") } else { closest(head, outer) };
+        let meant = match head {
+            "print" => Some("show"),
+            "shared" => Some("workgroup"),
+            "exit" if form.tail().is_empty() => {
+                return Err(Diagnostic::new("`exit` leaves a construct; to leave sxir, write `(quit)`").into());
+            }
+            _ => closest(head, outer),
+        };
         if let Some(meant) = meant.filter(|_| !is_known && self.module().func_named(head).is_none()) {
             return Err(Diagnostic::at(form.head_span(), format!("no form is named `{head}`"))
                 .note(format!("did you mean `{meant}`?"))

@@ -1,1 +1,44 @@
-fn main() {}
+//! The tests that are found or generated rather than written one by one.
+//!
+//! - `programs`: every script in `examples/` and `tests/`, on every engine and through every pass.
+//! - `snapshots`: printed IR, emitted code and diagnostics.
+//! - `operations`: every operation on edge values, for every type that it takes.
+//! - `properties`: seeded random programs.
+//! - `verdicts` and `workers`: planted miscompiles, and drivers that crash or hang.
+//! - `cli` and `docs`: the binary as a user runs it, and what the manual says of it.
+//!
+//! A test whose tool or device is missing is shown as ignored. With `SXIR_REQUIRE_TOOLS` set it fails
+//! instead, unless what it needs is an NVIDIA GPU.
+
+mod cli;
+mod docs;
+mod executor;
+mod generator;
+mod harness;
+mod operations;
+mod programs;
+mod properties;
+mod snapshots;
+mod verdicts;
+mod workers;
+
+fn main() {
+    rayon::ThreadPoolBuilder::new()
+        .stack_size(sxir::STACK_BYTES)
+        .build_global()
+        .expect("the pool is started once");
+    let mut suite = harness::Suite::new();
+    for add in [
+        programs::add,
+        snapshots::add,
+        operations::add,
+        properties::add,
+        verdicts::add,
+        workers::add,
+        cli::add,
+        docs::add,
+    ] {
+        add(&mut suite);
+    }
+    suite.run();
+}

@@ -150,8 +150,7 @@ impl Scope<'_> {
         self.errors.len() > limits::ERRORS
     }
 
-    fn finish(mut self) -> Result<(), Vec<Diagnostic>> {
-        self.errors.sort_by_key(|error| error.labels.first().map(|&(span, _)| span));
+    fn finish(self) -> Result<(), Vec<Diagnostic>> {
         verify::at_most_so_many(self.errors)
     }
 }

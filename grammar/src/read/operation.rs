@@ -176,6 +176,11 @@ impl<'f> Reader<'_, 'f> {
                 (Ty::Pointer(_), _) if op.anchor() != Some(index) || !op.accesses_memory() => {
                     diagnostic.note("to use the value behind a pointer, `load` it")
                 }
+                (ty, _)
+                    if self.b.module.pointer(ty).is_some_and(|to| to.read_only) && op != Op::ArrayLength =>
+                {
+                    diagnostic.note("this memory is read-only")
+                }
                 (Ty::Scalar(_), Some(Ty::Scalar(wanted))) => {
                     diagnostic.note(format!("nothing converts silently; `({wanted} ...)` converts"))
                 }
@@ -293,7 +298,8 @@ impl<'f> Reader<'_, 'f> {
             let hint = if loose[leader].is_some() { hint.or(widest) } else { hint };
             led = Some(self.aside(|reader| reader.value(&forms[leader], hint))?);
         }
-        let anchor = led.as_ref().map(|&(value, _)| anchor(self.b.ty(value)));
+        // A pointer here is the mistake, and the literals beside it should not be blamed.
+        let anchor = led.as_ref().map(|&(value, _)| anchor(self.b.ty(value))).filter(|ty| !ty.is_pointer());
         let mut operands = Vec::new();
         for (index, form) in forms.iter().enumerate() {
             let value = if let Some((value, insts)) = led.take_if(|_| Some(index) == leader) {

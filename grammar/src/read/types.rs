@@ -4,7 +4,7 @@ use super::{Namespace, Read, Scope};
 use crate::syntax::{Args, Form};
 use crate::{
     Diagnostic, Explicit, Layout, Length, Literal, LiteralId, Module, Pointer, Scalar, Space, Ty, Value,
-    Word, count, limits,
+    Word, closest, count, limits,
 };
 
 const CONSTRUCTORS: [&str; 4] = ["vec", "mat", "array", "ptr"];
@@ -70,17 +70,18 @@ impl<'f> Scope<'f> {
         let error = Diagnostic::at(form.span, format!("no type is named `{name}`"));
         let from_glsl =
             [("float", "f32"), ("double", "f64"), ("half", "f16"), ("int", "i32"), ("uint", "u32")];
-        Err(match (from_glsl.iter().find(|&&(glsl, _)| glsl == name), name.strip_prefix("vec")) {
-            (Some((_, ours)), _) => error.note(format!("did you mean `{ours}`?")),
-            (_, Some(length @ ("2" | "3" | "4"))) => {
-                error.note(format!("did you mean `(vec {length} f32)`?"))
-            }
-            _ => error.suggest(
-                name,
-                Scalar::words().map(|word| word as &str).chain(self.structs.keys().map(|name| &**name)),
-            ),
-        }
-        .into())
+        let ours = Scalar::words().map(|word| word as &str).chain(self.structs.keys().map(|name| &**name));
+        let meant =
+            match (closest(name, ours.chain(from_glsl.map(|(glsl, _)| glsl))), name.strip_prefix("vec")) {
+                (_, Some(length @ ("2" | "3" | "4"))) => format!("(vec {length} f32)"),
+                (Some(near), _) => from_glsl
+                    .iter()
+                    .find(|&&(glsl, _)| glsl == near)
+                    .map_or(near, |&(_, ours)| ours)
+                    .to_owned(),
+                _ => return Err(error.into()),
+            };
+        Err(error.note(format!("did you mean `{meant}`?")).into())
     }
 
     /// A positive number, or a constant that is one.

@@ -22,23 +22,24 @@ pub enum Doc {
 struct Style {
     /// Items after the head that stay on its line, not counting options.
     header: usize,
-    /// The most items after those with which it may still be one line.
+    /// The most items after those, and the most columns, with which it may still be one line.
+    statements: usize,
     inline: usize,
 }
 
 fn style(items: &[Doc]) -> Option<Style> {
-    let (header, inline) = match items.first()?.atom()? {
-        "module" | "kernel" => (1, 0),
-        "func" => (if items.get(3).is_some_and(Doc::looks_like_type) && items.len() > 4 { 3 } else { 2 }, 0),
-        "loop" => (2, 0),
-        "switch" => (1, 0),
-        "cond" => (0, 0),
-        "when" | "unless" | "while" | "for" | "block" | "case" => (1, 1),
-        "else" | "do" => (0, 1),
-        "if" | "let" | "struct" => (1, usize::MAX),
+    let has_type = || items.get(3).is_some_and(Doc::looks_like_type) && items.len() > 4;
+    let (header, statements, inline) = match items.first()?.atom()? {
+        "module" | "kernel" | "switch" => (1, 0, WIDTH),
+        "func" => (if has_type() { 3 } else { 2 }, 0, WIDTH),
+        "loop" => (2, 0, WIDTH),
+        "cond" => (0, 0, WIDTH),
+        "when" | "unless" | "while" | "for" | "block" | "case" => (1, 1, 60),
+        "else" | "do" => (0, 1, 60),
+        "if" | "let" | "struct" => (1, usize::MAX, WIDTH),
         _ => return None,
     };
-    Some(Style { header, inline })
+    Some(Style { header, statements, inline })
 }
 
 /// How many items make up the head, the header and the options among and after them.
@@ -60,10 +61,13 @@ impl Doc {
     }
 
     pub fn list(items: Vec<Doc>) -> Self {
-        let fits =
-            style(&items).is_none_or(|style| items.len() - header_end(&items, style.header) <= style.inline);
         let widths = items.iter().map(|item| item.flat().map(|width| width + 1)).sum::<Option<usize>>();
-        Self::List { flat: widths.filter(|_| fits).map(|width| width.max(1) + 1), items }
+        let may_be_flat = |&width: &usize| {
+            style(&items).is_none_or(|style| {
+                width <= style.inline && items.len() - header_end(&items, style.header) <= style.statements
+            })
+        };
+        Self::List { flat: widths.map(|width| width.max(1) + 1).filter(may_be_flat), items }
     }
 
     /// A list that starts with the word `head`.

@@ -11,7 +11,7 @@ use cranelift_entity::SecondaryMap;
 use memory::{Place, Root, Variables};
 use rustc_hash::FxHashMap;
 use sxir_grammar::{
-    Body, Diagnostic, Floats, GlobalId, Imm, Inst, LiteralId, Local, Module, Op, Scalar, Scope, Value,
+    Body, Diagnostic, Floats, GlobalId, Imm, Inst, LiteralId, Local, Module, Op, Scalar, Scope, Value, limits,
 };
 
 use crate::engine::Kernels;
@@ -45,7 +45,7 @@ pub(crate) fn compile(
     let mut variables = Variables::default();
     let mut attempt = |geometry| Compiler::run(dispatch, buffers, tracking, geometry, &mut variables);
     let (mut program, mut is_final) = attempt(alone)?;
-    let groups_per_batch = packing(&program, dispatch);
+    let groups_per_batch = packing(&program);
     while !is_final || program.geometry.groups_per_batch != groups_per_batch {
         (program, is_final) = attempt(Geometry { groups_per_batch, ..alone })?;
     }
@@ -63,14 +63,11 @@ pub(crate) fn compile(
 }
 
 /// How many workgroups go in a batch. It depends on nothing but the dispatch, so neither does the first fault.
-fn packing(program: &Program, dispatch: &Dispatch) -> usize {
+fn packing(program: &Program) -> usize {
     if program.order_matters() {
         return 1;
     }
-    // Packing puts an offset in every address of workgroup memory, so there it must earn more.
-    let is_shared =
-        |&id: &GlobalId| dispatch.module.global_pointer(id).space == sxir_grammar::Space::Workgroup;
-    let lanes = if dispatch.module.globals_used(dispatch.kernel).iter().any(is_shared) { 256 } else { 512 };
+    let lanes = limits::WORKGROUP_LANES as usize;
     let affordable = (16 << 20) / batch_bytes(program).max(1);
     (lanes / program.geometry.group_lanes())
         .min(affordable)

@@ -46,9 +46,11 @@ impl Batch<'_> {
             .severity(Severity::Fault(code))
             .label(site.span, format!("in {}", self.invocation(lane)));
         let callers = std::iter::successors(site.caller, |&caller| sites[caller as usize].caller);
-        fault.labels.extend(
-            callers.take(4).map(|caller| (sites[caller as usize].span, "called from here".to_owned())),
-        );
+        // An expression at the REPL is called from the very place that it is written.
+        let calls = callers.map(|caller| sites[caller as usize].span).filter(|call| {
+            call.source != site.span.source || !call.range().contains(&site.span.range().start)
+        });
+        fault.labels.extend(calls.take(4).map(|call| (call, "called from here".to_owned())));
         fault
     }
 

@@ -1,67 +1,53 @@
 //! Chooses the processor's vector instructions at run time, so that one binary is fast everywhere.
 
-/// An instruction set that this processor has. All give the same results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Isa(Level);
+use fearless_simd::{Level, Simd};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Level {
-    Baseline,
-    #[cfg(target_arch = "x86_64")]
-    Avx2,
-    #[cfg(target_arch = "x86_64")]
-    Avx512,
-}
+/// An instruction set that this processor has. All give the same results.
+#[derive(Clone, Copy)]
+pub struct Isa(pub(super) Level);
 
 impl Isa {
-    /// Those that this processor has, the fastest first. There is no other way to make one.
+    /// Those that this processor has, the fastest first.
     pub fn available() -> Vec<Self> {
-        let mut levels = vec![Level::Baseline];
+        let mut levels = vec![Self(Level::new())];
         #[cfg(target_arch = "x86_64")]
-        {
-            use std::is_x86_feature_detected as has;
-            let avx2 = has!("avx2")
-                && has!("fma")
-                && has!("bmi1")
-                && has!("bmi2")
-                && has!("lzcnt")
-                && has!("popcnt");
-            let avx512 = avx2 && has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
-            levels.extend(avx2.then_some(Level::Avx2).into_iter().chain(avx512.then_some(Level::Avx512)));
-        }
-        levels.into_iter().rev().map(Self).collect()
+        levels.extend(Level::new().as_avx2().map(|avx2| Self(Level::Avx2(avx2))));
+        levels.push(Self(Level::baseline()));
+        levels.dedup_by_key(|isa| isa.name());
+        levels
     }
 
-    /// Runs `work`, which is compiled for this instruction set as far as it is inlined.
-    #[inline(always)]
-    #[allow(unsafe_code)]
-    pub(crate) fn run<R>(self, work: impl FnOnce() -> R) -> R {
+    pub fn name(self) -> &'static str {
         match self.0 {
-            Level::Baseline => work(),
-            // SAFETY: `available` made this level only after detecting every feature that `avx2` enables.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { avx2(work) },
-            // SAFETY: the same, for `avx512`.
+            Level::Avx512(_) => "AVX-512",
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => unsafe { avx512(work) },
+            Level::Avx2(_) => "AVX2",
+            _ => "baseline",
+        }
+    }
+
+    /// Runs plain Rust, which is vectorised for this instruction set as far as it is inlined.
+    #[inline(always)]
+    pub(super) fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(simd) => simd.vectorize(work),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(simd) => simd.vectorize(work),
+            _ => work(),
         }
     }
 }
 
 impl Default for Isa {
     fn default() -> Self {
-        Self::available()[0]
+        Self(Level::new())
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-fn avx2<R>(work: impl FnOnce() -> R) -> R {
-    work()
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl")]
-fn avx512<R>(work: impl FnOnce() -> R) -> R {
-    work()
+impl std::fmt::Debug for Isa {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
 }

@@ -1,13 +1,15 @@
 //! Makes a loop over rows from each primitive's closure.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use sxir_grammar::{Op, Scalar};
 
 use super::Isa;
+use super::chunk::Chunk;
 use super::mask::{Mask, ones};
-use super::rows::{Chunk, Rows, View, width};
+use super::rows::{Rows, View, Window, width};
 use crate::program::{CHUNK, Kind, Row, Step};
 use crate::scalar::{self, Function, Lane, Visitor};
 
@@ -86,37 +88,36 @@ pub(super) fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
     f: impl Fn(A, B, C) -> R,
 ) {
     let (a, b, c) = (view::<A>(rows, args[0]), view::<B>(rows, args[1]), view::<C>(rows, args[2]));
-    let varying = [a, b, c].iter().flatten().any(|view| !view.is_uniform());
+    let varying = !(a.is_uniform() & b.is_uniform() & c.is_uniform());
     let out = rows.renew(out, width(R::BITS), varying);
-    let chunks = &mut rows.chunks[..];
+    // Cells, since the result may take the place of an operand.
+    let chunks = Cell::from_mut(&mut rows.chunks[..]).as_slice_of_cells();
+    let (a, b, c, out) = (a.window(chunks), b.window(chunks), c.window(chunks), out.window(chunks));
     for chunk in ones(if varying { mask.live() } else { 1 }) {
-        let (a, b, c) =
-            (reader::<A>(chunks, a, chunk), reader::<B>(chunks, b, chunk), reader::<C>(chunks, c, chunk));
-        let (mut low, mut high) = (Chunk::splat(0), Chunk::splat(0));
+        let (a, b, c) = (read::<A>(a, chunk), read::<B>(b, chunk), read::<C>(c, chunk));
+        let mut result = [Chunk::splat(0); 2];
         for lane in 0..CHUNK {
-            let bits = f(a(lane), b(lane), c(lane)).to_lane();
-            (low.0[lane], high.0[lane]) = (bits as u32, (bits >> 32) as u32);
+            let bits = f(lane_of(&a, lane), lane_of(&b, lane), lane_of(&c, lane)).to_lane();
+            (result[0].0[lane], result[1].0[lane]) = (bits as u32, (bits >> 32) as u32);
         }
-        drop((a, b, c));
-        chunks[out.at(chunk)] = low;
-        if R::BITS == 64 {
-            chunks[out.half(1).at(chunk)] = high;
-        }
+        (0..width(R::BITS)).for_each(|half| out.at(chunk, width(R::BITS), half).set(result[half]));
     }
 }
 
 #[inline(always)]
-fn view<T: Lane>(rows: &Rows, row: Row) -> Option<View> {
-    (T::BITS > 0).then(|| rows.view(row, width(T::BITS)))
+fn view<T: Lane>(rows: &Rows, row: Row) -> View {
+    if T::BITS == 0 { View::default() } else { rows.view(row, width(T::BITS)) }
 }
 
 #[inline(always)]
-fn reader<T: Lane>(chunks: &[Chunk], view: Option<View>, chunk: usize) -> impl Fn(usize) -> T {
-    let low = view.map(|view| &chunks[view.at(chunk)]);
-    let high = view.filter(|_| T::BITS == 64).map(|view| &chunks[view.half(1).at(chunk)]);
-    #[inline(always)]
-    move |lane| {
-        let word = |half: Option<&Chunk>| half.map_or(0, |half| u64::from(half.0[lane]));
-        T::from_lane(word(low) | word(high) << 32)
-    }
+fn read<T: Lane>(window: Window, chunk: usize) -> [Chunk; 2] {
+    let half = |half: usize| window.at(chunk, width(T::BITS), half).get();
+    [half(0), if T::BITS == 64 { half(1) } else { Chunk::splat(0) }]
+}
+
+#[inline(always)]
+fn lane_of<T: Lane>(halves: &[Chunk; 2], lane: usize) -> T {
+    T::from_lane(
+        u64::from(halves[0].0[lane]) | if T::BITS == 64 { u64::from(halves[1].0[lane]) << 32 } else { 0 },
+    )
 }

@@ -6,19 +6,22 @@
 
 use std::cell::Cell;
 
+use fearless_simd::dispatch;
 use rustc_hash::FxHashMap;
 use sxir_grammar::Op;
 
 use super::mask::ones;
 use super::rows::Rows;
 use super::subgroup::Exchange;
-use super::{Batch, Stop, kernel, memory};
+use super::{Batch, Isa, Stop, kernel, memory};
 use crate::compile::Tracking;
 use crate::program::{Access, Kind, Memory, Program, Row, Step};
 use crate::recipe::BreachKind;
 
 /// Zero, or one more than the position of an [`Origin`].
 pub(super) type Mark = u32;
+
+const MARKED: std::ops::RangeInclusive<Mark> = 1..=Mark::MAX;
 
 /// Origins in one batch that keep their operands' values. Later ones name only their instruction.
 const MOST_DETAILED: usize = 4096;
@@ -43,11 +46,11 @@ pub(super) struct Marks {
 }
 
 impl Marks {
-    pub fn new(program: &Program, tracking: Tracking) -> Self {
+    pub fn new(program: &Program, tracking: Tracking, isa: Isa) -> Self {
         let is_on = usize::from(tracking != Tracking::Nothing);
         let words = |memory: &Memory| if let Memory::Scratch { words } = memory { words * is_on } else { 0 };
         Self {
-            rows: Rows::new(program.chunks * is_on, program.geometry.batch_lanes()),
+            rows: Rows::new(program.chunks * is_on, program.geometry.batch_lanes(), isa),
             marked: vec![false; program.chunks],
             memories: program.memories.iter().map(|memory| vec![Cell::new(0); words(memory)]).collect(),
             dirty: vec![false; program.memories.len()],
@@ -152,8 +155,7 @@ impl Batch<'_> {
             Kind::Move(others) if self.exist(others) => {
                 self.marks.refresh(step.out);
                 self.marks.rows.copy(step.out, sources[0], 1, &self.mask, true);
-                self.marks.marked[step.out.index()] =
-                    self.marks.rows.any(step.out, &self.everyone, |mark| mark != 0);
+                self.marks.marked[step.out.index()] = self.marks.rows.any(step.out, &self.everyone, MARKED);
             }
             Kind::Compute(Op::Select, _) if !is_clean => {
                 let chosen =
@@ -185,7 +187,7 @@ impl Batch<'_> {
                 self.marks.marked[step.out.index()] = false
             }
             Kind::Require(breach) if breach.kind == BreachKind::Value => {
-                for lane in self.rows.split(step.args[0], &self.mask, |holds| holds == 0).0.lanes() {
+                for lane in self.rows.lanes_within(step.args[0], &self.mask, 0..=0).lanes() {
                     let mark = self
                         .marks
                         .detailed(at, self.marks.has_room().then(|| self.explain(step, breach, lane)));
@@ -202,7 +204,7 @@ impl Batch<'_> {
                 } else {
                     self.mask
                 };
-                let marked = self.marks.rows.split(step.args[0], &deciding, |mark| mark != 0).0;
+                let marked = self.marks.rows.lanes_within(step.args[0], &deciding, MARKED);
                 match marked.lanes().next() {
                     Some(lane) if finds_undefined => {
                         return Err(self.undefined_use(
@@ -241,11 +243,11 @@ impl Batch<'_> {
 
     /// Notes whether a row whose marks have just been written has any.
     fn settle(&mut self, row: Row) {
-        self.marks.marked[row.index()] = self.marks.rows.any(row, &self.mask, |mark| mark != 0);
+        self.marks.marked[row.index()] = self.marks.rows.any(row, &self.mask, MARKED);
     }
 
     fn forbid(&self, step: &Step, row: Row, place: &str) -> Result<(), Stop> {
-        match self.marks.rows.split(self.marks.of(row), &self.mask, |mark| mark != 0).0.lanes().next() {
+        match self.marks.rows.lanes_within(self.marks.of(row), &self.mask, MARKED).lanes().next() {
             Some(lane) => Err(self.undefined_use(step, lane, self.marks.get(row, lane), place)),
             None => Ok(()),
         }
@@ -264,20 +266,21 @@ impl Batch<'_> {
         let indices = self.rows.view(step.args[0], 1);
         if step.out != Row::NONE && self.marks.dirty[access.memory] {
             let out = self.marks.rows.renew(step.out, 1, true);
+            let marks = &self.marks.memories[access.memory];
             for chunk in ones(self.mask.live()) {
                 let (indices, out) =
                     (&self.rows.chunks[indices.at(chunk)], &mut self.marks.rows.chunks[out.at(chunk)]);
-                memory::gather(&self.marks.memories[access.memory], indices, access, out);
+                dispatch!(self.rows.isa.0, simd => memory::gather(simd, marks, indices, access, out));
             }
             self.settle(step.out);
         }
         // An atomic that combines leaves a mark where there was one, and those that overwrite do not.
         if matches!(step.kind, Kind::Store(_) | Kind::Atomic(Op::AtomicStore | Op::AtomicExchange, _)) {
             let marks = self.marks.of(step.args[1]);
-            let values = (&self.marks.rows.chunks[..], self.marks.rows.view(marks, 1));
+            let values = (&self.marks.rows, self.marks.rows.view(marks, 1));
             memory::scatter(
                 &self.marks.memories[access.memory],
-                (&self.rows.chunks, indices),
+                (&self.rows, indices),
                 values,
                 access,
                 &self.mask,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::program::CHUNK;
 
 /// Chunks in the largest batch, which is the largest workgroup.
-const MOST_CHUNKS: usize = sxir_grammar::limits::WORKGROUP_LANES as usize / CHUNK;
+pub(super) const MOST_CHUNKS: usize = sxir_grammar::limits::WORKGROUP_LANES as usize / CHUNK;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Mask {

@@ -8,14 +8,16 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, u32x16};
 use sxir_grammar::{Op, Scalar};
 
+use super::chunk::{Chunk, RUN};
 use super::mask::{Mask, ones};
-use super::rows::{Chunk, Rows, View, width};
+use super::rows::{Rows, View, width};
 use crate::program::{Access, CHUNK, Row, Step};
 use crate::scalar::{self, Function};
 
-const RUN: usize = 16;
 const WHOLE_RUN: u32 = (1 << RUN) - 1;
 
 /// A buffer as the threads of a dispatch see it.
@@ -110,7 +112,7 @@ impl Words<'_> {
             }
             for half in 0..width(step.ty.bits()) {
                 let access = Access { offset: access.offset + 4 * half as u32, ..access };
-                scatter(words, (&rows.chunks, index), (&rows.chunks, value.half(half)), access, mask);
+                scatter(words, (rows, index), (rows, value.half(half)), access, mask);
             }
         });
     }
@@ -149,77 +151,70 @@ fn load(
         return rows.fill(out, width, one(rows.chunks[index.at(0)].0[0]));
     }
     let out = rows.renew(out, width, true);
-    for chunk in ones(mask.live()) {
-        let indices = rows.chunks[index.at(chunk)];
-        for half in 0..width {
-            let target = &mut rows.chunks[out.half(half).at(chunk)];
-            match ty.bytes() {
-                ..4 => *target = Chunk(indices.0.map(|index| one(index) as u32)),
-                _ => gather(
-                    words,
-                    &indices,
-                    Access { offset: access.offset + 4 * half as u32, ..access },
-                    target,
-                ),
-            }
+    if ty.bytes() < 4 {
+        return mask.lanes().for_each(|lane| rows.set(out, 1, lane, one(rows.get(index, 1, lane) as u32)));
+    }
+    let chunks = &mut rows.chunks[..];
+    dispatch!(rows.isa.0, simd => for half in 0..width {
+        let access = Access { offset: access.offset + 4 * half as u32, ..access };
+        for chunk in ones(mask.live()) {
+            let found = chunks.get_disjoint_mut([index.at(chunk), out.half(half).at(chunk)]);
+            let [indices, out] = found.expect("a load does not overwrite its index");
+            gather(simd, words, indices, access, out);
         }
-    }
+    });
 }
 
-/// Whether each of `indices` is `apart` more than the one before.
+/// The words that a run of lanes addresses, if they lie one after another.
 #[inline(always)]
-fn is_evenly_spaced(indices: &[u32; RUN], apart: u32) -> bool {
-    let mut differs = 0;
-    for (lane, &index) in indices.iter().enumerate() {
-        differs |= index.wrapping_sub(lane as u32 * apart) ^ indices[0];
-    }
-    differs == 0
-}
-
-#[inline(always)]
-fn contiguous<'w, W>(words: &'w [W], indices: &[u32; RUN], access: Access) -> Option<&'w [W; RUN]> {
-    if access.scale == 4 && is_evenly_spaced(indices, 1) {
-        words.get(access.byte(indices[0]) / 4..)?.first_chunk()
-    } else {
-        None
-    }
+fn contiguous<S: Simd, W>(words: &[W], indices: u32x16<S>, first: u32, access: Access) -> Option<&[W; RUN]> {
+    let lanes = u32x16::from_fn(indices.simd, |lane| lane as u32);
+    let is_contiguous = access.scale == 4 && (indices - lanes).simd_eq(first).all_true();
+    if is_contiguous { words.get(access.byte(first) / 4..)?.first_chunk() } else { None }
 }
 
 #[inline(always)]
-pub(super) fn gather(words: &[impl Word], indices: &Chunk, access: Access, out: &mut Chunk) {
+pub(super) fn gather<S: Simd>(
+    simd: S,
+    words: &[impl Word],
+    indices: &Chunk,
+    access: Access,
+    out: &mut Chunk,
+) {
     let last = words.len().checked_sub(1).expect("an index into empty memory is out of bounds");
-    for (indices, out) in indices.0.as_chunks::<RUN>().0.iter().zip(out.0.as_chunks_mut::<RUN>().0) {
-        if let Some(run) = contiguous(words, indices, access) {
-            *out = std::array::from_fn(|lane| run[lane].get());
-        } else if is_evenly_spaced(indices, 0) {
-            *out = [words[(access.byte(indices[0]) / 4).min(last)].get(); RUN];
+    let word = |index: u32| words[(access.byte(index) / 4).min(last)].get();
+    for run in 0..CHUNK / RUN {
+        let (all, first, out) = (indices.run(simd, run), indices.0[run * RUN], out.run_mut(run));
+        if let Some(words) = contiguous(words, all, first, access) {
+            *out = std::array::from_fn(|lane| words[lane].get());
+        } else if all.simd_eq(first).all_true() {
+            *out = [word(first); RUN];
         } else {
-            *out = std::array::from_fn(|lane| words[(access.byte(indices[lane]) / 4).min(last)].get());
+            out.iter_mut().zip(&indices.0[run * RUN..]).for_each(|(out, &index)| *out = word(index));
         }
     }
 }
 
-#[inline(always)]
 pub(super) fn scatter(
     words: &[impl Word],
-    indices: (&[Chunk], View),
-    values: (&[Chunk], View),
+    indices: (&Rows, View),
+    values: (&Rows, View),
     access: Access,
     mask: &Mask,
 ) {
-    for chunk in ones(mask.live()) {
-        let indices = indices.0[indices.1.at(chunk)].0.as_chunks::<RUN>().0;
-        let values = values.0[values.1.at(chunk)].0.as_chunks::<RUN>().0;
+    dispatch!(indices.0.isa.0, simd => for chunk in ones(mask.live()) {
+        let (indices, values) = (&indices.0.chunks[indices.1.at(chunk)], &values.0.chunks[values.1.at(chunk)]);
         for run in 0..CHUNK / RUN {
-            let (indices, values, active) =
-                (&indices[run], values[run], mask.word(chunk) >> (run * RUN) & WHOLE_RUN);
-            match contiguous(words, indices, access).filter(|_| active == WHOLE_RUN) {
-                Some(target) => target.iter().zip(values).for_each(|(word, value)| word.set(value)),
-                None => ones(active)
-                    .for_each(|lane| words[access.byte(indices[lane % RUN]) / 4].set(values[lane % RUN])),
+            let active = mask.word(chunk) & WHOLE_RUN << (run * RUN);
+            match contiguous(words, indices.run(simd, run), indices.0[run * RUN], access) {
+                Some(target) if active.count_ones() as usize == RUN => {
+                    let values = values.run(simd, run).to_array();
+                    (0..RUN).for_each(|lane| target[lane].set(values[lane]));
+                }
+                _ => ones(active).for_each(|lane| words[access.byte(indices.0[lane]) / 4].set(values.0[lane])),
             }
         }
-    }
+    });
 }
 
 /// Another thread may be writing the rest of the word.

@@ -4,6 +4,7 @@
 //! the arrivals are the active lanes. Since a workgroup is in one batch, a barrier has nothing to wait
 //! for: it only checks that everyone is there.
 
+mod chunk;
 mod doubt;
 mod fault;
 mod isa;
@@ -77,7 +78,7 @@ impl<'a> Batch<'a> {
         first_fault: &'a AtomicU64,
         tracking: Tracking,
     ) -> Self {
-        let mut rows = Rows::new(program.chunks, program.geometry.batch_lanes());
+        let mut rows = Rows::new(program.chunks, program.geometry.batch_lanes(), settings.isa);
         for (row, ty, preset) in &program.presets {
             match preset {
                 Preset::Constant(bits) => rows.fill(*row, width(ty.bits()), *bits),
@@ -107,7 +108,7 @@ impl<'a> Batch<'a> {
             mask: Mask::default(),
             trips: 0,
             tracking,
-            marks: Marks::new(program, tracking),
+            marks: Marks::new(program, tracking, settings.isa),
             doubts: None,
         }
     }
@@ -119,24 +120,26 @@ impl<'a> Batch<'a> {
         self.everyone = Mask::first(groups as usize * geometry.group_lanes());
         (self.first_group, self.mask, self.trips) = (first_group, self.everyone, 0);
         self.start_tracking();
-        let steps = &self.program.steps;
         self.settings.isa.run(
             #[inline(always)]
-            || {
-                let mut at = 0;
-                while let Some(step) = steps.get(at) {
-                    if self.tracking != Tracking::Nothing && self.marks.concern(step) {
-                        self.track(at)?;
-                    }
-                    let next = self.execute(at, step)?.unwrap_or(at + 1);
-                    if self.tracking == Tracking::Latitude {
-                        self.doubt(at);
-                    }
-                    at = next;
-                }
-                Ok(())
-            },
+            || self.run_steps(),
         )
+    }
+
+    #[inline(always)]
+    fn run_steps(&mut self) -> Result<(), Stop> {
+        let mut at = 0;
+        while let Some(step) = self.program.steps.get(at) {
+            if self.tracking != Tracking::Nothing && self.marks.concern(step) {
+                self.track(at)?;
+            }
+            let next = self.execute(at, step)?.unwrap_or(at + 1);
+            if self.tracking == Tracking::Latitude {
+                self.doubt(at);
+            }
+            at = next;
+        }
+        Ok(())
     }
 
     /// Gives the step to go to, if it is not the next.
@@ -154,15 +157,12 @@ impl<'a> Batch<'a> {
             Kind::Undefine(_) => self.rows.fill(step.out, words, 0),
             Kind::WorkgroupId(axis) => self.workgroup_id(step, axis),
             Kind::Require(breach) => {
-                if breach.kind != BreachKind::Value
-                    && self.rows.any(step.args[0], &self.mask, |holds| holds == 0)
-                {
+                if breach.kind != BreachKind::Value && self.rows.any(step.args[0], &self.mask, 0..=0) {
                     self.breached(step, breach)?;
                 }
             }
             Kind::Bounds(length, ref what) => {
-                if step.arg_tys[0].bits() != 32
-                    || self.rows.any(step.args[0], &self.mask, |index| index >= length)
+                if step.arg_tys[0].bits() != 32 || self.rows.any(step.args[0], &self.mask, length..=u32::MAX)
                 {
                     self.check_bounds(step, length, what)?;
                 }
@@ -200,12 +200,12 @@ impl<'a> Batch<'a> {
                 return Ok(None);
             }
             Kind::If { depth, taken, has_else, skip } => {
-                let (ours, others) =
-                    self.rows.split(step.args[0], &self.mask, |condition| condition == u32::from(taken));
-                if ours.is_empty() && !has_else {
-                    // Everyone has arrived already, so even the construct's `End` can be skipped.
+                let (condition, wanted) = (self.rows.view(step.args[0], 1), u32::from(taken));
+                // If no lane takes the only arm, all have arrived already, and even the `End` can be skipped.
+                if !has_else && !self.rows.any(step.args[0], &self.mask, wanted..=wanted) {
                     return Ok(Some(skip + 1));
                 }
+                let (ours, others) = self.rows.split(condition, &self.mask, wanted..=wanted);
                 let frame = &mut self.frames[depth];
                 (frame.entered, self.mask) = (self.mask, ours);
                 (frame.arrived, frame.waiting) = if has_else { (nobody, others) } else { (others, nobody) };
@@ -269,21 +269,18 @@ impl<'a> Batch<'a> {
     }
 
     /// The waiting lanes that take a case, and those that still wait.
-    #[inline(always)]
     fn select_case(&self, step: &Step, depth: usize, values: &[u64]) -> (Mask, Mask) {
         let (mut taken, mut waiting) = (Mask::default(), self.frames[depth].waiting);
+        let words = width(step.arg_tys[0].bits());
+        let selector = self.rows.view(step.args[0], words);
         for &value in values {
-            let words = width(step.arg_tys[0].bits());
-            let selector = self.rows.view(step.args[0], words);
-            for chunk in mask::ones(waiting.live()) {
-                let equal = |half: usize| {
-                    self.rows.chunks[selector.half(half).at(chunk)]
-                        .which(|word| word == (value >> (32 * half)) as u32)
-                };
-                let matching = (0..words).fold(waiting.word(chunk), |lanes, half| lanes & equal(half));
-                taken.set_word(chunk, taken.word(chunk) | matching);
-                waiting.set_word(chunk, waiting.word(chunk) & !matching);
+            let mut matching = std::mem::take(&mut waiting);
+            for (half, word) in [value as u32, (value >> 32) as u32].into_iter().enumerate().take(words) {
+                let (equal, unequal) = self.rows.split(selector.half(half), &matching, word..=word);
+                matching = equal;
+                waiting.add(&unequal);
             }
+            taken.add(&matching);
         }
         (taken, waiting)
     }

@@ -4,52 +4,19 @@
 //! uniform row uses only its first chunk, so arithmetic on loop counters and the like costs next to
 //! nothing. A scalar is held in the low bits of a word; a 64-bit one has a chunk for each half.
 
-use zerocopy::{FromBytes, FromZeros, IntoBytes};
+use std::cell::Cell;
+use std::ops::RangeInclusive;
 
-use super::mask::{Mask, ones};
+use fearless_simd::dispatch;
+use zerocopy::FromZeros;
+
+use super::Isa;
+use super::chunk::Chunk;
+use super::mask::{MOST_CHUNKS, Mask, ones};
 use crate::program::{CHUNK, Row};
 
-#[derive(Clone, Copy, FromBytes, IntoBytes)]
-#[repr(C, align(64))]
-pub(super) struct Chunk(pub [u32; CHUNK]);
-
-/// Each lane's own bit of a mask word.
-const BITS: [u32; CHUNK] = {
-    let (mut bits, mut lane) = ([0; CHUNK], 0);
-    while lane < CHUNK {
-        bits[lane] = 1 << lane;
-        lane += 1;
-    }
-    bits
-};
-
-impl Chunk {
-    #[inline(always)]
-    pub fn splat(word: u32) -> Self {
-        Self([word; CHUNK])
-    }
-
-    /// A mask word of the lanes that pass `test`.
-    #[inline(always)]
-    pub fn which(&self, test: impl Fn(u32) -> bool) -> u32 {
-        let mut word = 0;
-        for (&value, bit) in self.0.iter().zip(BITS) {
-            word |= bit & u32::from(test(value)).wrapping_neg();
-        }
-        word
-    }
-
-    /// Takes the lanes of `word` from `new`.
-    #[inline(always)]
-    fn blend(&mut self, new: &Self, word: u32) {
-        for ((old, new), bit) in self.0.iter_mut().zip(new.0).zip(BITS) {
-            *old = if word & bit != 0 { new } else { *old };
-        }
-    }
-}
-
 /// Where a row's chunks are. A uniform row's are all in one place.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct View {
     first: usize,
     stride: usize,
@@ -71,6 +38,26 @@ impl View {
     pub fn half(self, half: usize) -> Self {
         Self { first: self.first + half, ..self }
     }
+
+    #[inline(always)]
+    pub fn window(self, chunks: &[Cell<Chunk>]) -> Window<'_> {
+        let chunks = chunks[self.first..].first_chunk().expect("the last row is followed by a window's room");
+        Window { chunks, varies: if self.is_uniform() { 0 } else { MOST_CHUNKS - 1 } }
+    }
+}
+
+/// A view that is as long as the longest row can be, so that a loop over it needs no bounds checks.
+#[derive(Clone, Copy)]
+pub(super) struct Window<'a> {
+    chunks: &'a [Cell<Chunk>; 2 * MOST_CHUNKS],
+    varies: usize,
+}
+
+impl<'a> Window<'a> {
+    #[inline(always)]
+    pub fn at(self, chunk: usize, width: usize, half: usize) -> &'a Cell<Chunk> {
+        &self.chunks[(chunk & self.varies) % MOST_CHUNKS * width + half]
+    }
 }
 
 pub(super) struct Rows {
@@ -78,6 +65,7 @@ pub(super) struct Rows {
     varying: Vec<bool>,
     /// Chunks of lanes in the batch.
     length: usize,
+    pub isa: Isa,
 }
 
 /// The words in a scalar of `bits` bits.
@@ -87,9 +75,9 @@ pub(super) fn width(bits: u32) -> usize {
 }
 
 impl Rows {
-    pub fn new(chunks: usize, lanes: usize) -> Self {
-        let zeroed = Chunk::new_vec_zeroed(chunks).expect("the size of a batch is limited");
-        Self { chunks: zeroed, varying: vec![false; chunks], length: lanes.div_ceil(CHUNK) }
+    pub fn new(chunks: usize, lanes: usize, isa: Isa) -> Self {
+        let zeroed = Chunk::new_vec_zeroed(chunks + 2 * MOST_CHUNKS).expect("the size of a batch is limited");
+        Self { chunks: zeroed, varying: vec![false; chunks], length: lanes.div_ceil(CHUNK), isa }
     }
 
     #[inline(always)]
@@ -136,13 +124,18 @@ impl Rows {
     pub fn copy(&mut self, to: Row, from: Row, width: usize, mask: &Mask, keep: bool) {
         let source = self.view(from, width);
         let target = if keep { self.spread(to, width) } else { self.renew(to, width, !source.is_uniform()) };
-        for half in 0..width {
-            for chunk in ones(if target.is_uniform() { 1 } else { mask.live() }) {
-                let (new, word) = (self.chunks[source.half(half).at(chunk)], mask.word(chunk));
-                let old = &mut self.chunks[target.half(half).at(chunk)];
-                if keep && word != u32::MAX { old.blend(&new, word) } else { *old = new }
-            }
+        let chunks = &mut self.chunks[..];
+        if target.is_uniform() {
+            return (0..width)
+                .for_each(|half| chunks[target.half(half).at(0)] = chunks[source.half(half).at(0)]);
         }
+        dispatch!(self.isa.0, simd => for half in 0..width {
+            for chunk in ones(mask.live()) {
+                let (new, word) = (chunks[source.half(half).at(chunk)], mask.word(chunk));
+                let old = &mut chunks[target.half(half).at(chunk)];
+                if keep && word != u32::MAX { old.blend(simd, &new, word) } else { *old = new }
+            }
+        });
     }
 
     /// Gives every lane its own copy of a row, so that some can be changed.
@@ -157,37 +150,40 @@ impl Rows {
         new
     }
 
-    /// The lanes of `mask` in which a one-word row passes `test`, and the others.
+    /// The lanes of `mask` in which the words of `view` are within `range`, and the others.
     #[inline(always)]
-    pub fn split(&self, row: Row, mask: &Mask, test: impl Fn(u32) -> bool + Copy) -> (Mask, Mask) {
-        let view = self.view(row, 1);
+    pub fn split(&self, view: View, mask: &Mask, range: RangeInclusive<u32>) -> (Mask, Mask) {
+        let (mut inside, mut outside) = (Mask::default(), Mask::default());
         if view.is_uniform() {
-            return if test(self.chunks[view.at(0)].0[0]) {
-                (*mask, Mask::default())
-            } else {
-                (Mask::default(), *mask)
-            };
+            *(if range.contains(&self.chunks[view.at(0)].0[0]) { &mut inside } else { &mut outside }) = *mask;
+            return (inside, outside);
         }
-        let (mut passed, mut failed) = (Mask::default(), Mask::default());
-        for chunk in ones(mask.live()) {
-            let word = self.chunks[view.at(chunk)].which(test);
-            passed.set_word(chunk, mask.word(chunk) & word);
-            failed.set_word(chunk, mask.word(chunk) & !word);
-        }
-        (passed, failed)
+        dispatch!(self.isa.0, simd => for chunk in ones(mask.live()) {
+            let word = self.chunks[view.at(chunk)].within(simd, &range);
+            inside.set_word(chunk, mask.word(chunk) & word);
+            outside.set_word(chunk, mask.word(chunk) & !word);
+        });
+        (inside, outside)
     }
 
-    /// Whether a one-word row passes `test` in any lane of `mask`.
+    /// Whether a one-word row is within `range` in any lane of `mask`.
     #[inline(always)]
-    pub fn any(&self, row: Row, mask: &Mask, test: impl Fn(u32) -> bool + Copy) -> bool {
+    pub fn any(&self, row: Row, mask: &Mask, range: RangeInclusive<u32>) -> bool {
         let view = self.view(row, 1);
         if view.is_uniform() {
-            return test(self.chunks[view.at(0)].0[0]);
+            return range.contains(&self.chunks[view.at(0)].0[0]);
         }
-        let mut found = 0;
-        for chunk in ones(mask.live()) {
-            found |= self.chunks[view.at(chunk)].which(test) & mask.word(chunk);
-        }
-        found != 0
+        dispatch!(self.isa.0, simd => {
+            let mut found = 0;
+            for chunk in ones(mask.live()) {
+                found |= self.chunks[view.at(chunk)].within(simd, &range) & mask.word(chunk);
+            }
+            found != 0
+        })
+    }
+
+    /// The lanes of `mask` in which a one-word row is within `range`.
+    pub fn lanes_within(&self, row: Row, mask: &Mask, range: RangeInclusive<u32>) -> Mask {
+        self.split(self.view(row, 1), mask, range).0
     }
 }

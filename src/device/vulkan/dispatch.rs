@@ -38,6 +38,12 @@ struct Pair {
     size: u64,
 }
 
+/// Some drivers read a uniform by whole words or vectors, and give zero for one that is cut short. A storage
+/// buffer is bound at its exact size, which is where its runtime array's length comes from.
+fn padded(size: u64) -> u64 {
+    size.next_multiple_of(16)
+}
+
 impl Opened {
     pub fn new(instance: &Instance, adapter: &Adapter) -> VkResult<Self> {
         let device = adapter.open(instance)?;
@@ -127,8 +133,8 @@ impl Held<'_> {
         let usage = Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
         // SAFETY: the buffer is bound once, to memory of the size and type that it asks for.
         unsafe {
-            let buffer =
-                device.create_buffer(&vk::BufferCreateInfo::default().size(size).usage(usage), None)?;
+            let buffer = device
+                .create_buffer(&vk::BufferCreateInfo::default().size(padded(size)).usage(usage), None)?;
             self.buffers.push(buffer);
             let needs = device.get_buffer_memory_requirements(buffer);
             let kinds = || {
@@ -227,9 +233,12 @@ impl Held<'_> {
                 .set_layouts(&self.set_layouts);
             let sets = device.allocate_descriptor_sets(&sets)?;
             for &(binding, is_uniform, buffer) in bindings {
-                let range = [vk::DescriptorBufferInfo::default()
-                    .buffer(pairs[buffer].on_device)
-                    .range(pairs[buffer].size)];
+                let Pair { on_device, size, .. } = pairs[buffer];
+                let range = [vk::DescriptorBufferInfo::default().buffer(on_device).range(if is_uniform {
+                    padded(size)
+                } else {
+                    size
+                })];
                 let write = vk::WriteDescriptorSet::default()
                     .dst_set(sets[binding.set as usize])
                     .dst_binding(binding.index);

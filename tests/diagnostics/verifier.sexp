@@ -1,0 +1,38 @@
+(module memory
+  (struct Early (items (array u32)) (count u32))
+  (struct Pair (a u32) (b f64))
+  (buffer flags (array bool))
+  (buffer early Early)
+  (workgroup open (array u32))
+  (buffer huge (array (array f64 100000) 100000))
+  (buffer overlapping Pair :layout (offsets 4 0))
+  (buffer misaligned Pair :layout (offsets 0 4))
+  (buffer tight (array f64) :layout (stride 4))
+  (buffer first u32 :binding 9)
+  (uniform second u32 :binding 9)
+  (push-constant p f64 :offset 4)
+  (push-constant q u32 :offset 8)
+  (spec-constant v (vec 2 u32) 1)
+  (spec-constant s u32 1 :id 7)
+  (spec-constant t u32 1 :id 7))
+
+(module bodies
+  (kernel big :workgroup (64 64))
+  (func twice ((n i32)) (switch n (case (1)) (case (2 1))))
+  (func leak ((p (ptr local u32))) (ptr local u32) p)
+  (func choose ((c bool) (p (ptr local u32))) u32 (load (if c p p))))
+
+(module recursion
+  (func even ((n u32)) bool (or (= n 0) (call odd (- n 1))))
+  (func odd ((n u32)) bool (and (!= n 0) (call even (- n 1)))))
+
+;; fine
+(module specialised
+  (spec-constant size u32 4)
+  (kernel main :workgroup size))
+
+(specialize size 2000)
+
+(specialize sise 2)
+
+(func whole ((p (ptr workgroup (array u32 size)))) (load p))

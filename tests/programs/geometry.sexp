@@ -1,0 +1,25 @@
+;; Vectors and matrices. A matrix is written by columns.
+(constant m (mat 2 2 f32) (1 3) (2 4))
+(constant wide (mat 3 2 f32) (1 4) (2 5) (3 6))
+
+(expect (scale (vector 1.0 2) 3) 3 6)
+(expect (dot (vector 1.0 2 3) (vector 4 5 6)) 32)
+(expect (cross (vector 1.0 2 3) (vector 4 5 6)) -3 6 -3)
+(expect (values (length (vector 3.0 4)) (distance (vector 1.0 1) (vector 4 5))) 5 5 :ulps 4)
+(expect (normalize (vector 3.0 4)) 0.6 0.8 :ulps 8)
+(expect (face-forward (vector 1.0 2) (vector 1 0) (vector 1 0)) -1 -2)
+(expect (reflect (vector 1.0 -1) (vector 0 1)) 1 1)
+(expect (refract (vector 0.6 -0.8) (vector 0 1) 0.5) 0.3 -0.9539392 :relative 1e-5)
+(expect (refract (vector 0.8 -0.6) (vector 0 1) 2) 0 0)
+
+(expect (mat-mul wide (vector 1.0 10 100)) 321 654)
+(expect (mat-mul (vector 1.0 10) wide) 41 52 63)
+(expect (mat-mul m wide) (9 19) (12 26) (15 33))
+(expect (outer (vector 1.0 2) (vector 3.0 4 5)) (3 6) (4 8) (5 10))
+(expect (transpose wide) (1 2 3) (4 5 6))
+(expect (determinant m) -2)
+(expect (determinant (const (mat 4 4 f32) (2 0 0 1) (0 3 0 0) (0 1 4 0) (1 0 0 5))) 108)
+(expect (inverse m) (-2 1.5) (1 -0.5) :ulps 3)
+(expect
+  (inverse (const (mat 3 3 f32) (1 0 5) (2 1 6) (3 4 0)))
+  (-24 20 -5) (18 -15 4) (5 -4 1) :ulps 3)

@@ -1,0 +1,174 @@
+//! The list of tests, the tools that they need, and what they all do with a session.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use libtest_mimic::{Arguments, Trial};
+use miette::GraphicalTheme;
+use sxir::device::{Api, Device, Devices, WorkerOptions};
+use sxir::grammar::{Diagnostic, Module, Report, Sources};
+use sxir::session::{Event, Mode, Options, Session, Status};
+
+pub const SXIR: &str = env!("CARGO_BIN_EXE_sxir");
+
+/// Adds a test for each function named, under its module's name.
+macro_rules! tests {
+    ($suite:expr; $($test:ident),* $(,)?) => {
+        $($suite.test(concat!(module_path!(), "::", stringify!($test)).trim_start_matches("suite::"), $test);)*
+    };
+}
+pub(crate) use tests;
+
+pub struct Suite {
+    trials: Vec<Trial>,
+    /// The first Vulkan device; and the same under the validation layer, which tests prefer.
+    pub vulkan: Option<Arc<dyn Device>>,
+    pub validated: Option<Arc<dyn Device>>,
+    pub cuda: Option<Arc<dyn Device>>,
+    pub ptxas: Option<()>,
+}
+
+impl Suite {
+    pub fn new() -> Self {
+        let first = |api, validate| {
+            let devices =
+                Devices::new(WorkerOptions { program: SXIR.into(), validate, ..WorkerOptions::default() });
+            devices.of_api(api).ok().map(|found| found[0].clone())
+        };
+        let validated = first(Api::Vulkan, true);
+        Self {
+            trials: Vec::new(),
+            vulkan: validated.clone().or_else(|| first(Api::Vulkan, false)),
+            validated,
+            cuda: first(Api::Cuda, false),
+            ptxas: Command::new("ptxas").arg("--version").output().ok().map(drop),
+        }
+    }
+
+    pub fn test(&mut self, name: impl Into<String>, test: impl FnOnce() + Send + 'static) {
+        self.trials.push(Trial::test(name, move || {
+            let thread = std::thread::Builder::new()
+                .stack_size(sxir::STACK_BYTES)
+                .spawn(test)
+                .expect("a thread can be started");
+            thread
+                .join()
+                .map_err(|panic| panic.downcast_ref::<String>().map_or("it panicked", String::as_str).into())
+        }));
+    }
+
+    /// A test that needs something which may not be here.
+    pub fn with<T: Send + 'static>(
+        &mut self,
+        (tool, found): (&'static str, Option<T>),
+        name: impl Into<String>,
+        test: impl FnOnce(T) + Send + 'static,
+    ) {
+        let Some(found) = found else {
+            let is_required = std::env::var_os("SXIR_REQUIRE_TOOLS").is_some() && tool != "cuda";
+            let missing =
+                Trial::test(name, move || Err(format!("this needs {tool}, which is not here").into()));
+            return self
+                .trials
+                .push(missing.with_kind(format!("needs {tool}")).with_ignored_flag(!is_required));
+        };
+        self.test(name, move || test(found));
+    }
+
+    /// The same test on Vulkan, on the PTX executor, and on CUDA.
+    pub fn on_devices(&mut self, name: &str, test: impl Fn(Arc<dyn Device>) + Clone + Send + 'static) {
+        let executor: Arc<dyn Device> = Arc::new(crate::executor::Executor::new());
+        for device in
+            [("vulkan", self.vulkan.clone()), ("ptx-executor", Some(executor)), ("cuda", self.cuda.clone())]
+        {
+            self.with(device.clone(), format!("{name}::{}", device.0), test.clone());
+        }
+    }
+
+    pub fn run(self) {
+        let Self { trials, .. } = self;
+        libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    }
+}
+
+/// The .sexp files in a folder of the project.
+pub fn scripts(folder: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder)
+        .expect("the folder exists")
+        .map(|entry| entry.expect("the folder can be read").path());
+    let mut paths: Vec<PathBuf> =
+        entries.filter(|path| path.extension().is_some_and(|extension| extension == "sexp")).collect();
+    assert!(!paths.is_empty(), "{folder} has no scripts");
+    paths.sort();
+    paths
+}
+
+pub fn text_of(path: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(path).expect("the file can be read")
+}
+
+/// What follows `;; name:` at the start of a line.
+pub fn directive(text: &str, name: &str) -> Option<String> {
+    text.lines().find_map(|line| {
+        Some(line.strip_prefix(";; ")?.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned())
+    })
+}
+
+pub fn render<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>, sources: &Sources) -> String {
+    let rendered = diagnostics
+        .into_iter()
+        .map(|diagnostic| Report::new(diagnostic, sources).render(GraphicalTheme::unicode_nocolor()));
+    rendered
+        .flat_map(|text| {
+            Vec::from_iter(text.lines().chain([""]).map(|line| format!("{}\n", line.trim_end())))
+        })
+        .collect()
+}
+
+/// Evaluates a script in which everything must hold.
+#[track_caller]
+pub fn hold(text: &str, options: Options) -> (Session, Vec<Event>) {
+    let mut session = Session::new(options);
+    let events = session.eval("script", text);
+    assert!(
+        Status::of(&events) == Status::Held,
+        "\n{}",
+        render(events.iter().flat_map(Event::diagnostics), session.sources())
+    );
+    (session, events)
+}
+
+#[track_caller]
+pub fn verified(text: &str) -> Session {
+    hold(text, Options { mode: Mode::Verify, ..Options::default() }).0
+}
+
+#[track_caller]
+pub fn module(text: &str) -> Module {
+    verified(text).module().clone()
+}
+
+#[track_caller]
+pub fn assemble(module: &Module) {
+    let text = sxir::emit::ptx(module).expect("the module can be emitted").text;
+    assemble_text(&text);
+}
+
+pub fn assemble_text(text: &str) {
+    let folder = tempfile::tempdir().expect("there is a temporary folder");
+    let mut command = Command::new("ptxas");
+    command
+        .args(["-arch", "sm_75", "-O0", "--warning-as-error", "-", "-o"])
+        .arg(folder.path().join("kernel.cubin"));
+    let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("ptxas starts");
+    child
+        .stdin
+        .take()
+        .expect("its input is piped")
+        .write_all(text.as_bytes())
+        .expect("ptxas reads its input");
+    let output = child.wait_with_output().expect("ptxas ends");
+    assert!(output.status.success(), "{}\n{text}", String::from_utf8_lossy(&output.stderr));
+}

@@ -1,0 +1,324 @@
+//! The one runner for scripts. Each states its own expected values, and must reach them however it runs.
+//!
+//! Directives, in comments:
+//! - `;; on devices: check only`, with a reason: its expectations hold only for the reference's subgroups.
+//! - `;; lavapipe lacks: FEATURE`: a Vulkan device may refuse it for that.
+
+use std::sync::Arc;
+
+use sxir::device::{Api, Device, DeviceName, Devices, Done, Info, Job};
+use sxir::grammar::print::{self, Style};
+use sxir::grammar::target::{Environment, Format, Target};
+use sxir::grammar::{Diagnostic, Imm, Module, Op, Region, SourceId, Value, Word, syntax};
+use sxir::interp::{Isa, Settings};
+use sxir::passes::{PASSES, PIPELINES, Pipeline};
+use sxir::session::{Event, Mode, Options, Session, Status};
+
+use crate::harness::{
+    Suite, assemble_text, directive, hold, module, render, scripts, tests, text_of, verified,
+};
+
+const FOLDERS: [&str; 4] = ["examples", "tests/programs", "tests/passes", "tests/emit"];
+
+pub fn add(suite: &mut Suite) {
+    for path in FOLDERS.into_iter().flat_map(scripts) {
+        let name = format!("programs::{}", path.with_extension("").display());
+        let text: &'static str = text_of(&path).leak();
+        suite.test(format!("{name}::cpu"), || on_the_interpreter(text));
+        suite.test(format!("{name}::text"), || survives_as_text(text));
+        suite.test(format!("{name}::passes"), || survives_each_pass(text));
+        suite.test(format!("{name}::spirv"), || is_valid_in_every_version(text));
+        suite.with(("ptxas", suite.ptxas), format!("{name}::ptxas"), |()| assembles(text));
+        suite.on_devices(&name, |device| on_a_device(text, device, None));
+        suite.with(("vulkan", suite.vulkan.clone()), format!("{name}::optimised-on-vulkan"), |device| {
+            on_a_device(text, device, Some(Pipeline::standard()))
+        });
+    }
+    for path in scripts("examples") {
+        let name = format!("programs::{}", path.with_extension("").display());
+        let text: &'static str = text_of(&path).leak();
+        suite.with(("vulkan", suite.vulkan.clone()), format!("{name}::every-version-on-vulkan"), |device| {
+            runs_in_every_version(text, &device)
+        });
+    }
+    suite.with(("vulkan", suite.vulkan.clone()), "programs::lowered-for-ptx-on-vulkan", |device| {
+        for name in ["subgroups", "divergence", "maths", "narrow"] {
+            on_a_device(
+                &text_of(format!("tests/programs/{name}.sexp")),
+                device.clone(),
+                Some("for-ptx".parse().expect("the pipeline exists")),
+            );
+        }
+    });
+    tests!(suite; every_operation_has_expected_values);
+}
+
+fn on_the_interpreter(text: &str) {
+    for (isa, fast) in Isa::available().into_iter().flat_map(|isa| [(isa, false), (isa, true)]) {
+        let (_, events) = hold(
+            text,
+            Options { settings: Settings { isa, fast, ..Settings::default() }, ..Options::default() },
+        );
+        assert!(events.iter().any(|event| matches!(event, Event::Held)), "the script expects nothing");
+        assert_eq!(
+            events.iter().flat_map(Event::diagnostics).next(),
+            None,
+            "a correct script has no warnings"
+        );
+    }
+}
+
+fn survives_as_text(text: &str) {
+    assert_eq!(
+        syntax::format(text, SourceId::default()).expect("the script parses"),
+        text,
+        "the script is not as `sxir fmt` leaves it"
+    );
+    let session = verified(text);
+    round_trips(session.module(), true);
+    for style in [Style::Nested, Style::Flat] {
+        hold(
+            &session.canonical(&Pipeline::default(), style).expect("the module can be printed"),
+            Options::default(),
+        );
+    }
+}
+
+/// Reading what is printed gives the same module, and printing that gives the same text. Where one value
+/// would hide another of its name, as after inlining, the printer gives it a suffix.
+#[track_caller]
+pub fn round_trips(original: &Module, keeps_suffixes: bool) {
+    for style in [Style::Nested, Style::Flat] {
+        let text = print::module(original, style).expect("the module can be printed");
+        let again = module(&text);
+        let (before, after) = (dump(original, keeps_suffixes), dump(&again, keeps_suffixes));
+        let difference = before.iter().zip(&after).find(|(before, after)| before != after);
+        assert!(before == after, "{difference:#?}\nin\n{text}");
+        assert_eq!(print::module(&again, style).expect("the module can be printed"), text);
+        assert_eq!(
+            syntax::format(&text, SourceId::default()).expect("the text parses"),
+            text,
+            "`fmt` disagrees with the printer"
+        );
+    }
+}
+
+/// Everything about a module but its spans and the numbering of its handles, without the help of the printer.
+fn dump(module: &Module, with_suffixes: bool) -> Vec<String> {
+    struct Dumper<'a> {
+        module: &'a Module,
+        body: &'a sxir::grammar::Body,
+        with_suffixes: bool,
+        seen: Vec<String>,
+        lines: Vec<String>,
+    }
+    impl Dumper<'_> {
+        fn handle(&mut self, handle: impl std::fmt::Debug, name: Option<&str>) -> String {
+            let key = format!("{handle:?}");
+            let number = self.seen.iter().position(|seen| *seen == key).unwrap_or_else(|| {
+                self.seen.push(key);
+                self.seen.len() - 1
+            });
+            format!(
+                "#{number} {:?}",
+                name.and_then(|name| if self.with_suffixes { Some(name) } else { name.split('.').next() })
+            )
+        }
+
+        fn value(&mut self, value: Value) -> String {
+            let (module, name) = (self.module, self.module.name_of(self.body, value));
+            let what = match value {
+                Value::Local(local) => self.handle(local, name),
+                _ => format!("{name:?} {:?}", module.current(value).map(|literal| &literal.scalars)),
+            };
+            format!("{what}: {}", print::type_text(module, module.ty(self.body, value)))
+        }
+
+        fn region(&mut self, region: &Region) {
+            let params: Vec<String> = region.params.iter().map(|&param| self.value(param.into())).collect();
+            self.lines.push(format!("region {params:?}"));
+            for inst in &region.insts {
+                let imm = match &inst.imm {
+                    Imm::Label(label) | Imm::Cases(label, _) => format!(
+                        "{} {:?}",
+                        self.handle(label, self.body.labels[*label].as_deref()),
+                        inst.cases()
+                    ),
+                    Imm::Type(ty) => print::type_text(self.module, *ty),
+                    Imm::Func(id) => self.module.funcs[*id].name.clone(),
+                    other => format!("{other:?}"),
+                };
+                let values =
+                    inst.operands.iter().copied().chain(inst.results.iter().map(|&result| result.into()));
+                let values: Vec<String> = values.map(|value| self.value(value)).collect();
+                self.lines.push(format!("{} {imm} {} {values:?}", inst.op, inst.floats));
+                inst.regions.iter().for_each(|inner| self.region(inner));
+            }
+        }
+    }
+    let globals = module.globals.values().map(|global| {
+        let initial = global.initial.map(|literal| &module.literal(literal).scalars);
+        format!(
+            "{} {} {:?} {:?} {} {initial:?}",
+            global.name,
+            print::type_text(module, global.ty),
+            global.binding,
+            global.offset,
+            global.aliased
+        )
+    });
+    let constants = module.constants.values().map(|constant| {
+        format!("{} {:?} {:?}", constant.name, constant.spec_id, module.literal(constant.value).scalars)
+    });
+    let mut lines: Vec<String> = globals.chain(constants).collect();
+    for (id, func) in module.funcs.iter() {
+        let mut dumper =
+            Dumper { module, body: &func.body, with_suffixes, seen: Vec::new(), lines: Vec::new() };
+        dumper.region(&func.body.region);
+        lines.push(format!("{} {:?}", func.name, func.workgroup.map(|_| module.workgroup_size(id))));
+        lines.extend(dumper.lines);
+    }
+    lines
+}
+
+pub fn survives_each_pass(text: &str) {
+    let original = verified(text);
+    for name in PASSES.iter().map(|pass| pass.name).chain(PIPELINES.iter().map(|&(name, _)| name)) {
+        let passes: Pipeline = name.parse().expect("the pass exists");
+        let mut changed = original.module().clone();
+        passes.run(&mut changed).unwrap_or_else(|error| panic!("{}", render([&error], original.sources())));
+        round_trips(&changed, false);
+        let (session, events) = hold(
+            text,
+            Options {
+                mode: Mode::Check,
+                against: Some(Vec::new()),
+                passes: Some(passes),
+                ..Options::default()
+            },
+        );
+        // Only a new way to compute a transcendental, or a new order for atomics, may change a bit.
+        let said = Vec::from_iter(events.iter().flat_map(Event::diagnostics));
+        assert!(
+            said.is_empty() || ["lower-maths", "lower-atomics", "for-ptx"].contains(&name),
+            "after `{name}`:\n{}",
+            render(said, session.sources())
+        );
+    }
+}
+
+fn is_valid_in_every_version(text: &str) {
+    let session = verified(text);
+    for spirv in (0..=6).filter(|_| session.module().kernels().next().is_some()) {
+        let environment: Environment = format!("spv1.{spirv}").parse().expect("the version exists");
+        match sxir::emit::spirv(session.module(), &Target::spirv(environment)) {
+            Ok(emitted) => assert_eq!(emitted.words[1], 0x1_0000 | spirv << 8),
+            Err(error) => assert!(
+                spirv < 3 && error.message.starts_with("subgroups need"),
+                "{}",
+                render([&error], session.sources())
+            ),
+        }
+    }
+}
+
+/// A device that passes each job through `change` on its way to another.
+pub struct Wrapped<F> {
+    pub info: Info,
+    pub inner: Arc<dyn Device>,
+    pub change: F,
+}
+
+impl<F: Fn(&mut Job) + Send + Sync> Device for Wrapped<F> {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn execute(&self, mut job: Job) -> Result<Done, Diagnostic> {
+        (self.change)(&mut job);
+        self.inner.execute(job)
+    }
+}
+
+/// Options that run on `device` and check only it.
+pub fn only(device: Arc<dyn Device>, mode: Mode) -> Options {
+    let name = DeviceName::Driver(
+        if device.info().target.format == Format::Ptx { Api::Cuda } else { Api::Vulkan },
+        0,
+    );
+    Options {
+        mode,
+        on: name,
+        against: Some(vec![name]),
+        devices: Arc::new(Devices::of(&[device])),
+        ..Options::default()
+    }
+}
+
+/// Assembles all the PTX that the script sends to a device, its expressions' too.
+fn assembles(text: &str) {
+    let (inner, sent) =
+        (Arc::new(crate::executor::Executor::new()), Arc::new(std::sync::Mutex::new(Vec::new())));
+    let log = sent.clone();
+    let change = move |job: &mut Job| {
+        let sxir::device::Code::Ptx { text, .. } = &job.code else { panic!("the job is PTX") };
+        log.lock().expect("nothing has panicked").push(text.clone());
+    };
+    hold(text, only(Arc::new(Wrapped { info: inner.info().clone(), inner, change }), Mode::Check));
+    // They go as one module, since starting ptxas takes longer than most of them do.
+    let sent = sent.lock().expect("nothing has panicked");
+    let entries = sent.iter().enumerate().map(|(index, text)| {
+        let (header, entry) = text.split_once(".visible .entry ").expect("the text has an entry");
+        format!("{}.visible .entry n{index}_{entry}", if index == 0 { header } else { "" })
+    });
+    Some(entries.collect::<String>()).filter(|all| !all.is_empty()).inspect(|all| assemble_text(all));
+}
+
+pub fn on_a_device(text: &str, device: Arc<dyn Device>, passes: Option<Pipeline>) {
+    let lacks = directive(text, "lavapipe lacks");
+    for mode in [Mode::Check, Mode::Run]
+        .into_iter()
+        .filter(|&mode| mode == Mode::Check || directive(text, "on devices").is_none())
+    {
+        let mut session = Session::new(Options { passes: passes.clone(), ..only(device.clone(), mode) });
+        let events = session.eval("script", text);
+        let is_excused = |said: &&Diagnostic| {
+            Status::from(*said) == Status::Unsupported
+                && lacks.as_ref().is_some_and(|feature| said.message.contains(feature))
+        };
+        let said = Vec::from_iter(
+            events.iter().flat_map(Event::diagnostics).filter(|said| !said.is_warning() && !is_excused(said)),
+        );
+        assert!(said.is_empty(), "\n{}", render(said, session.sources()));
+    }
+}
+
+fn runs_in_every_version(text: &str, device: &Arc<dyn Device>) {
+    let Format::Spirv(newest) = device.info().target.format else { panic!("the device takes SPIR-V") };
+    let mut uses_subgroups = false;
+    verified(text)
+        .module()
+        .funcs
+        .values()
+        .for_each(|func| uses_subgroups |= func.body.region.any(&|inst| inst.op.involves_subgroups()));
+    for spirv in if uses_subgroups { 3 } else { 0 }..=Environment::vulkan(newest.vulkan).spirv {
+        let target =
+            Target { format: Format::Spirv(Environment { spirv, ..newest }), ..device.info().target.clone() };
+        let older = Wrapped {
+            info: Info { target, ..device.info().clone() },
+            inner: device.clone(),
+            change: |_: &mut Job| {},
+        };
+        hold(text, only(Arc::new(older), Mode::Run));
+    }
+}
+
+/// The interpreter is the oracle elsewhere, so here each operation is held to values that it did not make.
+fn every_operation_has_expected_values() {
+    let texts: String = scripts("tests/programs").iter().map(text_of).collect();
+    let missing = Vec::from_iter(
+        Op::words()
+            .filter(|name| ![' ', ')', '\n'].iter().any(|end| texts.contains(&format!("({name}{end}")))),
+    );
+    assert!(missing.is_empty(), "no script in tests/programs uses {missing:?}");
+}

@@ -1,0 +1,196 @@
+//! The judge, from both sides: planted miscompiles are mismatches, and legal differences are not.
+//!
+//! The device is the PTX executor with its code or its description altered, so these run anywhere.
+
+use std::sync::Arc;
+
+use sxir::check::Verdict;
+use sxir::device::{Code, Device, Done, Info, Job};
+use sxir::grammar::target::{Environment, FloatModes, Target};
+use sxir::grammar::{Diagnostic, Scalar};
+use sxir::interp::Dispatch;
+use sxir::session::{Event, Mode, Options, Session, Status};
+
+use crate::executor::Executor;
+use crate::harness::{Suite, directive, hold, render, scripts, tests, text_of};
+use crate::programs::{Wrapped, only};
+
+pub fn add(suite: &mut Suite) {
+    tests!(suite;
+        a_wrong_instruction_is_a_mismatch_with_its_store,
+        a_stray_write_is_a_mismatch,
+        latitude_covers_only_what_depends_on_it,
+        a_doubtful_branch_covers_what_it_could_write,
+        flushing_is_legal_only_where_there_are_denormals,
+        the_order_of_atomics_is_open_but_their_sum_is_not,
+        a_faulty_kernel_is_never_sent,
+        the_reference_takes_the_devices_subgroup_size,
+    );
+    for path in scripts("tests/drivers") {
+        let text = text_of(&path);
+        let drivers = directive(&text, "miscompiled by").expect("the script names its drivers");
+        let is_named = |device: &Arc<dyn Device>| {
+            device.info().model.starts_with("llvmpipe")
+                && drivers.split(", ").any(|driver| device.info().driver.contains(driver))
+        };
+        suite.with(
+            ("lavapipe 26.2", suite.vulkan.clone().filter(is_named)),
+            format!("verdicts::{}", path.with_extension("").display()),
+            move |device| {
+                hold(&text, Options::default());
+                assert_eq!(judge(&text, device).0.mismatch, 1);
+            },
+        );
+    }
+}
+
+/// The device's verdict, and all that was said.
+fn judge(text: &str, device: Arc<dyn Device>) -> (Verdict, Status, String) {
+    let mut session = Session::new(only(device, Mode::Check));
+    let events = session.eval("script", text);
+    let verdict = events.iter().find_map(|event| {
+        if let Event::Judged(verdicts, _) = event { verdicts.get(1).cloned() } else { None }
+    });
+    (
+        verdict.unwrap_or_default(),
+        Status::of(&events),
+        render(events.iter().flat_map(Event::diagnostics), session.sources()),
+    )
+}
+
+fn counts(verdict: &Verdict) -> [u64; 3] {
+    [verdict.same, verdict.undecided, verdict.mismatch]
+}
+
+fn with_code(from: &'static str, to: &'static str) -> Arc<dyn Device> {
+    let inner = Arc::new(Executor::new());
+    let change = move |job: &mut Job| {
+        let Code::Ptx { text, .. } = &mut job.code else { panic!("the job is PTX") };
+        assert!(text.contains(from), "there is no `{from}` in\n{text}");
+        *text = text.replace(from, to);
+    };
+    Arc::new(Wrapped { info: inner.info().clone(), inner, change })
+}
+
+/// A device that gives what the reference does, but with the lowest bit of every word flipped. Whatever is
+/// not then a mismatch is what the judge holds to be in doubt.
+struct Contrary {
+    info: Info,
+    script: &'static str,
+}
+
+impl Device for Contrary {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn execute(&self, _: Job) -> Result<Done, Diagnostic> {
+        let (session, _) = hold(self.script, Options::default());
+        let (case, inputs) = session.last_dispatch().expect("the script runs");
+        let mut buffers = inputs.to_vec();
+        Dispatch::run(&case.dispatch(), &mut buffers)?;
+        for buffer in &mut buffers {
+            (0..buffer.bytes().len())
+                .step_by(4)
+                .for_each(|offset| buffer.set(Scalar::U32, offset, buffer.get(Scalar::U32, offset) ^ 1));
+        }
+        Ok(Done { buffers, times: Vec::new() })
+    }
+}
+
+/// How many outputs are undecided, and how many a mismatch, on a Vulkan device with the usual float modes.
+fn doubted(script: &'static str) -> [u64; 2] {
+    let modes = FloatModes { nearest_even: true, keeps_denormals: false, keeps_specials: true };
+    let target = Target { float_modes: [modes; 3], ..Target::spirv(Environment::default()) };
+    let (verdict, ..) =
+        judge(script, Arc::new(Contrary { info: Info { target, ..Executor::new().info().clone() }, script }));
+    [verdict.undecided, verdict.mismatch]
+}
+
+fn a_wrong_instruction_is_a_mismatch_with_its_store() {
+    let (verdict, status, said) =
+        judge(&text_of("examples/saxpy.sexp"), with_code("add.rn.f32", "sub.rn.f32"));
+    assert_eq!((counts(&verdict), status), ([0, 0, 1000], Status::Failed));
+    insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, { insta::assert_snapshot!("mismatch", said) });
+}
+
+fn a_stray_write_is_a_mismatch() {
+    let script = "(buffer out (array u32 4)) (kernel main :workgroup 4 (when (< (local-id :x) 3) (store out (local-id :x) 7))) (run)";
+    let (verdict, _, said) = judge(script, with_code("setp.lt", "setp.le"));
+    assert_eq!(counts(&verdict), [3, 0, 1]);
+    assert!(
+        said.contains("`out[3]` is 7 on ptx-executor, but 0")
+            && said.contains("nothing in this dispatch writes it"),
+        "{said}"
+    );
+}
+
+fn latitude_covers_only_what_depends_on_it() {
+    let script = "
+        (buffer out (array f32 8)) (workgroup passed (array f32 2))
+        (kernel main :workgroup 2
+          (let (i x) (values (local-id :x) (f32 (+ (local-id :x) 1))))
+          (store passed i (if (= i 0) (sin x) x))
+          (barrier)
+          (store out i (* 2 (load passed (- 1 i))))
+          (store out (+ i 2) (select (= i 0) (sqrt x) 3.0))
+          (store out (+ i 4) (+ x 0.1))
+          (store out (+ i 6) (+ x 0.1 :floats fast)))
+        (run)";
+    assert_eq!(doubted(script), [4, 4]);
+}
+
+fn a_doubtful_branch_covers_what_it_could_write() {
+    let script = "
+        (buffer maybe (array u32 2)) (buffer counted (array u32 2)) (buffer surely (array u32 2))
+        (kernel main :workgroup 2
+          (let i (local-id :x))
+          (let x (if (= i 0) (exp 1.0) 2.0))
+          (var n (u32 0))
+          (when (> x 100) (store maybe i 1) (store n 1))
+          (store counted i (load n))
+          (store surely i i))
+        (run)";
+    assert_eq!(doubted(script), [3, 3]);
+}
+
+fn flushing_is_legal_only_where_there_are_denormals() {
+    let script = "
+        (buffer x (array f32))
+        (kernel main :workgroup 3 (store x (local-id :x) (* (load x (local-id :x)) 0.25)))
+        (data x 1e-40 2e-38 1) (run)";
+    assert_eq!(doubted(script), [2, 1]);
+}
+
+fn the_order_of_atomics_is_open_but_their_sum_is_not() {
+    let script = "
+        (buffer next u32) (buffer last u32) (buffer tickets (array u32 4))
+        (kernel main :workgroup 4
+          (store tickets (local-id :x) (atomic-add next 1))
+          (atomic-exchange last (local-id :x)))
+        (run)";
+    assert_eq!(doubted(script), [5, 1]);
+    // The executor starts with the last thread, so it really does differ.
+    let (verdict, status, _) = judge(script, Arc::new(Executor::new()));
+    assert_eq!((counts(&verdict), status), ([1, 5, 0], Status::Held));
+}
+
+fn a_faulty_kernel_is_never_sent() {
+    let (_, status, said) = judge(
+        "(buffer out (array u32 1)) (kernel main :workgroup 2 (store out (local-id :x) 1)) (run)",
+        with_code("never sent", ""),
+    );
+    assert!(status == Status::Failed && said.contains("fault::bounds"), "{said}");
+}
+
+fn the_reference_takes_the_devices_subgroup_size() {
+    let kernel = "(set :subgroup-size 64) (buffer out (array u32 64)) (kernel main :workgroup 64 (store out (local-id :x)";
+    let (verdict, status, _) = judge(
+        &format!("{kernel} (subgroup-add 1))) (run) (expect out (repeat 64 64))"),
+        Arc::new(Executor::new()),
+    );
+    assert_eq!((counts(&verdict), status), ([64, 0, 0], Status::Held));
+    let (verdict, status, said) =
+        judge(&format!("{kernel} (shuffle (lane-id) 40))) (run)"), Arc::new(Executor::new()));
+    assert!((verdict.word(), status) == ("fault", Status::Failed) && said.contains("which is 32"), "{said}");
+}
