@@ -160,7 +160,7 @@ pub(crate) fn memory_problem(module: &Module, pointer: Pointer) -> Option<String
 fn layout_problem(module: &Module, ty: Ty, layout: Layout) -> Option<String> {
     let misaligned = |distance: u64, member: Ty| {
         let alignment = module.alignment(member, Layout::Scalar);
-        (distance % alignment != 0).then(|| {
+        (!distance.is_multiple_of(alignment)).then(|| {
             format!("{} needs a multiple of {alignment} bytes, not {distance}", module.describe(member))
         })
     };

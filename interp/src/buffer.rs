@@ -1,10 +1,8 @@
 //! The bytes behind a binding.
 
-use std::collections::TryReserveError;
-
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use sxir_grammar::Scalar;
-use zerocopy::IntoBytes;
+use zerocopy::{FromZeros, IntoBytes};
 
 /// Little-endian bytes, aligned so that the engine can take them a word at a time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,11 +12,9 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    pub fn zeroed(size: usize) -> Result<Self, TryReserveError> {
-        let mut words = Vec::new();
-        words.try_reserve_exact(size.div_ceil(4))?;
-        words.resize(size.div_ceil(4), 0);
-        Ok(Self { words, size })
+    /// None if the system has no room for it.
+    pub fn zeroed(size: usize) -> Option<Self> {
+        Some(Self { words: u32::new_vec_zeroed(size.div_ceil(4)).ok()?, size })
     }
 
     pub fn bytes(&self) -> &[u8] {

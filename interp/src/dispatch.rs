@@ -18,7 +18,8 @@ pub struct Settings {
     pub subgroup_size: u32,
     /// Whether to stop tracking undefined values, which are then zero, or a shift by the count modulo the width.
     pub fast: bool,
-    /// Loop trips that one batch may make, counted once for each 32 lanes.
+    /// Loop trips that one batch may make, counted once for each 32 lanes. An atomic whose result is
+    /// used counts as seven more.
     pub max_trips: u64,
     pub isa: Isa,
 }
@@ -33,7 +34,7 @@ impl Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { subgroup_size: 32, fast: false, max_trips: 50_000_000, isa: Isa::default() }
+        Self { subgroup_size: 32, fast: false, max_trips: 200_000_000, isa: Isa::default() }
     }
 }
 

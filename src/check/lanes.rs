@@ -25,7 +25,7 @@ pub(super) fn probe(device: &(dyn Device + 'static), [x, y, z]: [u32; 3]) -> Res
         settings: Settings::default(),
     };
 
-    let mut theirs = [Buffer::from(&vec![0; 16 * (x * y * z) as usize][..])];
+    let mut theirs = [Buffer::zeroed(16 * (x * y * z) as usize).expect("the buffer is small")];
     let mut ours = theirs.clone();
     device.run(&dispatch, &mut theirs).map_err(|error| Diagnostic { labels: Vec::new(), ..error })?;
     let size = theirs[0].get(Scalar::U32, 0) as u32;

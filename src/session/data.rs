@@ -122,7 +122,8 @@ fn allocate(bytes: u64) -> Result<Buffer, Diagnostic> {
         )));
     }
     ensure_room(bytes)?;
-    Buffer::zeroed(bytes as usize).map_err(|error| Diagnostic::new(error.to_string()).unsupported())
+    Buffer::zeroed(bytes as usize)
+        .ok_or_else(|| Diagnostic::new(format!("there is no room for {} MiB", bytes >> 20)).unsupported())
 }
 
 /// The shape in which `global` holds exactly `amount` of whatever `measure` counts.
@@ -212,7 +213,8 @@ impl Session {
                     fitting(&module, global, series.len(), (Shape::scalar_count, "scalar"), form.span)?;
                 series.check_names(&shape, 0)?;
                 let (mut buffer, mut values) = (allocate(shape.size())?, series.cursor());
-                shape.try_each(0, &mut |ty, offset| {
+                let to_fill = 0..if series.is_all_zeros() { 0 } else { series.len() };
+                shape.try_range(to_fill, 0, &mut |ty, offset| {
                     values.next(ty).map(|bits| buffer.set(ty, offset, bits))
                 })?;
                 (shape, buffer)

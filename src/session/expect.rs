@@ -4,6 +4,7 @@ use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::{Diagnostic, Scalar, Shape, count, number};
 use sxir_interp::Buffer;
 
+use super::expression::together;
 use super::series::Series;
 use super::show::locate;
 use super::{Errors, Mode, Session};
@@ -68,12 +69,10 @@ impl Session {
         let is_buffer = subject
             .as_symbol()
             .is_some_and(|name| self.module().constants.values().all(|constant| constant.name != name));
-        let values = if is_buffer { None } else { Some(self.evaluate(subject)?.together()) };
+        let values = if is_buffer { None } else { Some(together(self.evaluate(subject)?)) };
         if self.options.mode == Mode::Verify {
-            return Ok(if is_buffer {
-                self.host_global(subject).map(drop)?
-            } else {
-            });
+            is_buffer.then(|| self.host_global(subject)).transpose()?;
+            return Ok(());
         }
         let (shape, buffer) = match &values {
             Some((shape, buffer)) => (shape.clone(), buffer),

@@ -6,6 +6,7 @@ mod define;
 mod document;
 mod event;
 mod expect;
+mod expression;
 pub mod help;
 mod npy;
 mod run;
@@ -156,6 +157,15 @@ impl Session {
             Ok(parsed) => parsed,
             Err(error) => return self.events.push(Event::Said(error)),
         };
+        // Among other forms, a bare number is more likely data in the wrong place than something to print.
+        if let Some(stray) =
+            parsed.forms.iter().find(|form| form.as_literal().is_some() && parsed.forms.len() > 1)
+        {
+            let error = stray
+                .unwanted("a form in parentheses")
+                .note("an operation goes first inside them, as in `(+ 1 2)`");
+            return self.events.push(Event::Said(error));
+        }
         let chunks = Chunk::split(syntax::format_forms(text, &parsed));
         self.keeps_inputs |= parsed.forms.iter().any(|form| matches!(form.head(), Some("check" | "open")));
         let is_file = !self.folders.is_empty();

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use sxir_grammar::read::{self, Syntax};
+use sxir_grammar::read::Syntax;
 use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::{
-    Binding, Body, Builder, Diagnostic, Func, FuncId, Global, GlobalId, Imm, Layout, Length, Module, Op,
-    Pointer, Scalar, Severity, Shape, Space, Struct, Ty, Value, Word, count, verify,
-};
+use sxir_grammar::{Diagnostic, FuncId, GlobalId, Severity, Word, count};
 use sxir_interp::{Buffer, Settings};
-use sxir_passes::{Pipeline, keep_only};
+use sxir_passes::Pipeline;
 
 use super::data::ensure_room;
+use super::expression::{Evaluated, Expression};
 use super::steps::device_name;
 use super::{Errors, Event, Mode, STEPS, Session};
 use crate::check::{Case, Judge};
@@ -24,9 +22,6 @@ struct Plan {
     keys: Vec<String>,
     result: Option<Buffer>,
 }
-
-/// An expression's values, each laid out by itself.
-pub(super) struct Values(pub Vec<(String, Shape, Buffer)>);
 
 impl Session {
     pub(super) fn run(&mut self, form: &Form, args: Args) -> Result<(), Errors> {
@@ -210,7 +205,7 @@ impl Session {
     pub(super) fn try_on_reference(&mut self, form: &Form) -> Result<Option<Result<(), Diagnostic>>, Errors> {
         let plan = match (form.head(), Syntax::find(STEPS, "run")) {
             (Some("run"), Some(usage)) => self.plan_run(form, Args::new(form, usage)?)?,
-            _ => self.plan_expression(form)?.2,
+            _ => self.plan_expression(form)?.1,
         };
         Ok(plan.map(|Plan { case, keys, result }| {
             let mut buffers: Vec<Buffer> =
@@ -219,92 +214,25 @@ impl Session {
         }))
     }
 
-    fn plan_expression(&mut self, form: &Form) -> Result<(Arc<Module>, Vec<Ty>, Option<Plan>), Errors> {
-        let mut module = Module::clone(&self.state.module);
-        let func = read::expression(&mut module, form)?;
-        let types = module.funcs[func].results.clone();
-        if types.iter().any(|ty| ty.is_pointer()) {
-            return Err(Diagnostic::new("this is a pointer, which has no value to show")
-                .note("`load` reads through it")
-                .into());
-        }
-        let (kernel, result) = wrap(&mut module, func);
-        keep_only(&mut module, &[kernel]);
-        verify(&module)?;
-        let kernel = module.kernels().next().expect("the expression's kernel is kept");
-        let result = result.map(|global| {
-            (global, Buffer::from(&vec![0; Shape::of_buffer(&module, global, 0).size() as usize][..]))
-        });
+    fn plan_expression(&mut self, form: &Form) -> Result<(Expression, Option<Plan>), Errors> {
+        let expression = Expression::read(self.module(), form)?;
+        let (module, kernel) = (Arc::new(expression.module.clone()), expression.kernel);
         let case = Case {
-            module: Arc::new(module),
+            module,
             kernel,
             groups: [1; 3],
             bindings: Vec::new(),
             settings: self.options.settings,
             span: form.span,
         };
-        Ok((case.module.clone(), types, self.plan(case, result)?))
+        let plan = self.plan(case, expression.result.zip(expression.empty_result()))?;
+        Ok((expression, plan))
     }
 
     /// An expression's values. When only verifying, they are zeros.
-    pub(super) fn evaluate(&mut self, form: &Form) -> Result<Values, Errors> {
-        let (module, types, plan) = self.plan_expression(form)?;
-        let mut scalars = Vec::new();
-        if let (Some(result), Some((global, _))) =
-            (plan.map(|plan| self.execute(plan)).transpose()?.flatten(), module.globals.last())
-        {
-            Shape::of_buffer(&module, global, 0).each(|ty, offset| scalars.push(result.get(ty, offset)));
-        }
-        let mut scalars = scalars.into_iter();
-        let values = types.into_iter().map(|ty| {
-            let shape = Shape::of(&module, ty, Layout::Scalar, 0);
-            let mut buffer = Buffer::from(&vec![0; shape.size() as usize][..]);
-            shape.each(|ty, offset| buffer.set(ty, offset, scalars.next().unwrap_or(0)));
-            (sxir_grammar::print::type_text(&module, ty), shape, buffer)
-        });
-        Ok(Values(values.collect()))
+    pub(super) fn evaluate(&mut self, form: &Form) -> Result<Vec<Evaluated>, Errors> {
+        let (expression, plan) = self.plan_expression(form)?;
+        let result = plan.map_or_else(|| Ok(expression.empty_result()), |plan| self.execute(plan))?;
+        Ok(expression.values(&result.unwrap_or_default()))
     }
-}
-
-/// Adds a kernel of one invocation that calls `func`, and a buffer that it stores the scalars of the results in.
-fn wrap(module: &mut Module, func: FuncId) -> (FuncId, Option<GlobalId>) {
-    let span = module.funcs[func].span;
-    module.funcs[func].name = "<expression>".to_owned();
-    let stored = |scalar| if scalar == Scalar::Bool { Scalar::U32 } else { scalar };
-    let scalars = module.funcs[func].results.iter().flat_map(|&ty| module.scalars(ty));
-    let fields: Vec<(String, Ty)> =
-        scalars.enumerate().map(|(index, scalar)| (index.to_string(), stored(scalar).into())).collect();
-    let result = (!fields.is_empty()).then(|| {
-        let pointee = Ty::Struct(module.structs.push(Struct { name: "<values>".to_owned(), fields, span }));
-        let ty = module.pointer_ty(Pointer::new(Space::Buffer, pointee));
-        let taken = Vec::from_iter(module.globals.values().filter_map(|global| global.binding));
-        let binding = (0..).map(|index| Binding { set: 0, index }).find(|binding| !taken.contains(binding));
-        module.globals.push(Global {
-            name: "<value>".to_owned(),
-            ty,
-            binding,
-            offset: None,
-            aliased: false,
-            initial: None,
-            span,
-        })
-    });
-    let mut b = Builder { span, ..Builder::new(module, Body::default()) };
-    let values = b.inst(Op::Call, Imm::Func(func), &[]);
-    let scalars: Vec<Value> = values.into_iter().flat_map(|value| b.split(value)).collect();
-    for ((scalar, field), result) in scalars.into_iter().zip(0..).zip(result.iter().cycle()) {
-        let (value, field) = (b.typed(Op::Convert, stored(b.scalar(scalar)), &[scalar]), b.index(field));
-        let place = b.op(Op::At, &[Value::Global(*result), field]);
-        b.store(place, value);
-    }
-    b.inst(Op::Return, Imm::None, &[]);
-    let body = b.finish();
-    let kernel = Func {
-        name: "<evaluate>".to_owned(),
-        workgroup: Some([Length::Fixed(1); 3]),
-        body,
-        span,
-        ..Func::default()
-    };
-    (module.funcs.push(kernel), result)
 }

@@ -152,6 +152,10 @@ impl<'f> Series<'f> {
         self.length
     }
 
+    pub fn is_all_zeros(&self) -> bool {
+        self.parts.iter().all(|(.., part)| matches!(part, Part::Zeros))
+    }
+
     /// Checks that each field named is the one at its place, given that the series starts at `first` in `shape`.
     pub fn check_names(&self, shape: &Shape, first: u64) -> Result<(), Diagnostic> {
         for &(position, form) in &self.names {

@@ -7,7 +7,7 @@ use sxir_grammar::syntax::{Args, Doc, Form};
 use sxir_grammar::{AXES, Diagnostic, Shape, count, number};
 use sxir_interp::Buffer;
 
-use super::run::Values;
+use super::expression::Evaluated;
 use super::{Errors, Event, Mode, Session};
 
 /// Scalars that are shown of something large, unless more are asked for.
@@ -96,23 +96,6 @@ fn doc(shape: &Shape, buffer: &Buffer, offset: u64, budget: &mut u64) -> Doc {
     Doc::list(items)
 }
 
-impl Values {
-    /// As one value, for `expect`.
-    pub fn together(mut self) -> (Shape, Buffer) {
-        if let [_] = self.0[..] {
-            let (_, shape, buffer) = self.0.remove(0);
-            return (shape, buffer);
-        }
-        let (mut fields, mut bytes) = (Vec::new(), Vec::new());
-        for (index, (_, shape, buffer)) in self.0.into_iter().enumerate() {
-            bytes.resize(bytes.len().next_multiple_of(8), 0);
-            fields.push((index.to_string(), bytes.len() as u64, shape));
-            bytes.extend(buffer.bytes());
-        }
-        (Shape::Struct(fields), Buffer::from(&bytes[..]))
-    }
-}
-
 impl Session {
     pub(super) fn show(&mut self, args: &mut Args) -> Result<(), Diagnostic> {
         let (module, style) = (self.module(), if args.flag("flat") { Style::Flat } else { Style::Nested });
@@ -162,8 +145,8 @@ impl Session {
     }
 
     pub(super) fn show_value(&mut self, form: &Form) -> Result<(), Errors> {
-        let Values(values) = self.evaluate(form)?;
-        let lines = values.iter().flat_map(|(ty, shape, buffer)| {
+        let values = self.evaluate(form)?;
+        let lines = values.iter().flat_map(|Evaluated { ty, shape, buffer }| {
             [
                 doc(shape, buffer, 0, &mut { MOST_SHOWN }),
                 Doc::Comment { text: format!("; {ty}"), trailing: true },
@@ -177,8 +160,8 @@ impl Session {
 
     /// A `let` outside any function computes its value now, and defines a constant.
     pub(super) fn name_value(&mut self, name: &Form, value: &Form) -> Result<(), Errors> {
-        let (name, Values(values)) = (name.symbol("a name")?, self.evaluate(value)?);
-        let [(ty, shape, buffer)] = &values[..] else {
+        let (name, values) = (name.symbol("a name")?, self.evaluate(value)?);
+        let [Evaluated { ty, shape, buffer }] = &values[..] else {
             return Err(Diagnostic::at(
                 value.span,
                 format!("this gives {}; wanted 1", count(values.len(), "value")),

@@ -112,7 +112,9 @@ impl Session {
             "print" => Some("show"),
             "shared" => Some("workgroup"),
             "exit" if form.tail().is_empty() => {
-                return Err(Diagnostic::new("`exit` leaves a construct; to leave sxir, write `(quit)`").into());
+                return Err(
+                    Diagnostic::new("`exit` leaves a construct; to leave sxir, write `(quit)`").into()
+                );
             }
             _ => closest(head, outer),
         };

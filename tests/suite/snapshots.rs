@@ -15,13 +15,14 @@ use sxir::session::{Event, Options, Session};
 use crate::harness::{Suite, directive, module, render, scripts, tests, text_of};
 
 pub fn add(suite: &mut Suite) {
-    let kinds: [(&str, fn(&Path)); 3] =
-        [("tests/passes", after_passes), ("tests/emit", emitted), ("tests/diagnostics", diagnostics)];
-    for (path, test) in
-        kinds.into_iter().flat_map(|(folder, test)| scripts(folder).into_iter().map(move |path| (path, test)))
-    {
-        suite.test(format!("snapshots::{}", path.with_extension("").display()), move || test(&path));
-    }
+    let mut add_all = |folder: &str, test: fn(&Path)| {
+        for path in scripts(folder) {
+            suite.test(format!("snapshots::{}", path.with_extension("").display()), move || test(&path));
+        }
+    };
+    add_all("tests/passes", after_passes);
+    add_all("tests/emit", emitted);
+    add_all("tests/diagnostics", diagnostics);
     tests!(suite; every_pass_has_a_case_to_change_and_one_to_leave);
 }
 

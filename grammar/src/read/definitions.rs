@@ -55,6 +55,9 @@ pub(super) fn read_all<'f>(module: &mut Module, scope: &mut Scope<'f>, forms: &[
             None => Ok(name),
         });
         named.extend(scope.recover(name).map(|name| (name, form)));
+        if scope.has_had_enough() {
+            return;
+        }
     }
 
     let is_leaf = |form: &Form| matches!(form.head(), Some("struct" | "constant" | "spec-constant"));
@@ -75,6 +78,9 @@ pub(super) fn read_all<'f>(module: &mut Module, scope: &mut Scope<'f>, forms: &[
     }
     number_in_order(module, scope, forms);
     for (id, params, forms) in bodies {
+        if scope.has_had_enough() {
+            return;
+        }
         body::read_func(module, scope, id, &params, &forms);
     }
 }

@@ -7,7 +7,7 @@ use sxir_grammar::{Diagnostic, FaultCode, Op, Severity, count, number};
 use super::marks::Mark;
 use super::{Batch, Stop, subgroup};
 use crate::compile::Tracking;
-use crate::program::{Geometry, Kind, Step};
+use crate::program::{Geometry, Kind, Row, Step};
 use crate::recipe::{Breach, BreachKind};
 
 /// "invocation 70 (workgroup 1, local 6)", in as many dimensions as the dispatch has.
@@ -117,11 +117,11 @@ impl Batch<'_> {
     pub(super) fn hang(&self, body: Range<usize>) -> Stop {
         let steps = &self.program.steps;
         let message = format!(
-            "the kernel did not finish: this loop was still going after {} in all",
+            "the kernel did not finish: this loop was still going when the budget of {} ran out",
             count(self.settings.max_trips, "trip")
         );
         let mut fault = self.fault(FaultCode::Hang, &steps[body.end], self.first_lane(), message);
-        let polls = |step: &&Step| matches!(step.kind, Kind::Atomic(op, _) if op == Op::AtomicLoad || step.out != crate::program::Row::NONE);
+        let polls = |step: &&Step| matches!(step.kind, Kind::Atomic(op, _) if op == Op::AtomicLoad || step.out != Row::NONE);
         if let Some(poll) = steps[body].iter().find(polls) {
             fault = fault.label(
                 self.program.sites[poll.site as usize].span,

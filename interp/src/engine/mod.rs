@@ -31,7 +31,7 @@ use subgroup::Exchange;
 use sxir_grammar::Diagnostic;
 
 use crate::compile::Tracking;
-use crate::program::{Kind, Memory, Others, Preset, Program, Step};
+use crate::program::{Kind, Memory, Others, Preset, Program, Row, Step};
 use crate::recipe::BreachKind;
 use crate::{Settings, scalar};
 
@@ -171,6 +171,9 @@ impl<'a> Batch<'a> {
             Kind::Load(access) => self.memories[access.memory].load(&mut self.rows, step, access, &self.mask),
             Kind::Store(access) => self.memories[access.memory].store(&self.rows, step, access, &self.mask),
             Kind::Atomic(op, access) => {
+                // A lane that polls is slow, and should not take that much longer to be found out.
+                self.trips +=
+                    u64::from(self.mask.live().count_ones()) * if step.out == Row::NONE { 0 } else { 7 };
                 self.memories[access.memory].atomic(&mut self.rows, step, op, access, &self.mask)
             }
             Kind::Forget(memory, _) => {

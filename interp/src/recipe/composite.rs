@@ -1,9 +1,27 @@
 //! Recipes that take composites apart and put them together. Most only rearrange scalars.
 
-use sxir_grammar::{Imm, Inst, Module, Op, Scalar};
+use sxir_grammar::{Body, Imm, Inst, Module, Op, Scalar, Ty};
 
 use super::term::Term;
-use super::{BreachKind, Operand};
+use super::{BreachKind, Node, Operand, Recipe};
+
+/// An `extract` by a literal path, in time that does not grow with the rest of the composite.
+pub(super) fn known_extract(module: &Module, body: &Body, inst: &Inst) -> Option<Recipe> {
+    let whole = module.ty(body, *inst.operands.first().filter(|_| inst.op == Op::Extract)?);
+    let (ty, start) = descend(module, whole, &module.known_path(whole, &inst.operands[1..])?);
+    let nodes: Vec<_> = module.scalars(ty).into_iter().zip((start..).map(Node::Input)).collect();
+    Some(Recipe { outputs: (0..nodes.len()).collect(), nodes })
+}
+
+/// The member at a path, and how many scalars come before it.
+fn descend(module: &Module, whole: Ty, path: &[u32]) -> (Ty, usize) {
+    path.iter().fold((whole, 0), |(ty, start), &index| {
+        (
+            module.member_ty(ty, index).expect("the member exists"),
+            start + module.scalars_before(ty, index) as usize,
+        )
+    })
+}
 
 pub(super) fn rearrange<'r>(module: &Module, inst: &Inst, operands: &[Operand<'r>]) -> Vec<Term<'r>> {
     match (inst.op, &inst.imm) {
@@ -42,18 +60,17 @@ fn locate<'r>(
     operands: &[Operand<'r>],
     end: usize,
 ) -> (std::ops::Range<usize>, Option<Term<'r>>) {
-    let (mut ty, mut start, mut computed) = (operands[0].ty, 0, None);
-    for (&value, operand) in inst.operands[1..end].iter().zip(&operands[1..]) {
-        let count = module.member_count(ty).expect("a value has a fixed size");
-        if let Some(index) = module.known_index(value).filter(|&index| index < count) {
-            start += module.scalars_before(ty, index) as usize;
-            ty = module.member_ty(ty, index).expect("the member exists");
-        } else {
-            let (index, length) = (operand.scalars[0], operand.scalars[0].number(count));
-            let fits = index.unsigned().lt(length.unsigned());
-            let text = "index {0} is out of bounds for a vector of {1}";
-            computed = Some(index.provided(fits, BreachKind::Bounds, text, [index, length]).to(Scalar::U32));
-        }
-    }
+    let (whole, path) = (operands[0].ty, &inst.operands[1..end]);
+    let known = module.known_path(whole, path);
+    let leading =
+        || module.known_path(whole, &path[..path.len() - 1]).expect("only the last index may be computed");
+    let (ty, start) = descend(module, whole, &known.clone().unwrap_or_else(leading));
+    let computed = known.is_none().then(|| {
+        let index = operands[end - 1].scalars[0];
+        let length = index.number(module.scalar_count(ty) as u32);
+        let (fits, text) =
+            (index.unsigned().lt(length.unsigned()), "index {0} is out of bounds for a vector of {1}");
+        index.provided(fits, BreachKind::Bounds, text, [index, length]).to(Scalar::U32)
+    });
     (start..start + module.scalar_count(ty) as usize, computed)
 }

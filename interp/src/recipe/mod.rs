@@ -75,6 +75,9 @@ impl Recipe {
         if inst.op.group() == Group::Memory || !computes && inst.op != Op::WarpBarrier {
             return None;
         }
+        if let Some(recipe) = composite::known_extract(module, body, inst) {
+            return Some(recipe);
+        }
         let recipe = RefCell::default();
         let cook = Cook(&recipe);
         let mut inputs = 0..;

@@ -10,10 +10,29 @@ use crate::rewrite::{rewrite, rewrite_func};
 /// SPIR-V passes only a whole variable, and none in a buffer. Nor can a function ask there for the size of
 /// whichever kernel called it.
 pub(crate) fn inline_for_spirv(module: &mut Module) {
-    // A parameter that some call fills with a part of something is treated so at every call.
+    let order = module.callees_first(module.funcs.keys());
     let mut awkward = FxHashSet::default();
-    for func in module.funcs.values() {
-        let mut parts = FxHashSet::default();
+    for &func in order.iter().filter(|&&func| module.funcs[func].workgroup.is_none()) {
+        let asks = |inst: &Inst| {
+            inst.op == Op::WorkgroupSize || inst.callee().is_some_and(|callee| awkward.contains(&callee))
+        };
+        if module.funcs[func].body.region.any(&asks) {
+            awkward.insert(func);
+        }
+    }
+    for &id in order.iter().rev() {
+        let func = &module.funcs[id];
+        if func.params.iter().any(|&ty| module.pointer(ty).is_some_and(|to| to.space.is_host())) {
+            awkward.insert(id);
+        }
+        // Once a function is inlined, its pointer parameters may be parts of something too.
+        let params = func
+            .body
+            .region
+            .params
+            .iter()
+            .filter(|&&param| awkward.contains(&id) && func.body.locals[param].ty.is_pointer());
+        let mut parts: FxHashSet<Value> = params.map(|&param| param.into()).collect();
         func.body.region.walk(&mut |inst| {
             parts.extend((inst.op == Op::At).then(|| inst.result()));
             awkward.extend(
@@ -21,34 +40,11 @@ pub(crate) fn inline_for_spirv(module: &mut Module) {
             );
         });
     }
-    let order = module.callees_first(module.funcs.keys());
-    let mut ask_size = FxHashSet::default();
-    for &func in order.iter().filter(|&&func| module.funcs[func].workgroup.is_none()) {
-        let asks = |inst: &Inst| {
-            inst.op == Op::WorkgroupSize || inst.callee().is_some_and(|callee| ask_size.contains(&callee))
-        };
-        if module.funcs[func].body.region.any(&asks) {
-            ask_size.insert(func);
-        }
-    }
-    awkward.extend(ask_size);
-    for &func in order.iter().rev() {
-        let takes_host_memory = module.funcs[func]
-            .params
-            .iter()
-            .any(|&ty| module.pointer(ty).is_some_and(|to| to.space.is_host()));
-        if takes_host_memory || awkward.contains(&func) {
-            awkward.insert(func);
-            // It may hand its pointers on.
-            let takes_pointers =
-                |callee: &FuncId| module.funcs[*callee].params.iter().any(|ty| ty.is_pointer());
-            module.funcs[func]
-                .body
-                .region
-                .walk(&mut |inst| awkward.extend(inst.callee().filter(takes_pointers)));
-        }
-    }
-    let kept: Vec<FuncId> = module.funcs.keys().filter(|func| !awkward.contains(func)).collect();
+    let kept: Vec<FuncId> = module
+        .funcs
+        .keys()
+        .filter(|&func| !awkward.contains(&func) || module.funcs[func].is_pinned)
+        .collect();
     inline_where(module, &kept, &|call| awkward.contains(&call));
     keep_only(module, &kept);
 }

@@ -70,10 +70,10 @@ pub fn kernel(text: &str, entry: &str) -> Result<Kernel, String> {
                 }
             }
             [label] if label.ends_with(':') => {
-                drop(names.insert(
+                names.insert(
                     label.trim_end_matches(':').to_owned(),
                     Operand::Immediate(statements.len() as u64),
-                ))
+                );
             }
             _ => {
                 statements.push(line.strip_suffix(';').ok_or_else(|| format!("`{line}` is not a statement"))?)
