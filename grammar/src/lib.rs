@@ -16,6 +16,7 @@ pub mod read;
 mod report;
 mod shape;
 mod source;
+mod storage;
 pub mod syntax;
 pub mod target;
 mod types;

@@ -395,7 +395,8 @@ impl Checker<'_> {
                 if !initial.is_empty() {
                     self.exactly(&[ty], "value")?;
                 }
-                if let Some(problem) = crate::verify::memory_problem(module, Pointer::new(Space::Local, ty)) {
+                if let Some(problem) = crate::storage::memory_problem(module, Pointer::new(Space::Local, ty))
+                {
                     return Err(TypeError::Other(problem));
                 }
                 return Ok(vec![ResultTy::Pointer(Pointer::new(Space::Local, ty))]);

@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Shape, count};
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::compile::{Tracking, compile};
+use crate::compile::compile;
 use crate::engine::{Batch, Doubts, Shared, Stop};
-use crate::program::{Program, Step};
+use crate::program::{Program, Step, Tracking};
 use crate::{Buffer, Isa, Latitude, Trace};
 
 #[derive(Clone, Copy, Debug)]

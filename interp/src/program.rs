@@ -22,6 +22,15 @@ impl Row {
     }
 }
 
+/// What a run keeps track of, besides values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tracking {
+    Nothing,
+    Undefined,
+    /// Every primitive is kept as a step, since a target has the same latitude with constants.
+    Latitude,
+}
+
 pub(crate) struct Program {
     pub steps: Vec<Step>,
     pub sites: Vec<Site>,

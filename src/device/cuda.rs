@@ -12,7 +12,7 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUjit_option as
 use cudarc::driver::{CudaContext, DriverError, result};
 use sxir_grammar::target::Target;
 
-use super::worker::{Driver, Refusal};
+use super::driver::{Driver, Refusal};
 use super::{Argument, Code, Done, Info, Job};
 
 pub(super) struct Cuda {

@@ -4,6 +4,7 @@
 //! result to report, and the session lives on.
 
 mod cuda;
+mod driver;
 mod job;
 mod vulkan;
 mod worker;

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use sxir_grammar::{Diagnostic, Severity};
 
 use super::cuda::Cuda;
+use super::driver::{Driver, Refusal};
 use super::vulkan::Vulkan;
 use super::{Api, Device, Done, Found, Info, Job, WorkerOptions};
 
@@ -27,32 +28,6 @@ enum Request {
 enum Reply {
     Devices(Vec<Info>),
     Done(Done),
-}
-
-/// Why a driver did not do what was asked.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Refusal {
-    /// The job is beyond this device.
-    Unable(String),
-    /// The driver should have managed, and this is what it said.
-    Failed(String, String),
-}
-
-impl Refusal {
-    /// Refuses if `found` is more than the device's limit.
-    pub fn unless_within(what: &str, found: impl Into<u64>, limit: impl Into<u64>) -> Result<(), Self> {
-        let (found, limit) = (found.into(), limit.into());
-        if found > limit {
-            Err(Self::Unable(format!("this needs {found} {what}; the device allows {limit}")))
-        } else {
-            Ok(())
-        }
-    }
-}
-
-pub(super) trait Driver {
-    fn devices(&self) -> Vec<Info>;
-    fn run(&mut self, device: usize, job: Job) -> Result<Done, Refusal>;
 }
 
 fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

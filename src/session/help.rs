@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use sxir_grammar::read::{DEFINITIONS, SHORTHAND, Syntax};
+use sxir_grammar::read::{DEFINITIONS, MODULE, SHORTHAND, Syntax, TYPES};
 use sxir_grammar::syntax::Form;
 use sxir_grammar::typing::{Gives, Takes};
 use sxir_grammar::{Diagnostic, Group, Op, Word};
@@ -11,8 +11,14 @@ use sxir_passes::{PASSES, PIPELINES};
 use super::STEPS;
 use super::series::SERIES;
 
-const TABLES: [(&str, &[Syntax]); 4] =
-    [("Definitions", DEFINITIONS), ("Shorthand", SHORTHAND), ("Steps", STEPS), ("Series", SERIES)];
+const TABLES: [(&str, &[Syntax]); 6] = [
+    ("Modules", &[MODULE]),
+    ("Definitions", DEFINITIONS),
+    ("Types", TYPES),
+    ("Shorthand", SHORTHAND),
+    ("Steps", STEPS),
+    ("Series", SERIES),
+];
 
 pub(super) fn about(topic: Option<&Form>) -> Result<String, Diagnostic> {
     let Some(topic) = topic else { return Ok(overview()) };

@@ -1,4 +1,4 @@
-;; lavapipe lacks: CLUSTERED, before Mesa 25.
+;; may lack: VK_SUBGROUP_FEATURE_CLUSTERED_BIT
 (module clusters
   (buffer out (array u32))
 

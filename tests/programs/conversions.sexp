@@ -22,4 +22,6 @@
 (expect (unpack-snorm4x8 0x80817f00) 0 1 -1 -1 :ulps 3)
 (expect (unpack-unorm2x16 0x3333ffff) 1 0.2 :ulps 3)
 (expect (unpack-snorm2x16 0x7fff8000) -1 1 :ulps 3)
-(expect (unpack-half2x16 0xc0003c00) 1 -2)
+(buffer halves u32)
+(data halves 0xc0003c00)
+(expect (unpack-half2x16 (load halves)) 1 -2)

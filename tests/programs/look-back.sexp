@@ -1,3 +1,4 @@
+;; miscompiled by: Mesa 22.3
 ;; Each workgroup waits for the one that started before it, so none may share a batch with another.
 (module look-back
   (buffer tickets u32)

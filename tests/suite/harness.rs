@@ -79,12 +79,13 @@ impl Suite {
 
     /// The same test on Vulkan, on the PTX executor, and on CUDA.
     pub fn on_devices(&mut self, name: &str, test: impl Fn(Arc<dyn Device>) + Clone + Send + 'static) {
-        let executor: Arc<dyn Device> = Arc::new(crate::executor::Executor::new());
-        for device in
-            [("vulkan", self.vulkan.clone()), ("ptx-executor", Some(executor)), ("cuda", self.cuda.clone())]
-        {
-            self.with(device.clone(), format!("{name}::{}", device.0), test.clone());
-        }
+        self.with(("vulkan", self.vulkan.clone()), format!("{name}::vulkan"), test.clone());
+        self.on_ptx(name, test);
+    }
+
+    pub fn on_ptx(&mut self, name: &str, test: impl Fn(Arc<dyn Device>) + Clone + Send + 'static) {
+        self.with(("cuda", self.cuda.clone()), format!("{name}::cuda"), test.clone());
+        self.test(format!("{name}::ptx-executor"), move || test(Arc::new(crate::executor::Executor::new())));
     }
 
     pub fn run(self) {

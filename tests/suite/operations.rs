@@ -19,12 +19,13 @@ use sxir::interp::recipe::Recipe;
 use sxir::interp::{Buffer, Isa, Settings};
 use sxir::passes::Pipeline;
 
-use crate::harness::{Suite, assemble, module};
+use crate::harness::{Suite, assemble, module, tests};
 
 const LANES: usize = 64;
 
 pub fn add(suite: &mut Suite) {
     use Group::*;
+    tests!(suite; lowered_maths_is_within_an_ulp);
     for &op in Op::ALL.iter().filter(|op| {
         matches!(
             op.group(),
@@ -49,6 +50,41 @@ pub fn add(suite: &mut Suite) {
                 .collect();
             assemble(&module(&format!("(module all {all})")));
         });
+    }
+}
+
+/// Half the inputs are any bits at all, and half are near 1, where most of the functions bend.
+fn lowered_maths_is_within_an_ulp() {
+    for &op in Op::ALL.iter().filter(|op| op.is_transcendental()) {
+        let variant = Variant {
+            op,
+            imm: Imm::None,
+            operands: vec![Ty::F32; op.info().takes.len()],
+            results: vec![Ty::F32],
+            options: "",
+        };
+        let mut random = fastrand::Rng::with_seed(op as u64);
+        let mut bits = |is_near_1| {
+            if is_near_1 { (random.u64(..) & 0x83ff_ffff) + 0x3e00_0000 } else { random.u32(..).into() }
+        };
+        let inputs: Vec<Vec<u64>> = (0..1 << 16)
+            .map(|index| variant.operands.iter().map(|_| bits(index % 2 == 0)).collect())
+            .collect();
+        let (case, buffers) = variant.case(&inputs);
+        let [exact, lowered] = ["", "lower-maths"].map(|passes| {
+            let mut buffers = buffers.clone();
+            passes
+                .parse()
+                .and_then(|passes| case.after(&passes)?.dispatch().run(&mut buffers))
+                .expect("the functions have no fault");
+            variant.outputs(&case, &buffers).concat()
+        });
+        for ((inputs, (ty, exact)), (_, lowered)) in inputs.iter().zip(exact).zip(lowered) {
+            assert!(
+                ty.same(exact, lowered) || exact.abs_diff(lowered) == 1,
+                "`{op}` of {inputs:x?} is {lowered:x}, not {exact:x}"
+            );
+        }
     }
 }
 

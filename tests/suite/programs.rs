@@ -2,7 +2,8 @@
 //!
 //! Directives, in comments:
 //! - `;; on devices: check only`, with a reason: its expectations hold only for the reference's subgroups.
-//! - `;; lavapipe lacks: FEATURE`: a Vulkan device may refuse it for that.
+//! - `;; may lack: FEATURE`: a device may refuse it for that.
+//! - `;; miscompiled by: DRIVER, ...`: those versions of lavapipe are known to get it wrong.
 
 use std::sync::Arc;
 
@@ -29,10 +30,13 @@ pub fn add(suite: &mut Suite) {
         suite.test(format!("{name}::passes"), || survives_each_pass(text));
         suite.test(format!("{name}::spirv"), || is_valid_in_every_version(text));
         suite.with(("ptxas", suite.ptxas), format!("{name}::ptxas"), |()| assembles(text));
-        suite.on_devices(&name, |device| on_a_device(text, device, None));
-        suite.with(("vulkan", suite.vulkan.clone()), format!("{name}::optimised-on-vulkan"), |device| {
-            on_a_device(text, device, Some(Pipeline::standard()))
-        });
+        let vulkan = ("vulkan", suite.vulkan.clone().filter(|device| !miscompiles(device, text)));
+        for (ending, passes) in [("vulkan", None), ("optimised-on-vulkan", Some(Pipeline::standard()))] {
+            suite.with(vulkan.clone(), format!("{name}::{ending}"), |device| {
+                on_a_device(text, device, passes)
+            });
+        }
+        suite.on_ptx(&name, |device| on_a_device(text, device, None));
     }
     for path in scripts("examples") {
         let name = format!("programs::{}", path.with_extension("").display());
@@ -51,6 +55,12 @@ pub fn add(suite: &mut Suite) {
         }
     });
     tests!(suite; every_operation_has_expected_values);
+}
+
+pub fn miscompiles(device: &Arc<dyn Device>, text: &str) -> bool {
+    let (info, drivers) = (device.info(), directive(text, "miscompiled by"));
+    info.model.starts_with("llvmpipe")
+        && drivers.is_some_and(|drivers| drivers.split(", ").any(|driver| info.driver.contains(driver)))
 }
 
 fn on_the_interpreter(text: &str) {
@@ -275,7 +285,7 @@ fn assembles(text: &str) {
 }
 
 pub fn on_a_device(text: &str, device: Arc<dyn Device>, passes: Option<Pipeline>) {
-    let lacks = directive(text, "lavapipe lacks");
+    let lacks = directive(text, "may lack");
     for mode in [Mode::Check, Mode::Run]
         .into_iter()
         .filter(|&mode| mode == Mode::Check || directive(text, "on devices").is_none())

@@ -12,8 +12,8 @@ use sxir::interp::Dispatch;
 use sxir::session::{Event, Mode, Options, Session, Status};
 
 use crate::executor::Executor;
-use crate::harness::{Suite, directive, hold, render, scripts, tests, text_of};
-use crate::programs::{Wrapped, only};
+use crate::harness::{Suite, hold, render, scripts, tests, text_of};
+use crate::programs::{Wrapped, miscompiles, only};
 
 pub fn add(suite: &mut Suite) {
     tests!(suite;
@@ -28,19 +28,11 @@ pub fn add(suite: &mut Suite) {
     );
     for path in scripts("tests/drivers") {
         let text = text_of(&path);
-        let drivers = directive(&text, "miscompiled by").expect("the script names its drivers");
-        let is_named = |device: &Arc<dyn Device>| {
-            device.info().model.starts_with("llvmpipe")
-                && drivers.split(", ").any(|driver| device.info().driver.contains(driver))
-        };
-        suite.with(
-            ("lavapipe 26.2", suite.vulkan.clone().filter(is_named)),
-            format!("verdicts::{}", path.with_extension("").display()),
-            move |device| {
-                hold(&text, Options::default());
-                assert_eq!(judge(&text, device).0.mismatch, 1);
-            },
-        );
+        let guilty = suite.vulkan.clone().filter(|device| miscompiles(device, &text));
+        suite.test(format!("verdicts::{}", path.with_extension("").display()), move || {
+            hold(&text, Options::default());
+            guilty.into_iter().for_each(|device| assert_eq!(judge(&text, device).0.mismatch, 1));
+        });
     }
 }
 

@@ -11,11 +11,17 @@ mod types;
 
 pub use definitions::DEFINITIONS;
 pub use operation::SHORTHAND;
+pub use types::TYPES;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::syntax::{self, Args, Form};
 use crate::{Diagnostic, Floats, Func, FuncId, Module, SourceId, StructId, Value, limits, verify};
+
+pub const MODULE: Syntax = Syntax {
+    usage: "(module NAME [:floats strict|fast] definitions...)",
+    summary: "Starts a new module. Later definitions are added to it.",
+};
 
 /// Reads and verifies a `(module ...)` form.
 pub fn module(form: &Form) -> Result<Module, Vec<Diagnostic>> {
@@ -25,7 +31,7 @@ pub fn module(form: &Form) -> Result<Module, Vec<Diagnostic>> {
 
 /// The empty module that a `(module ...)` form starts, and the definitions that follow.
 pub fn header(form: &Form) -> Result<(Module, Vec<&Form>), Diagnostic> {
-    let mut args = Args::new(form, "(module NAME [:floats strict|fast] definitions...)")?;
+    let mut args = Args::new(form, MODULE.usage)?;
     let name = args.symbol("a name")?;
     Ok((Module::new(name, args.word::<Floats>("floats")?.unwrap_or_default()), args.rest()))
 }

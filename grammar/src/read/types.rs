@@ -1,13 +1,24 @@
 //! Types, layouts and composite literals.
 
-use super::{Namespace, Read, Scope};
+use super::{Namespace, Read, Scope, Syntax};
 use crate::syntax::{Args, Form};
 use crate::{
     Diagnostic, Explicit, Layout, Length, Literal, LiteralId, Module, Pointer, Scalar, Space, Ty, Value,
     Word, closest, count, limits,
 };
 
-const CONSTRUCTORS: [&str; 4] = ["vec", "mat", "array", "ptr"];
+pub const TYPES: &[Syntax] = &[
+    Syntax { usage: "(vec LENGTH SCALAR)", summary: "2 to 4 components." },
+    Syntax { usage: "(mat COLUMNS ROWS FLOAT)", summary: "2 to 4 columns, each a vector." },
+    Syntax {
+        usage: "(array TYPE [LENGTH])",
+        summary: "Elements: so many, or with no length as many as its buffer holds.",
+    },
+    Syntax {
+        usage: "(ptr SPACE TYPE [:read-only] [:layout LAYOUT])",
+        summary: "A pointer, for a parameter. The space is `local` or the word that defines a global.",
+    },
+];
 
 impl<'f> Scope<'f> {
     pub(super) fn is_type(&self, form: &'f Form) -> bool {
@@ -15,7 +26,7 @@ impl<'f> Scope<'f> {
             let key = (Namespace::Type, name);
             self.structs.contains_key(name) || self.pending.contains_key(&key) || self.broken.contains(&key)
         };
-        form.head().is_some_and(|head| CONSTRUCTORS.contains(&head))
+        form.head().is_some_and(|head| Syntax::find(TYPES, head).is_some())
             || form.as_symbol().is_some_and(|name| Scalar::from_word(name).is_some() || is_struct(name))
     }
 
@@ -23,36 +34,31 @@ impl<'f> Scope<'f> {
         if let Some(name) = form.as_symbol() {
             return self.named_type(module, name, form);
         }
-        let (ty, mut args) = match form.head() {
-            Some("vec") => {
-                let mut args = Args::new(form, "(vec LENGTH SCALAR)")?;
-                (Ty::Vector(dimension(args.next("a length")?)?, scalar(&mut args)?), args)
-            }
-            Some("mat") => {
-                let mut args = Args::new(form, "(mat COLUMNS ROWS FLOAT)")?;
+        let head = form.head().unwrap_or_default();
+        let unknown = || form.unwanted("a type").suggest(head, TYPES.iter().map(Syntax::head));
+        let mut args = Args::new(form, Syntax::find(TYPES, head).ok_or_else(unknown)?)?;
+        let ty = match head {
+            "vec" => Ty::Vector(dimension(args.next("a length")?)?, scalar(&mut args)?),
+            "mat" => {
                 let (columns, rows) =
                     (dimension(args.next("its columns")?)?, dimension(args.next("its rows")?)?);
                 match scalar(&mut args)? {
-                    float if float.is_float() => (Ty::Matrix(columns, rows, float), args),
+                    float if float.is_float() => Ty::Matrix(columns, rows, float),
                     _ => return Err(form.tail()[2].unwanted("a float type").into()),
                 }
             }
-            Some("array") => {
-                let mut args = Args::new(form, "(array TYPE [LENGTH])")?;
+            "array" => {
                 let element = self.ty(module, args.next("a type")?)?;
                 let length =
                     args.optional().map_or(Ok(Length::Runtime), |length| self.length(module, length))?;
-                (within_limits_array(module, element, length, form)?, args)
+                let ty = module.array_ty(element, length);
+                within_limits(module, ty, form).map(|()| ty)?
             }
-            Some("ptr") => {
-                let mut args = Args::new(form, "(ptr SPACE TYPE [:read-only] [:layout LAYOUT])")?;
+            _ => {
                 let space: Space = args.next("a space")?.word("a kind of memory")?;
                 let mut pointer = Pointer::new(space, self.ty(module, args.next("a type")?)?);
                 pointer_options(module, &mut pointer, &args)?;
-                (module.pointer_ty(pointer), args)
-            }
-            head => {
-                return Err(form.unwanted("a type").suggest(head.unwrap_or_default(), CONSTRUCTORS).into());
+                module.pointer_ty(pointer)
             }
         };
         args.end()?;
@@ -120,16 +126,6 @@ fn dimension(form: &Form) -> Result<u8, Diagnostic> {
 
 fn scalar(args: &mut Args) -> Result<Scalar, Diagnostic> {
     args.next("a scalar type")?.word("a scalar type")
-}
-
-fn within_limits_array(
-    module: &mut Module,
-    element: Ty,
-    length: Length,
-    form: &Form,
-) -> Result<Ty, Diagnostic> {
-    let ty = module.array_ty(element, length);
-    within_limits(module, ty, form).map(|()| ty)
 }
 
 pub(super) fn too_deep(form: &Form) -> Diagnostic {

@@ -1,7 +1,7 @@
 //! Tidies a program and gives its rows their places, reusing them so that a batch stays in cache.
 
-use super::{RowData, Tracking};
-use crate::program::{CHUNK, Geometry, Kind, Others, Preset, Row, Step};
+use super::RowData;
+use crate::program::{CHUNK, Geometry, Kind, Others, Preset, Row, Step, Tracking};
 use sxir_grammar::Scalar;
 
 /// Gives the presets, and the chunks that all rows take.

@@ -15,18 +15,9 @@ use sxir_grammar::{
 };
 
 use crate::engine::Kernels;
-use crate::program::{Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step};
+use crate::program::{Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step, Tracking};
 use crate::recipe::{BreachKind, Node, Recipe};
 use crate::{Buffer, Dispatch, scalar};
-
-/// What the program will keep track of, besides values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tracking {
-    Nothing,
-    Undefined,
-    /// Every primitive is kept as a step, since a target has the same latitude with constants.
-    Latitude,
-}
 
 /// Steps that a program may have. Only composites of thousands of scalars come near it.
 const MOST_STEPS: usize = 16 << 20;

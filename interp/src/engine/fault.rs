@@ -6,8 +6,7 @@ use sxir_grammar::{Diagnostic, FaultCode, Op, Severity, count, number};
 
 use super::marks::Mark;
 use super::{Batch, Stop, subgroup};
-use crate::compile::Tracking;
-use crate::program::{Geometry, Kind, Row, Step};
+use crate::program::{Geometry, Kind, Row, Step, Tracking};
 use crate::recipe::{Breach, BreachKind};
 
 /// "invocation 70 (workgroup 1, local 6)", in as many dimensions as the dispatch has.

@@ -14,8 +14,7 @@ use super::mask::ones;
 use super::rows::Rows;
 use super::subgroup::Exchange;
 use super::{Batch, Isa, Stop, kernel, memory};
-use crate::compile::Tracking;
-use crate::program::{Access, Kind, Memory, Program, Row, Step};
+use crate::program::{Access, Kind, Memory, Program, Row, Step, Tracking};
 use crate::recipe::BreachKind;
 
 /// Zero, or one more than the position of an [`Origin`].

@@ -30,8 +30,7 @@ use rows::{Rows, width};
 use subgroup::Exchange;
 use sxir_grammar::Diagnostic;
 
-use crate::compile::Tracking;
-use crate::program::{Kind, Memory, Others, Preset, Program, Row, Step};
+use crate::program::{Kind, Memory, Others, Preset, Program, Row, Step, Tracking};
 use crate::recipe::BreachKind;
 use crate::{Settings, scalar};
 

@@ -129,7 +129,7 @@ fn pair<'r>(op: Op, args: &[Term<'r>]) -> (Term<'r>, Term<'r>) {
         (Op::Modf, &[x]) => {
             let whole = x.unary(Op::Trunc);
             // The difference would be a NaN for an infinity, and lose the sign of a zero.
-            let signed_zero = x.max(-1).min(1) * 0.0;
+            let signed_zero = x.max(-0.5).min(0.5).unary(Op::Trunc);
             (x.eq(whole).select(signed_zero, x - whole), whole)
         }
         (Op::Frexp, &[x]) => frexp(x),

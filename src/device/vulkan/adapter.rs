@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use ash::{Device, Instance, ext, khr, vk};
 use sxir_grammar::target::{Environment, Feature, FloatModes, Format, Target};
 
-use crate::device::worker::Refusal;
+use crate::device::driver::Refusal;
 use crate::device::{Code, Info, Job};
 
 pub(super) struct Adapter {

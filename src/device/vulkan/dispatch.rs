@@ -7,7 +7,7 @@ use ash::prelude::VkResult;
 use ash::{Device, Instance, vk};
 
 use super::adapter::Adapter;
-use crate::device::worker::Refusal;
+use crate::device::driver::Refusal;
 use crate::device::{Code, Done, Job};
 
 pub(super) struct Opened {

@@ -16,7 +16,7 @@ use ash::khr::portability_enumeration;
 use ash::{Entry, Instance, vk};
 use dispatch::Opened;
 
-use super::worker::{Driver, Refusal};
+use super::driver::{Driver, Refusal};
 use super::{Done, Info, Job};
 
 const VALIDATION_LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
