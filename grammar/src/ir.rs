@@ -343,6 +343,14 @@ impl Module {
         }
     }
 
+    pub fn uses_subgroups(&self, func: FuncId) -> bool {
+        let involves = |inst: &Inst| {
+            inst.op.involves_subgroups()
+                || matches!(inst.imm, Imm::Sync(sync) if sync.scope == Scope::Subgroup)
+        };
+        self.callees_first([func]).into_iter().any(|id| self.funcs[id].body.region.any(&involves))
+    }
+
     /// The globals that `func` may use, in order of definition.
     pub fn globals_used(&self, func: FuncId) -> Vec<GlobalId> {
         let mut used = std::collections::BTreeSet::new();

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
-use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Shape, count};
+use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Shape, Space, count};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::compile::compile;
@@ -75,7 +75,10 @@ impl Dispatch<'_> {
     pub fn trace(&self, buffers: &mut [Buffer], latitude: Latitude) -> Result<Trace, Diagnostic> {
         self.check(buffers)?;
         let program = compile(self, buffers, Tracking::Latitude)?;
-        let sizes: Vec<usize> = buffers.iter().map(|buffer| buffer.bytes().len()).collect();
+        let is_aliased = |index| self.bindings.iter().filter(|&&(_, buffer)| buffer == index).count() > 1;
+        let described = Vec::from_iter(
+            buffers.iter().zip(0..).map(|(buffer, index)| (buffer.bytes().len(), is_aliased(index))),
+        );
         let (lock, queue) = (Mutex::new(()), Queue::new(&program, 1));
         let mut batch = Batch::new(
             &program,
@@ -84,7 +87,7 @@ impl Dispatch<'_> {
             &queue.first_fault,
             Tracking::Latitude,
         );
-        batch.doubts = Some(Doubts::new(&program, latitude, &sizes));
+        batch.doubts = Some(Doubts::new(&program, latitude, &described));
         queue.work(&mut batch).map_or_else(|| Ok(batch.into_trace()), |(_, fault)| Err(fault))
     }
 
@@ -92,7 +95,8 @@ impl Dispatch<'_> {
         self.bindings.iter().find(|&&(bound, _)| bound == global).map(|&(_, buffer)| buffer)
     }
 
-    /// Checks that the dispatch is not too large, and that each buffer it needs is there and large enough.
+    /// Checks that the dispatch is not too large, and that each buffer it needs is there, large enough, and
+    /// not both a uniform and writable.
     pub fn check(&self, buffers: &[Buffer]) -> Result<(), Diagnostic> {
         assert!(
             Settings::is_subgroup_size(self.settings.subgroup_size),
@@ -120,6 +124,20 @@ impl Dispatch<'_> {
                     global.span,
                     format!("`{}` has {}, but needs {least}", global.name, count(size, "byte")),
                 ));
+            }
+        }
+        let pointer = |global| self.module.global_pointer(global);
+        for &(uniform, buffer) in
+            self.bindings.iter().filter(|&&(global, _)| pointer(global).space == Space::Uniform)
+        {
+            if let Some(&(written, _)) =
+                self.bindings.iter().find(|&&(other, its)| its == buffer && !pointer(other).read_only)
+            {
+                let [uniform, written] = [uniform, written].map(|global| &self.module.globals[global].name);
+                let error = Diagnostic::new(format!(
+                    "the uniform `{uniform}` has the same buffer as `{written}`, which this kernel may write"
+                ));
+                return Err(error.note("a GPU takes a uniform to be constant for the whole dispatch"));
             }
         }
         Ok(())

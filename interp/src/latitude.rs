@@ -20,6 +20,7 @@ impl Latitude<'_> {
     pub(crate) const ATOMIC_ORDER: &'static str = "the order of atomics is not fixed";
     pub(crate) const FLOAT_ATOMIC: &'static str =
         "a float atomic may come in any order, and may flush denormals";
+    pub(crate) const NAN_BITS: &'static str = "the bits of a NaN are not fixed";
     const LANES: &'static str = "which invocations share a subgroup on this device is not known";
 
     /// Why the target may not give `result` for a primitive of the instruction at `site`.
@@ -38,7 +39,7 @@ impl Latitude<'_> {
             return None;
         }
         if op == Op::Bitcast {
-            return floats().any(|(ty, bits)| ty.is_nan(bits)).then_some("the bits of a NaN are not fixed");
+            return floats().any(|(ty, bits)| ty.is_nan(bits)).then_some(Self::NAN_BITS);
         }
         if op.is_transcendental() {
             return Some("its accuracy is the target's own");

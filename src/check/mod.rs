@@ -4,16 +4,18 @@
 //! against. Only if some bits differ is it run again, slowly, to find who wrote them and whether the
 //! target had any latitude on the way there.
 
+mod compare;
 mod lanes;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
+use compare::Comparison;
 use serde::Serialize;
 use sxir_grammar::target::Target;
-use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Scalar, Severity, Shape, Span, count, number};
-use sxir_interp::{Buffer, Dispatch, Latitude, Settings, Trace};
+use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Severity, Span};
+use sxir_interp::{Buffer, Dispatch, Latitude, Settings};
 use sxir_passes::Pipeline;
 
 use crate::device::Device;
@@ -92,12 +94,6 @@ impl Case {
             module.func_named(&self.module.funcs[self.kernel].name).expect("no pass removes a kernel");
         Ok(Self { module: Arc::new(module), kernel, ..self.clone() })
     }
-
-    fn uses_subgroups(&self) -> bool {
-        let mut uses = false;
-        self.module.walk_reachable(self.kernel, |_, inst| uses |= inst.op.involves_subgroups());
-        uses
-    }
 }
 
 pub struct Judge<'a> {
@@ -169,7 +165,7 @@ impl<'a> Judge<'a> {
             ..Verdict::default()
         };
         self.conclude(verdict, |judge, verdict| {
-            let (size, lanes_known) = match judge.case.uses_subgroups() {
+            let (size, lanes_known) = match judge.case.module.uses_subgroups(judge.case.kernel) {
                 true => lanes::probe(device, judge.case.module.workgroup_size(judge.case.kernel))?,
                 false => (judge.case.settings.subgroup_size, true),
             };
@@ -207,85 +203,11 @@ impl<'a> Judge<'a> {
         subgroup_size: u32,
         latitude: Latitude,
     ) -> Result<(), Diagnostic> {
-        let (case, inputs) = (self.at(subgroup_size), self.inputs);
-        let reference = self.reference_at(subgroup_size)?;
-        let mut trace: Option<Trace> = None;
-        let (mut undecided, mut mismatches) = (None, Vec::new());
-        let writable =
-            case.bindings.iter().filter(|&&(global, _)| !case.module.global_pointer(global).read_only);
-        // A buffer that is bound twice is counted once.
-        for (buffer, global) in BTreeMap::from_iter(writable.rev().map(|&(global, buffer)| (buffer, global)))
-        {
-            let shape = Shape::of_buffer(&case.module, global, outputs[buffer].bytes().len() as u64);
-            if outputs[buffer] == reference[buffer] {
-                verdict.same += shape.scalar_count();
-                continue;
-            }
-            let mut ordinals = 0..;
-            shape.try_each(0, &mut |ty, offset| {
-                let (ordinal, found, wanted) =
-                    (ordinals.next(), outputs[buffer].get(ty, offset), reference[buffer].get(ty, offset));
-                if ty.same(found, wanted) {
-                    verdict.same += 1;
-                    return Ok(());
-                }
-                let trace = match &mut trace {
-                    Some(trace) => trace,
-                    None => trace.insert(case.dispatch().trace(&mut inputs.to_vec(), latitude)?),
-                };
-                let difference = || {
-                    let place =
-                        format!("`{}{}`", case.module.globals[global].name, shape.path(ordinal.unwrap_or(0)));
-                    format!(
-                        "{place} is {} on {}, but {} on the reference",
-                        exactly(ty, found),
-                        verdict.device,
-                        exactly(ty, wanted)
-                    )
-                };
-                if let Some(doubt) = trace.doubt(buffer, ty, offset) {
-                    undecided.get_or_insert_with(|| (difference(), doubt));
-                    verdict.undecided += 1;
-                } else {
-                    mismatches
-                        .extend((mismatches.len() < 4).then(|| (difference(), trace.writer(buffer, offset))));
-                    verdict.mismatch += 1;
-                }
-                Ok::<(), Diagnostic>(())
-            })?;
-        }
-        if let Some((difference, doubt)) = undecided {
-            let warning = Diagnostic::new(format!("undecided: {difference}")).severity(Severity::Warning);
-            let warning =
-                warning.label(doubt.span, format!("it depends on this `{}`: {}", doubt.op, doubt.reason));
-            self.diagnostics.push(warning.note(format!(
-                "that leaves {} of this dispatch undecided",
-                count(verdict.undecided, "output")
-            )));
-        }
-        if let Some(((difference, writer), others)) = mismatches.split_first() {
-            let mut failure = Diagnostic::new(format!("mismatch: {difference}")).severity(Severity::Failure);
-            failure = match writer {
-                Some(writer) => failure.label(writer.span, format!("stored here by {}", writer.invocation)),
-                None => failure.label(case.span, "on the reference, nothing in this dispatch writes it"),
-            };
-            failure.notes.extend(others.iter().map(|(difference, _)| difference.clone()));
-            let summary = format!(
-                "{} in all: a miscompile, unless the kernel has a data race, which sxir does not detect",
-                count(verdict.mismatch, "output")
-            );
-            self.diagnostics.push(failure.note(summary));
-        }
+        let (case, inputs) = (&self.at(subgroup_size), self.inputs);
+        let said =
+            Comparison { case, inputs, reference: self.reference_at(subgroup_size)?, outputs, latitude }
+                .run(verdict)?;
+        self.diagnostics.extend(said);
         Ok(())
-    }
-}
-
-/// A float with its bits, since two that differ may look alike.
-fn exactly(ty: Scalar, bits: u64) -> String {
-    let text = number::format(ty, bits);
-    if ty.is_float() {
-        format!("{text} ({bits:#0width$x})", width = 2 + 2 * ty.bytes() as usize)
-    } else {
-        text
     }
 }

@@ -17,6 +17,7 @@ pub struct Job {
     pub groups: [u32; 3],
     pub workgroup: [u32; 3],
     pub workgroup_bytes: u64,
+    pub uses_subgroups: bool,
     pub buffers: Vec<Buffer>,
     /// How many times to dispatch it. Only a benchmark wants more than one.
     pub repeats: u32,
@@ -103,6 +104,7 @@ impl Job {
                 .map(|pointer| module.size(pointer.pointee, sxir_grammar::Layout::Std430))
                 .sum(),
             buffers: buffers.to_vec(),
+            uses_subgroups: dispatch.module.uses_subgroups(dispatch.kernel),
             repeats: 1,
         })
     }

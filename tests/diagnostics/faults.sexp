@@ -58,6 +58,8 @@
 
 (bit-extract 1 30 3)
 
+(do (/ 5 (shl 1 (load out 33))) 0)
+
 (unreachable)
 
 (kernel parted :workgroup 4

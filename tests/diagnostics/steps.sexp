@@ -63,3 +63,11 @@
 
 (buffer counts (array u32))
 (show counts)
+
+(module changing-uniform
+  (buffer written u32 :aliased)
+  (uniform constant u32 :aliased)
+  (kernel main :workgroup 1 (store written (+ (load constant) 1))))
+(data written 1)
+(bind constant written)
+(run)

@@ -18,8 +18,10 @@
     (barrier)
     (let beyond (load half-filled (+ i 2)))
     (store out (+ i 4) (select (< i 2) beyond 0))
+    (let next (shuffle-down i 1))
+    (store out (+ i 8) (u32 (subgroup-or (= next 2) :scan exclusive)))
     (when (> i 100) (store half-filled 1000 (/ i 0)))))
 
-(data out (zeros 8))
+(data out (zeros 12))
 (run main)
-(expect out 1 65536 0 0 4 5 0 0)
+(expect out 1 65536 0 0 4 5 0 0 0 0 1 1)

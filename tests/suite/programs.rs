@@ -305,12 +305,8 @@ pub fn on_a_device(text: &str, device: Arc<dyn Device>, passes: Option<Pipeline>
 
 fn runs_in_every_version(text: &str, device: &Arc<dyn Device>) {
     let Format::Spirv(newest) = device.info().target.format else { panic!("the device takes SPIR-V") };
-    let mut uses_subgroups = false;
-    verified(text)
-        .module()
-        .funcs
-        .values()
-        .for_each(|func| uses_subgroups |= func.body.region.any(&|inst| inst.op.involves_subgroups()));
+    let module = module(text);
+    let uses_subgroups = module.kernels().any(|kernel| module.uses_subgroups(kernel));
     for spirv in if uses_subgroups { 3 } else { 0 }..=Environment::vulkan(newest.vulkan).spirv {
         let target =
             Target { format: Format::Spirv(Environment { spirv, ..newest }), ..device.info().target.clone() };

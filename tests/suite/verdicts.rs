@@ -21,6 +21,8 @@ pub fn add(suite: &mut Suite) {
         a_stray_write_is_a_mismatch,
         latitude_covers_only_what_depends_on_it,
         a_doubtful_branch_covers_what_it_could_write,
+        a_doubtful_exit_covers_what_later_trips_could_skip,
+        every_view_of_a_buffer_is_judged,
         flushing_is_legal_only_where_there_are_denormals,
         the_order_of_atomics_is_open_but_their_sum_is_not,
         a_faulty_kernel_is_never_sent,
@@ -144,6 +146,28 @@ fn a_doubtful_branch_covers_what_it_could_write() {
           (store surely i i))
         (run)";
     assert_eq!(doubted(script), [3, 3]);
+}
+
+fn a_doubtful_exit_covers_what_later_trips_could_skip() {
+    let script = "
+        (buffer before u32) (buffer after u32)
+        (kernel main :workgroup 1
+          (store before 1)
+          (for :label trips (i 0 2)
+            (when (= i 1) (return))
+            (when (> (exp 1.0) 2) (exit trips)))
+          (store after 1))
+        (run)";
+    assert_eq!(doubted(script), [1, 1]);
+}
+
+/// As integers, a NaN's bits are in doubt.
+fn every_view_of_a_buffer_is_judged() {
+    let script = "
+        (buffer head f32 :aliased) (buffer all (array u32) :aliased)
+        (kernel main :workgroup 1 (store head (* (load head) 0)) (store all 2 (load all 0)))
+        (data all 0x7f800000 0 0) (bind head all) (run)";
+    assert_eq!(doubted(script), [2, 1]);
 }
 
 fn flushing_is_legal_only_where_there_are_denormals() {

@@ -192,16 +192,15 @@ impl<'a> Emitter<'a> {
         self.workgroup_size(kernel)?;
 
         // A mode is asked for if the target has it, unless the author gave all such arithmetic its freedom.
-        let (mut floats, mut uses_subgroups) = (BTreeSet::new(), false);
+        let mut floats = BTreeSet::new();
         module.walk_reachable(kernel, |body, inst| {
-            uses_subgroups |= inst.op.involves_subgroups();
             let values = inst.operands.iter().copied().chain(inst.results.iter().map(|&local| local.into()));
             let scalars =
                 values.filter_map(|value| module.ty(body, value).scalar()).filter(|scalar| scalar.is_float());
             floats.extend(scalars.filter(|_| inst.op.takes_freedom() && inst.floats == Floats::Strict));
         });
         floats.into_iter().for_each(|float| self.float_modes(kernel, float));
-        if uses_subgroups && self.target.reconverges {
+        if module.uses_subgroups(kernel) && self.target.reconverges {
             self.extensions.insert("SPV_KHR_maximal_reconvergence");
             self.mode(kernel, ExecutionMode::MaximallyReconvergesKHR, &[]);
         }

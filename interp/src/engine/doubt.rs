@@ -20,6 +20,8 @@ pub(crate) struct Doubts<'a> {
     /// For each memory.
     records: Vec<Record>,
     commutes: Vec<bool>,
+    /// For each buffer.
+    is_aliased: Vec<bool>,
     /// Lanes of rows that stay in doubt whatever is written to them, for the rest of the batch.
     stuck: FxHashMap<Row, FxHashMap<usize, Mark>>,
     /// For each branch, the lanes in which it has been doubtful in this batch.
@@ -29,7 +31,8 @@ pub(crate) struct Doubts<'a> {
 }
 
 impl<'a> Doubts<'a> {
-    pub fn new(program: &Program, latitude: Latitude<'a>, buffer_sizes: &[usize]) -> Self {
+    /// Each of `buffers` is its size, and whether it is bound more than once.
+    pub fn new(program: &Program, latitude: Latitude<'a>, buffers: &[(usize, bool)]) -> Self {
         let mut records: Vec<Record> = program.memories.iter().map(|_| Record::default()).collect();
         for step in &program.steps {
             if let Kind::Load(access) | Kind::Store(access) | Kind::Atomic(_, access) = step.kind {
@@ -37,13 +40,14 @@ impl<'a> Doubts<'a> {
             }
         }
         for memory in program.steps.iter().filter_map(Step::writes) {
-            records[memory].cover(buffer_sizes.get(memory).copied().unwrap_or(0));
+            records[memory].cover(buffers.get(memory).map_or(0, |&(size, _)| size));
         }
         let commutes = (0..records.len()).map(|memory| program.atomics_commute(memory)).collect();
         Self {
             latitude,
             records,
             commutes,
+            is_aliased: buffers.iter().map(|&(_, is_aliased)| is_aliased).collect(),
             stuck: FxHashMap::default(),
             handled: FxHashMap::default(),
             apart: None,
@@ -154,7 +158,14 @@ impl<'a> Batch<'a> {
         let first_lane = self.first_group * geometry.group_lanes() as u64;
         for lane in self.mask.lanes() {
             let byte = access.byte(self.arg(step, 0, lane) as u32);
-            let [address, value, expected] = step.args.map(|arg| self.marks.get(arg, lane));
+            let [address, mut value, expected] = step.args.map(|arg| self.marks.get(arg, lane));
+            // Through another binding, a NaN may be read as an integer.
+            if is_buffer
+                && self.doubts().is_aliased[access.memory]
+                && step.arg_tys[1].is_nan(self.arg(step, 1, lane))
+            {
+                value = self.marks.mark(at, Latitude::NAN_BITS);
+            }
             let doubts = self.doubts.as_mut().expect("the run is for latitude");
             let record = &mut doubts.records[access.memory];
             let old = record.mark(byte, step.ty.bytes() as usize);
@@ -210,11 +221,18 @@ fn reach(steps: &[Step], at: usize) -> Range<usize> {
     else {
         unreachable!("only an `If` or a `Case` branches")
     };
+    let target = |step: &Step| {
+        if let Kind::Exit { depth } | Kind::Continue { depth } = step.kind { depth } else { usize::MAX }
+    };
     let mut start = at;
     for (position, step) in steps.iter().enumerate().skip(at) {
+        outermost = outermost.min(target(step));
         match step.kind {
-            Kind::Exit { depth } | Kind::Continue { depth } => outermost = outermost.min(depth),
-            Kind::Repeat { top, .. } => start = start.min(top),
+            // Another trip may take a jump that comes before the branch.
+            Kind::Repeat { top, .. } if top < start => {
+                outermost = steps[top..start].iter().map(target).fold(outermost, usize::min);
+                start = top;
+            }
             Kind::End { depth, .. } if depth == outermost => return start..position,
             _ => {}
         }

@@ -197,6 +197,9 @@ impl Batch<'_> {
             Kind::Require(breach) if finds_undefined && breach.kind == BreachKind::Bounds => {
                 self.forbid(step, step.args[0], "an index")?
             }
+            Kind::Require(breach) if finds_undefined && breach.kind == BreachKind::Divisor => {
+                self.forbid(step, step.args[0], "a divisor")?
+            }
             Kind::If { .. } | Kind::Case { .. } if !is_clean => {
                 let deciding = if let Kind::Case { depth, .. } = step.kind {
                     self.frames[depth].waiting

@@ -6,7 +6,7 @@ use std::f64::consts::PI;
 
 use sxir_grammar::{Op, Scalar, Ty, number};
 
-use super::BreachKind::{Behaviour, Value};
+use super::BreachKind::{Behaviour, Divisor, Value};
 use super::term::{Term, reduce};
 use super::{Operand, componentwise};
 
@@ -139,7 +139,7 @@ fn pair<'r>(op: Op, args: &[Term<'r>]) -> (Term<'r>, Term<'r>) {
 
 /// `y`, provided that `x` can be divided by it.
 fn divisor<'r>(x: Term<'r>, y: Term<'r>) -> Term<'r> {
-    let y = y.provided(y.ne(0), Behaviour, "{0} is divided by zero", [x, y]);
+    let y = y.provided(y.ne(0), Divisor, "{0} is divided by zero", [x, y]);
     if !x.ty.is_signed() {
         return y;
     }

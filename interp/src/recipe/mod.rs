@@ -59,8 +59,9 @@ pub struct Breach {
 pub enum BreachKind {
     /// A fault at once.
     Behaviour,
-    /// The same, for an index.
+    /// The same, for an index or a divisor. These are also at fault if they are undefined values.
     Bounds,
+    Divisor,
     /// An undefined value, which is a fault only if it comes to matter.
     Value,
 }

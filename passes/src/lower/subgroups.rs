@@ -121,11 +121,9 @@ fn lower(b: &mut Builder, inst: &Inst, mask: Value) -> Vec<Value> {
         }
         reduction => {
             let combiner = reduction.combiner().expect("the other subgroup operations have been expanded");
-            let wanted = lanes_combined(b, inst.scan());
-            if b.ty(x) == Ty::BOOL {
-                vote(b, combiner, mask, x, wanted)
-            } else {
-                reduce(b, combiner, mask, x, wanted)
+            match (b.ty(x), inst.scan()) {
+                (Ty::BOOL, Scan::Reduce) => vote(b, combiner, mask, x),
+                (_, scan) => reduce(b, combiner, mask, x, scan),
             }
         }
     }]
@@ -170,11 +168,10 @@ fn lanes_combined(b: &mut Builder, scan: Scan) -> Value {
 }
 
 /// A reduction of bools needs only a ballot.
-fn vote(b: &mut Builder, combiner: Op, mask: Value, x: Value, wanted: Value) -> Value {
+fn vote(b: &mut Builder, combiner: Op, mask: Value, x: Value) -> Value {
     let counted = if combiner == Op::BitAnd { b.op(Op::Not, &[x]) } else { x };
-    let (votes, zero, one) =
+    let (mut votes, zero, one) =
         (b.op(Op::WarpBallot, &[mask, counted]), b.number(Ty::U32, 0), b.number(Ty::U32, 1));
-    let mut votes = b.op(Op::BitAnd, &[votes, wanted]);
     if combiner == Op::BitXor {
         let count = b.op(Op::BitCount, &[votes]);
         votes = b.op(Op::BitAnd, &[count, one]);
@@ -184,8 +181,8 @@ fn vote(b: &mut Builder, combiner: Op, mask: Value, x: Value, wanted: Value) -> 
 
 /// Every lane visits every active lane, lowest first. Unlike a butterfly, that is right when the mask has
 /// holes, and it adds floats in the reference's order.
-fn reduce(b: &mut Builder, combiner: Op, mask: Value, x: Value, wanted: Value) -> Value {
-    let ty = b.scalar(x);
+fn reduce(b: &mut Builder, combiner: Op, mask: Value, x: Value, scan: Scan) -> Value {
+    let (ty, wanted) = (b.scalar(x), lanes_combined(b, scan));
     let (label, left, so_far) = (b.label(), b.body.local(Ty::U32), b.body.local(ty.into()));
     let body = b.region(vec![left, so_far], |b| {
         let (left, so_far, zero, one) =

@@ -15,6 +15,8 @@ pub(super) struct Adapter {
     /// Real GPUs come first.
     pub rank: u8,
     pub queue_family: u32,
+    /// Subgroups in the largest workgroup whose subgroup size can be pinned.
+    most_pinned: u32,
     limits: vk::PhysicalDeviceLimits,
     features: Features,
 }
@@ -112,13 +114,46 @@ impl Features {
     }
 }
 
+/// For f16, f32 and f64. Where a device ties widths together, a mode counts only if all of them have it.
+fn float_modes(offered: &vk::PhysicalDeviceVulkan12Properties) -> [FloatModes; 3] {
+    use vk::ShaderFloatControlsIndependence as Independence;
+    let has = |width: usize, independence, flags: [vk::Bool32; 3]| {
+        let is_tied = |other: &usize| match independence {
+            Independence::ALL => *other == width,
+            Independence::TYPE_32_ONLY => (*other == 1) == (width == 1),
+            _ => true,
+        };
+        (0..3).filter(is_tied).all(|tied| flags[tied] == vk::TRUE)
+    };
+    let o = offered;
+    let nearest_even = [
+        o.shader_rounding_mode_rte_float16,
+        o.shader_rounding_mode_rte_float32,
+        o.shader_rounding_mode_rte_float64,
+    ];
+    let denormals = [
+        o.shader_denorm_preserve_float16,
+        o.shader_denorm_preserve_float32,
+        o.shader_denorm_preserve_float64,
+    ];
+    let specials = [
+        o.shader_signed_zero_inf_nan_preserve_float16,
+        o.shader_signed_zero_inf_nan_preserve_float32,
+        o.shader_signed_zero_inf_nan_preserve_float64,
+    ];
+    [0, 1, 2].map(|width| FloatModes {
+        nearest_even: has(width, o.rounding_mode_independence, nearest_even),
+        keeps_denormals: has(width, o.denorm_behavior_independence, denormals),
+        keeps_specials: has(width, Independence::ALL, specials),
+    })
+}
+
 impl Adapter {
     /// None for a device that cannot compute.
     pub fn of(instance: &Instance, instance_version: u32, handle: vk::PhysicalDevice) -> Option<Self> {
-        let (mut subgroups, mut v12) = (
-            vk::PhysicalDeviceSubgroupProperties::default(),
-            vk::PhysicalDeviceVulkan12Properties::default(),
-        );
+        let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
+        let mut v12 = vk::PhysicalDeviceVulkan12Properties::default();
+        let mut v13 = vk::PhysicalDeviceVulkan13Properties::default();
         let mut features = Features::default();
         // SAFETY: the handle is the instance's, and a structure or a function is used only from the version that has it.
         let (properties, families) = unsafe {
@@ -141,42 +176,20 @@ impl Adapter {
                 });
                 instance.get_physical_device_features2(handle, &mut features.chain());
                 let chain = vk::PhysicalDeviceProperties2::default().push_next(&mut subgroups);
-                instance.get_physical_device_properties2(
-                    handle,
-                    &mut if features.minor >= 2 { chain.push_next(&mut v12) } else { chain },
-                );
+                let chain = if features.minor >= 2 { chain.push_next(&mut v12) } else { chain };
+                let mut chain = if features.minor >= 3 { chain.push_next(&mut v13) } else { chain };
+                instance.get_physical_device_properties2(handle, &mut chain);
             }
             (properties, instance.get_physical_device_queue_family_properties(handle))
         };
         let queue_family =
             families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE))? as u32;
-        let modes = |flags: [vk::Bool32; 3]| FloatModes {
-            nearest_even: flags[0] != 0,
-            keeps_denormals: flags[1] != 0,
-            keeps_specials: flags[2] != 0,
-        };
         let newest = Environment::vulkan(features.minor as u8);
         let target = Target {
             // From SPIR-V 1.6 a driver may choose a subgroup size for each pipeline, and then none can be judged.
             format: Format::Spirv(Environment { spirv: newest.spirv.min(5), ..newest }),
             features: features.offered(subgroups.supported_operations),
-            float_modes: [
-                modes([
-                    v12.shader_rounding_mode_rte_float16,
-                    v12.shader_denorm_preserve_float16,
-                    v12.shader_signed_zero_inf_nan_preserve_float16,
-                ]),
-                modes([
-                    v12.shader_rounding_mode_rte_float32,
-                    v12.shader_denorm_preserve_float32,
-                    v12.shader_signed_zero_inf_nan_preserve_float32,
-                ]),
-                modes([
-                    v12.shader_rounding_mode_rte_float64,
-                    v12.shader_denorm_preserve_float64,
-                    v12.shader_signed_zero_inf_nan_preserve_float64,
-                ]),
-            ],
+            float_modes: float_modes(&v12),
             reconverges: features.reconvergence.shader_maximal_reconvergence == vk::TRUE,
         };
         let text = |name: Result<&CStr, _>| name.unwrap_or_default().to_string_lossy().into_owned();
@@ -190,7 +203,16 @@ impl Adapter {
         };
         let kinds = [vk::PhysicalDeviceType::DISCRETE_GPU, vk::PhysicalDeviceType::INTEGRATED_GPU];
         let rank = kinds.iter().position(|&kind| kind == properties.device_type).unwrap_or(kinds.len()) as u8;
-        Some(Self { handle, info, rank, queue_family, limits: properties.limits, features })
+        let can_pin = features.v13.subgroup_size_control == vk::TRUE
+            && v13.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
+        let most_pinned = if can_pin { v13.max_compute_workgroup_subgroups } else { 0 };
+        Some(Self { handle, info, rank, queue_family, most_pinned, limits: properties.limits, features })
+    }
+
+    /// The subgroup size to insist on for a job. Left to itself, a driver may run narrower than it reports.
+    pub fn pinned_subgroup_size(&self, job: &Job) -> Option<u32> {
+        let (size, lanes) = (self.info.subgroup_size, job.workgroup.iter().product::<u32>());
+        (job.uses_subgroups && lanes.div_ceil(size) <= self.most_pinned).then_some(size)
     }
 
     pub fn open(&self, instance: &Instance) -> Result<Device, vk::Result> {

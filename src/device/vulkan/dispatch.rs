@@ -57,7 +57,7 @@ impl Opened {
         Ok(Self { device, queue, queue_family: adapter.queue_family, memory })
     }
 
-    pub fn run(&self, mut job: Job) -> Result<Done, Refusal> {
+    pub fn run(&self, subgroup_size: Option<u32>, mut job: Job) -> Result<Done, Refusal> {
         let Code::Spirv { push_constants, .. } = &job.code else { unreachable!("a Vulkan job is SPIR-V") };
         let (buffers, memory, set_layouts, layout, shader, pipeline, descriptors, commands) =
             Default::default();
@@ -73,7 +73,7 @@ impl Opened {
                 .iter()
                 .map(|buffer| held.pair(buffer.bytes().len() as u64))
                 .collect::<VkResult<Vec<_>>>()?;
-            let sets = held.prepare(&job, &pairs)?;
+            let sets = held.prepare(&job, &pairs, subgroup_size)?;
             let copy = |commands, from, to, size| {
                 device.cmd_copy_buffer(commands, from, to, &[vk::BufferCopy::default().size(size)])
             };
@@ -171,7 +171,12 @@ impl Held<'_> {
     }
 
     /// Makes the pipeline, and gives its descriptor sets with the buffers in them.
-    unsafe fn prepare(&mut self, job: &Job, pairs: &[Pair]) -> VkResult<Vec<vk::DescriptorSet>> {
+    unsafe fn prepare(
+        &mut self,
+        job: &Job,
+        pairs: &[Pair],
+        subgroup_size: Option<u32>,
+    ) -> VkResult<Vec<vk::DescriptorSet>> {
         let Code::Spirv { words, bindings, push_constants } = &job.code else {
             unreachable!("a Vulkan job is SPIR-V")
         };
@@ -213,6 +218,10 @@ impl Held<'_> {
             let entry = CString::new(job.entry.as_str()).expect("a name has no NUL");
             let shader =
                 vk::PipelineShaderStageCreateInfo::default().stage(stage).module(self.shader).name(&entry);
+            let mut pinned = subgroup_size.map(|size| {
+                vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default().required_subgroup_size(size)
+            });
+            let shader = pinned.as_mut().map_or(shader, |pinned| shader.push_next(pinned));
             let pipeline = [vk::ComputePipelineCreateInfo::default().stage(shader).layout(self.layout)];
             self.pipeline = device
                 .create_compute_pipelines(vk::PipelineCache::null(), &pipeline, None)

@@ -140,7 +140,7 @@ impl Driver for Vulkan {
             Some(opened) => opened,
             None => opened.insert(Opened::new(&self.instance, adapter)?),
         };
-        let done = opened.run(job);
+        let done = opened.run(adapter.pinned_subgroup_size(&job), job);
         match COMPLAINTS.lock().map(|mut complaints| std::mem::take(&mut *complaints)).unwrap_or_default() {
             complaints if complaints.is_empty() => done,
             complaints => {
