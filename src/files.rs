@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sxir_grammar::{Diagnostic, limits};
 
@@ -65,4 +65,10 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
         new.persist(path).map(drop).map_err(|failure| failure.error)
     };
     attempt().map_err(|error| Diagnostic::new(format!("cannot write `{}`: {}", name(path), error.kind())))
+}
+
+/// The way from one folder to another.
+pub fn way(from: &Path, to: &Path) -> PathBuf {
+    let [from, to] = [from, to].map(|folder| Path::new(".").join(folder).canonicalize().unwrap_or_default());
+    pathdiff::diff_paths(&to, from).unwrap_or(to)
 }

@@ -425,7 +425,7 @@ operations! {
         VoteAll "vote-all" (x: Is(BOOL)) -> Is(BOOL), Convergent;
         /// Whether the operand is true in any active lane.
         VoteAny "vote-any" (x: Is(BOOL)) -> Is(BOOL), Convergent;
-        /// Whether the operand is equal in all active lanes.
+        /// Whether the operand is equal in all active lanes, as `=` has it: a NaN never is.
         VoteEqual "vote-equal" (x: Basic) -> Is(BOOL), Convergent;
         /// One bit for each active lane whose operand is true.
         Ballot "ballot" (x: Is(BOOL)) -> Is(BALLOT), Convergent;

@@ -18,8 +18,8 @@ pub struct Settings {
     pub subgroup_size: u32,
     /// Whether to stop tracking undefined values, which are then zero, or a shift by the count modulo the width.
     pub fast: bool,
-    /// Loop trips that one batch may make, counted once for each 32 lanes. An atomic whose result is
-    /// used counts as seven more.
+    /// Loop trips that one batch may make, counted once for each 32 lanes. A transcendental function,
+    /// an exchange between lanes and an atomic whose result is used each count as ten.
     pub max_trips: u64,
     pub isa: Isa,
 }

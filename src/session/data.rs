@@ -187,8 +187,8 @@ impl Session {
         Ok((Shape::of_buffer(self.module(), global, buffer.bytes().len() as u64), buffer))
     }
 
-    pub(super) fn data(&mut self, form: &Form, name: &Form, values: &[Form]) -> Result<(), Errors> {
-        let (global, items) = (self.host_global(name)?, Vec::from_iter(values));
+    pub(super) fn data(&mut self, form: &Form, name: &Form, items: Vec<&Form>) -> Result<(), Errors> {
+        let global = self.host_global(name)?;
         if self.options.mode == Mode::Verify {
             return Ok(());
         }

@@ -8,7 +8,7 @@ use sxir_grammar::syntax::{self, Args, Doc, Form};
 use sxir_grammar::{Diagnostic, Literal, Module, list_of, quoted, read, verify, warnings};
 use sxir_passes::Pipeline;
 
-use super::document::{Chunk, ModuleText};
+use super::document::{Chunk, ModuleText, Reliance};
 use super::{Errors, Event, Session};
 
 impl Session {
@@ -34,8 +34,26 @@ impl Session {
             .filter_map(|((form, _), place)| Some((key(form)?, place)))
             .collect();
         let names = list_of(definitions.iter().filter_map(|(form, _)| Some(quoted(key(form)?.1))), "and");
+        let (reliance, kernels) = (self.state.document.reliance, text.module.kernels().count());
+        let is_noticed = |(form, _): &(Form, Chunk)| match key(form).filter(|key| places.contains_key(key)) {
+            Some((read::Namespace::Func, _)) => reliance == Reliance::Everything,
+            Some(_) => reliance >= Reliance::Data,
+            // A `(run)` may have named no kernel, there being only one.
+            None => form.head() == Some("kernel") && kernels == 1 && reliance == Reliance::Everything,
+        };
+        let is_revision = definitions.iter().any(is_noticed);
+        if is_revision {
+            let step = |(name, value): &(String, Form)| {
+                Doc::form("specialize", [name, value.as_literal().unwrap_or_default()].map(Doc::word))
+            };
+            text.revise(self.state.specialized.iter().map(step).collect());
+        }
         for (form, mut chunk) in definitions {
-            let Some(place) = key(&form).and_then(|key| places.remove(&key)) else {
+            let place = key(&form).and_then(|key| places.remove(&key));
+            text.revised
+                .iter_mut()
+                .for_each(|revised| revised.extend([place.unwrap_or(text.definitions.len())]));
+            let Some(place) = place else {
                 text.definitions.push((form, chunk));
                 continue;
             };
@@ -52,7 +70,11 @@ impl Session {
         text.module =
             Arc::new(read::define(empty, &Vec::from_iter(text.definitions.iter().map(|(form, _)| form)))?);
         self.adopt(&text.module, &self.state.specialized.clone())?;
-        self.state.document.replace_current(text);
+        if is_revision {
+            self.state.document.push_module(text);
+        } else {
+            self.state.document.replace_current(text);
+        }
         self.events.push(Event::Noted(format!("defined {names}")));
         Ok(())
     }
@@ -120,12 +142,12 @@ impl Session {
         let passes = pipeline(&args.rest())?.unwrap_or_else(Pipeline::standard);
         let current =
             self.state.document.current().ok_or_else(|| Diagnostic::new("there is no module yet"))?;
-        let frame = current.frame.clone();
+        let (frame, specialized) = (current.frame.clone(), current.specialized.clone());
         let printed =
             print::module(&self.state.document.optimised(&current.module, &passes)?, Style::Nested)?;
         if args.flag("apply") {
             let (form, chunk) = self.generate("<opt>", printed.clone())?;
-            let text = ModuleText { frame, ..module_text(form, chunk)? };
+            let text = ModuleText { frame, specialized, ..module_text(form, chunk)? };
             self.adopt(&text.module, &self.state.specialized.clone())?;
             self.state.document.replace_current(text);
         }
@@ -166,5 +188,7 @@ fn module_text(form: Form, mut frame: Chunk) -> Result<ModuleText, Errors> {
         header: header.into_iter().flat_map(|(_, chunk)| chunk.0).collect(),
         definitions,
         module,
+        revised: None,
+        specialized: Vec::new(),
     })
 }

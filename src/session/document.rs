@@ -1,12 +1,19 @@
 //! A session as text: what `(save ...)` writes. Forms are kept as their author wrote them, comments and
 //! all, and a module is read afresh from its definitions whenever one changes.
+//!
+//! The text must replay the session. So a change that earlier steps would notice does not go into their
+//! module: it is a *revision*, and is written after them.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sxir_grammar::print::{self, Style};
 use sxir_grammar::syntax::{Doc, Form};
 use sxir_grammar::{Diagnostic, Module};
 use sxir_passes::Pipeline;
+
+use crate::files;
 
 /// One form's text, with the comments that go with it.
 #[derive(Clone, Default)]
@@ -42,6 +49,10 @@ pub(super) struct ModuleText {
     pub definitions: Vec<(Form, Chunk)>,
     /// What the definitions read as.
     pub module: Arc<Module>,
+    /// In a revision, the places of the definitions that differ from the module before it.
+    pub revised: Option<BTreeSet<usize>>,
+    /// The `specialize` steps that were in force when it began, and that a `(module ...)` would undo.
+    pub specialized: Vec<Doc>,
 }
 
 impl ModuleText {
@@ -52,29 +63,49 @@ impl ModuleText {
             header,
             definitions: Vec::new(),
             module: Arc::new(module),
+            revised: None,
+            specialized: Vec::new(),
         }
     }
 
     fn framed(&self, form: Doc) -> Vec<Doc> {
         let mut frame = self.frame.clone();
         frame.replace(form);
-        frame.0
+        [frame.0, self.specialized.clone()].concat()
     }
 
-    fn as_written(&self) -> Doc {
-        Doc::list(
-            self.header
-                .iter()
-                .chain(self.definitions.iter().flat_map(|(_, chunk)| &chunk.0))
-                .cloned()
-                .collect(),
-        )
+    /// Starts a revision of this module.
+    pub fn revise(&mut self, specialized: Vec<Doc>) {
+        self.frame = Chunk(vec![Doc::BlankLine, Doc::list(Vec::new())]);
+        (self.revised, self.specialized) = (Some(BTreeSet::new()), specialized);
+    }
+
+    fn as_written(&self) -> Vec<Doc> {
+        let text = |place: usize| self.definitions[place].1.0.iter().cloned();
+        match &self.revised {
+            Some(places) => places.iter().copied().flat_map(text).collect(),
+            None => {
+                let definitions = (0..self.definitions.len()).flat_map(text);
+                self.framed(Doc::list(self.header.iter().cloned().chain(definitions).collect()))
+            }
+        }
     }
 }
 
 enum Entry {
     Module(ModuleText),
-    Step(Chunk),
+    /// With the folder that its paths start from.
+    Step(Chunk, PathBuf),
+}
+
+/// How much of a module some steps depend on.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Reliance {
+    #[default]
+    Nothing,
+    /// Its types, globals and constants.
+    Data,
+    Everything,
 }
 
 #[derive(Default)]
@@ -82,6 +113,8 @@ pub(super) struct Document {
     entries: Vec<Entry>,
     /// The functions that steps call.
     called: Vec<String>,
+    /// Of the steps since the current module.
+    pub reliance: Reliance,
 }
 
 impl Document {
@@ -94,6 +127,7 @@ impl Document {
     }
 
     pub fn push_module(&mut self, text: ModuleText) {
+        self.reliance = Reliance::Nothing;
         self.entries.push(Entry::Module(text));
     }
 
@@ -104,9 +138,11 @@ impl Document {
         }
     }
 
-    pub fn push_step(&mut self, form: &Form, chunk: Chunk) {
+    pub fn push_step(&mut self, form: &Form, chunk: Chunk, folder: PathBuf) {
+        let runs_nothing = matches!(form.head(), Some("data" | "bind" | "specialize" | "set"));
+        self.reliance = self.reliance.max(if runs_nothing { Reliance::Data } else { Reliance::Everything });
         self.note_calls(form);
-        self.entries.push(Entry::Step(chunk));
+        self.entries.push(Entry::Step(chunk, folder));
     }
 
     fn note_calls(&mut self, form: &Form) {
@@ -124,23 +160,42 @@ impl Document {
         passes.run(&mut module).map(|()| module)
     }
 
-    pub fn as_written(&self) -> String {
-        let Ok(text) = self.render(|text| Ok::<_, std::convert::Infallible>(text.as_written()));
-        text
+    /// The text for a file in `folder`.
+    pub fn as_written(&self, folder: &Path) -> String {
+        let docs = self.entries.iter().flat_map(|entry| match entry {
+            Entry::Module(text) => text.as_written(),
+            Entry::Step(chunk, own) => {
+                chunk.0.iter().map(|doc| with_paths_from(doc, &|| files::way(folder, own))).collect()
+            }
+        });
+        Doc::render(&Vec::from_iter(docs))
     }
 
     pub fn canonical(&self, passes: &Pipeline, style: Style) -> Result<String, Diagnostic> {
-        self.render(|text| print::module_doc(&self.optimised(&text.module, passes)?, style))
-    }
-
-    fn render<E>(&self, module: impl Fn(&ModuleText) -> Result<Doc, E>) -> Result<String, E> {
         let mut docs = Vec::new();
         for entry in &self.entries {
-            match entry {
-                Entry::Module(text) => docs.extend(text.framed(module(text)?)),
-                Entry::Step(chunk) => docs.extend(chunk.0.iter().cloned()),
-            }
+            docs.extend(match entry {
+                Entry::Module(text) => {
+                    text.framed(print::module_doc(&self.optimised(&text.module, passes)?, style)?)
+                }
+                Entry::Step(chunk, _) => chunk.0.clone(),
+            });
         }
         Ok(Doc::render(&docs))
+    }
+}
+
+/// A step with `start` before each relative path. Every string in a step is a path.
+fn with_paths_from(doc: &Doc, start: &dyn Fn() -> PathBuf) -> Doc {
+    match doc {
+        Doc::List { items, .. } => Doc::list(items.iter().map(|item| with_paths_from(item, start)).collect()),
+        Doc::Atom(text) => match text.strip_prefix('"').filter(|rest| Path::new(rest).is_relative()) {
+            Some(rest) => {
+                let start = start().join("").to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
+                Doc::word(format!("\"{start}{rest}"))
+            }
+            None => doc.clone(),
+        },
+        Doc::Comment { .. } | Doc::BlankLine => doc.clone(),
     }
 }

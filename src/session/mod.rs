@@ -72,12 +72,21 @@ struct State {
     specialized: Vec<(String, Form)>,
     data: data::Store,
     last: Option<(Case, Vec<Buffer>)>,
+    /// Whether the step being taken has changed a buffer, in a session that keeps inputs.
+    has_written: bool,
 }
 
 impl Default for State {
     fn default() -> Self {
-        let (document, specialized, data, last) = Default::default();
-        Self { document, module: Arc::new(Module::new("main", Floats::Strict)), specialized, data, last }
+        let (document, specialized, data, last, has_written) = Default::default();
+        Self {
+            document,
+            module: Arc::new(Module::new("main", Floats::Strict)),
+            specialized,
+            data,
+            last,
+            has_written,
+        }
     }
 }
 
@@ -183,23 +192,37 @@ impl Session {
                 together.extend(std::iter::from_fn(|| forms.next_if(|(form, _)| is_definition(form))));
                 self.define(together)
             } else {
-                let done = self.step(&form);
-                let held = done.is_ok() && Status::of(&self.events[first_event..]) == Status::Held;
-                if form.head() != Some("open") && (is_file || held && steps::is_worth_saving(&form)) {
-                    self.state.document.push_step(&form, chunk);
-                }
-                done
+                self.take_step(&form, chunk)
             };
             let errors = done.err().unwrap_or_default();
             let goes_on = errors.is_empty() && !self.events[first_event..].iter().any(Event::ends_script);
             self.events.extend(errors.into_iter().map(|error| Event::Said(error.or_at(span))));
             if !goes_on {
                 // What is left of a file is kept, so that saving it loses nothing.
-                return forms
-                    .filter(|_| is_file)
-                    .for_each(|(form, chunk)| self.state.document.push_step(&form, chunk));
+                return forms.filter(|_| is_file).for_each(|(form, chunk)| self.record(&form, chunk));
             }
         }
+    }
+
+    /// Evaluates a step, and keeps it if it is a file's, or if the script that `save` writes would need it.
+    fn take_step(&mut self, form: &Form, chunk: Chunk) -> Result<(), Errors> {
+        let first_event = self.events.len();
+        self.state.has_written = false;
+        let constant = match (form.head(), form.tail()) {
+            (Some("let"), [name, value]) => self.constant_for(name, value).map(Some),
+            _ => self.step(form).map(|()| None),
+        };
+        let held = constant.is_ok() && Status::of(&self.events[first_event..]) == Status::Held;
+        let is_needed = self.state.has_written || held && steps::is_worth_saving(form);
+        if form.head() != Some("open") && (is_needed || !self.folders.is_empty()) {
+            self.record(form, chunk);
+        }
+        constant?.map_or(Ok(()), |constant| self.define(vec![constant]))
+    }
+
+    fn record(&mut self, form: &Form, chunk: Chunk) {
+        let folder = self.path("");
+        self.state.document.push_step(form, chunk, folder);
     }
 
     /// Says how an expectation came out. The script goes on, until more failures would only bury the first.

@@ -127,7 +127,11 @@ impl Session {
         let inputs = self.keeps_inputs.then(|| buffers.clone());
         let ran = self.dispatch(&case, &mut buffers);
         match (&ran, inputs) {
-            (Ok(()), inputs) => self.state.last = inputs.map(|inputs| (case, inputs)),
+            (Ok(()), inputs) => {
+                self.state.has_written =
+                    inputs.as_ref().is_some_and(|inputs| inputs[..keys.len()] != buffers[..keys.len()]);
+                self.state.last = inputs.map(|inputs| (case, inputs));
+            }
             (Err(_), inputs) => buffers = inputs.unwrap_or(buffers),
         }
         let mut buffers = buffers.into_iter();

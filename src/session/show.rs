@@ -7,6 +7,7 @@ use sxir_grammar::syntax::{Args, Doc, Form};
 use sxir_grammar::{AXES, Diagnostic, Shape, count, number};
 use sxir_interp::Buffer;
 
+use super::document::Chunk;
 use super::expression::Evaluated;
 use super::{Errors, Event, Mode, Session};
 
@@ -158,8 +159,8 @@ impl Session {
         Ok(())
     }
 
-    /// A `let` outside any function computes its value now, and defines a constant.
-    pub(super) fn name_value(&mut self, name: &Form, value: &Form) -> Result<(), Errors> {
+    /// A `let` outside any function computes its value now, and stands for the definition of a constant.
+    pub(super) fn constant_for(&mut self, name: &Form, value: &Form) -> Result<(Form, Chunk), Errors> {
         let (name, values) = (name.symbol("a name")?, self.evaluate(value)?);
         let [Evaluated { ty, shape, buffer }] = &values[..] else {
             return Err(Diagnostic::at(
@@ -170,7 +171,6 @@ impl Session {
         };
         let mut text = format!("(constant {name} {ty}");
         shape.each(|ty, offset| text += &format!(" {}", number::format(ty, buffer.get(ty, offset))));
-        let definition = self.generate("<let>", text + ")")?;
-        self.define(vec![definition])
+        Ok(self.generate("<let>", text + ")")?)
     }
 }

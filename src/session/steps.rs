@@ -5,10 +5,11 @@ use std::fmt::Write;
 use sxir_grammar::read::{self, Syntax};
 use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::target::{Environment, Target};
-use sxir_grammar::{Diagnostic, FaultCode, Op, Scalar, Word, closest};
+use sxir_grammar::{AXES, Diagnostic, FaultCode, Op, Scalar, Word, closest};
 use sxir_interp::Settings;
 
 use super::define::pipeline;
+use super::document::Reliance;
 use super::{Errors, Event, Mode, Session, State, help};
 use crate::device::{Api, DeviceName, Devices};
 use crate::files;
@@ -74,17 +75,20 @@ impl Session {
     pub(super) fn step(&mut self, form: &Form) -> Result<(), Errors> {
         let head = form.head().unwrap_or_default();
         let Some(usage) = Syntax::find(STEPS, head) else { return self.other(form) };
-        // Among a `data`'s values, a keyword is a field and not an option.
-        let (items, values) =
-            form.tail().split_at(if head == "data" { form.tail().len().min(1) } else { form.tail().len() });
-        let mut args = Args::within(form, items, usage)?;
+        let is_field = |word: &str| {
+            let mut fields = self.module().structs.values().flat_map(|defined| &defined.fields);
+            AXES.contains(&word) || fields.any(|(name, _)| name == word)
+        };
+        // Among values, a keyword names the field that comes next.
+        let is_value = |word: &str| head == "data" || head == "expect" && is_field(word);
+        let mut args = Args::among(form, form.tail(), usage, is_value)?;
         match head {
             "bind" => return self.bind(args),
             "specialize" => return self.specialize(args),
             "run" => return self.run(form, args),
             "expect" => return self.expect(form, args),
             "expect-fault" => return self.expect_fault(args),
-            "data" => return self.data(form, args.next("a buffer's name")?, values),
+            "data" => return self.data(form, args.next("a buffer's name")?, args.rest()),
             "open" => return self.open(args),
             "set" => self.set(&args)?,
             "quit" => self.events.push(Event::Quit),
@@ -101,7 +105,7 @@ impl Session {
         Ok(args.end()?)
     }
 
-    /// A buffer's name, a `let`, or else an expression.
+    /// A buffer's name, or else an expression.
     fn other(&mut self, form: &Form) -> Result<(), Errors> {
         let head = form.head().unwrap_or_default();
         let is_known = Op::from_word(head).is_some()
@@ -123,17 +127,16 @@ impl Session {
                 .note(format!("did you mean `{meant}`?"))
                 .into());
         }
-        match (head, form.tail(), form.as_symbol()) {
-            ("let", [name, value], _) => self.name_value(name, value),
-            ("var", ..) => {
+        match (head, form.as_symbol()) {
+            ("var", _) => {
                 Err(Diagnostic::new("a `var` lives only inside a function; out here, use `let` or a buffer")
                     .into())
             }
-            (.., Some(_)) if self.is_buffer(form) && self.options.mode != Mode::Verify => {
+            (_, Some(_)) if self.is_buffer(form) && self.options.mode != Mode::Verify => {
                 Ok(self.show_buffer(form, None, None)?)
             }
-            (.., Some(_)) if self.is_buffer(form) => Ok(()),
-            (.., Some(word @ ("help" | "quit" | "exit")))
+            (_, Some(_)) if self.is_buffer(form) => Ok(()),
+            (_, Some(word @ ("help" | "quit" | "exit")))
                 if self.module().constants.values().all(|constant| constant.name != word) =>
             {
                 Err(Diagnostic::new(format!(
@@ -205,6 +208,9 @@ impl Session {
         let failed = opened.is_err() || self.events[first_event..].iter().any(Event::ends_script);
         if failed && self.state.document.current().is_none() {
             self.state = before;
+        } else if self.folders.is_empty() {
+            // What is then typed edits the file, and its own steps test the edit.
+            self.state.document.reliance = Reliance::Nothing;
         }
         Ok(opened?)
     }
@@ -216,7 +222,9 @@ impl Session {
         let path = self.path(file.string("a path in double quotes")?);
         // A script may come from anyone, so it can replace only files of these kinds.
         let bytes = match (buffer, path.extension().and_then(|extension| extension.to_str())) {
-            (None, Some("sexp")) => self.state.document.as_written().into_bytes(),
+            (None, Some("sexp")) => {
+                self.state.document.as_written(path.parent().unwrap_or(&path)).into_bytes()
+            }
             (None, _) => {
                 return Err(Diagnostic::at(file.span, "a session is saved to a file that ends in .sexp"));
             }

@@ -38,3 +38,5 @@
 (help sinn)
 
 (opt inline mem2regs)
+
+(buffer %1 u32)

@@ -30,5 +30,5 @@
 
 ;; Literals, as a person writes them.
 (expect (values 1_000 0xFF 0b101 (f64 1e-5) -.5 0x1.8p3) 1000 255 5 0.00001 -0.5 12)
-(expect (f64 (+ 0.1 0.2)) 0.30000000000000004)
+(expect (+ (f64 0.1) 0.2) 0.30000000000000004)
 (expect (+ 1 0.5) 1.5)

@@ -28,8 +28,12 @@ pub fn add(suite: &mut Suite) {
         the_first_fault_is_the_same_on_any_threads,
         every_subgroup_size_runs,
         fast_gives_undefined_values_fixed_bits,
+        slow_steps_use_up_the_budget_sooner,
         the_repl_survives_errors,
         the_repl_saves_what_it_opened_and_was_told,
+        a_saved_session_replays,
+        a_definition_that_nothing_ran_is_replaced_in_place,
+        saved_paths_start_from_the_new_folder,
     );
     suite.with(("vulkan", suite.vulkan.clone()), "cli::check_judges_every_device", |_| {
         check_judges_every_device()
@@ -392,6 +396,14 @@ fn fast_gives_undefined_values_fixed_bits() {
     folder.piped("run - --fast", "(/ 1 0)").says(1, &["fault::undefined"]);
 }
 
+fn slow_steps_use_up_the_budget_sooner() {
+    for (op, exit) in [("abs", 0), ("sin", 1), ("subgroup-max", 1)] {
+        let script =
+            format!("(buffer o f32) (kernel k :workgroup 1 (for (i 0 100) (store o ({op} (load o))))) (run)");
+        Folder::new().piped("run - --max-trips 500", &script).says(exit, &["fault::hang"][..exit as usize]);
+    }
+}
+
 fn the_repl_survives_errors() {
     let input = "(func f ((x i32)) i32\n  ; (\n  (* x 2))\n(call f 4)\n(func f ((x i32)) i32 (* x 2.5))\n)\n(call f 5)\n\
                  (func f ((x i32)) i32 (* x 3))\n(call f 5)\n(buffer b (array u32 2))\n(data b 7 8)\n\
@@ -418,4 +430,49 @@ fn the_repl_saves_what_it_opened_and_was_told() {
         "{saved}"
     );
     folder.sxir("run more.sexp").says(0, &["3 of 3"]);
+}
+
+fn a_saved_session_replays() {
+    const START: &str = "(buffer o u32) (spec-constant by u32 1)
+        (kernel k :workgroup 1 (store o (+ (load o) by)))
+        (specialize by 2) (run) (expect o 2)";
+    for rest in [
+        "(kernel k :workgroup 1 (store o (* (load o) by 5))) (run) (expect o 20)",
+        "(func f () u32 1) (kernel k :workgroup 1 (store o 0))\n(func f () u32 2) (expect (call f) 2)",
+        "(kernel k :workgroup 1 (store o (* by 4))) (opt :apply) (run) (expect o 8)",
+        "(kernel other :workgroup 1 (store o 7)) (run other) (expect o 7)",
+        "(struct S (a u32)) (buffer p S) (data p 1) (struct S (a u32) (b u32)) (data p 1 2) (expect p 1 2)",
+        "(store o 9) (expect o 9)",
+        "(let x (u32 1)) (let x (+ x (atomic-add o 1))) (expect (values x (load o)) 3 3)",
+    ] {
+        let folder = Folder::new();
+        folder.piped("", &format!("{START}\n{rest}\n(save \"saved.sexp\")")).says(0, &[]);
+        for command in ["import", "opt"] {
+            folder.sxir(&format!("{command} saved.sexp -o {command}.sexp")).says(0, &[]);
+        }
+        for file in ["saved", "import", "opt"] {
+            folder.sxir(&format!("run {file}.sexp")).says(0, &["2 of 2"]);
+        }
+    }
+}
+
+fn a_definition_that_nothing_ran_is_replaced_in_place() {
+    let folder = Folder::new();
+    folder.write("f.sexp", "(module m (buffer o u32) (func f () u32 111))\n(expect (call f) 3)");
+    let input = "(open \"f.sexp\")\n(func f () u32 222)\n(data o 1)\n(func f () u32 3)\n(save \"f.sexp\")";
+    folder.piped("", input).says(1, &["111"]);
+    let saved = text_of(folder.path("f.sexp"));
+    assert!(!saved.contains("111") && !saved.contains("222"), "{saved}");
+    folder.sxir("run f.sexp").says(0, &["1 of 1"]);
+}
+
+fn saved_paths_start_from_the_new_folder() {
+    let folder = Folder::new();
+    folder.write("a\"b/in.bin", [7]);
+    folder.write("a\"b/script.sexp", "(buffer o u8) (data o (file \"in.bin\")) (expect o 7)");
+    folder.write("here.bin", [8]);
+    folder.write("out/here.bin", [0]);
+    let input = r#"(open "a\"b/script.sexp") (data o (file "here.bin")) (expect o 8) (save "out/x.sexp")"#;
+    folder.piped("", input).says(0, &[]);
+    folder.sxir("run out/x.sexp").says(0, &["2 of 2"]);
 }

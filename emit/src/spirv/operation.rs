@@ -85,7 +85,7 @@ impl Function<'_, '_> {
             }
             Op::BitInsert => Code::Core(Core::BitFieldInsert),
 
-            Op::Convert => return vec![self.convert(inst.operands[0], results[0])],
+            Op::Convert => return vec![self.convert(inst.operands[0], results[0], inst.floats)],
             Op::Bitcast => Code::Core(if types == results { Core::CopyObject } else { Core::Bitcast }),
             Op::QuantizeF16 => Code::Core(Core::QuantizeToF16),
             Op::PackUnorm4x8 => Code::Extended(Glsl::PackUnorm4x8),
@@ -272,7 +272,7 @@ impl Function<'_, '_> {
         self.emit(Core::Select, ty, ids(operands))
     }
 
-    fn convert(&mut self, value: Value, ty: Ty) -> Id {
+    fn convert(&mut self, value: Value, ty: Ty, floats: Floats) -> Id {
         let (source, x) = (self.ty(value), self.value(value));
         let (from, to) =
             (self.e.module.scalar_of(self.body, value), ty.scalar().expect("a conversion gives scalars"));
@@ -300,14 +300,19 @@ impl Function<'_, '_> {
             }
             _ => (Core::UConvert, vec![x]),
         };
-        self.emit(op, ty, ids(operands))
+        let converted = self.emit(op, ty, ids(operands));
+        // Or a driver may cancel it against the conversion back, and so not round.
+        if floats == Floats::Strict && matches!(op, Core::FConvert | Core::ConvertSToF | Core::ConvertUToF) {
+            self.e.decorate(converted, spv::Decoration::NoContraction, None);
+        }
+        converted
     }
 
     /// SPIR-V takes every index as signed, which a narrow unsigned one is too short for.
     fn index(&mut self, index: Value) -> Id {
         match (self.e.module.known_index(index), self.e.module.scalar_of(self.body, index)) {
             (Some(known), _) => self.e.word(known),
-            (_, Scalar::U8 | Scalar::U16) => self.convert(index, Ty::U32),
+            (_, Scalar::U8 | Scalar::U16) => self.convert(index, Ty::U32, Floats::Strict),
             _ => self.value(index),
         }
     }

@@ -211,18 +211,20 @@ impl<'a> Printer<'a> {
             self.depth -= 1;
             return doc;
         }
-        let mut items = vec![Doc::word(inst.op)];
+        let (mut items, options) = (vec![Doc::word(inst.op)], self.options(inst));
         match inst.imm {
             Imm::Label(label) => items.push(self.label(label)),
             Imm::Func(id) => items.push(Doc::word(&self.module.funcs[id].name)),
-            Imm::Type(Ty::Scalar(to)) if inst.op == Op::Convert && !may_be_loose(&tree) => {
+            Imm::Type(Ty::Scalar(to))
+                if inst.op == Op::Convert && options.is_empty() && !may_be_literal(&tree) =>
+            {
                 items[0] = Doc::word(to)
             }
             Imm::Type(ty) => items.push(type_doc(self.module, ty)),
             _ => {}
         }
         items.extend(self.operands(tree));
-        items.extend(self.options(inst));
+        items.extend(options);
         Doc::list(items)
     }
 
@@ -456,14 +458,11 @@ fn group(mut docs: Vec<Doc>) -> Doc {
     if stands_alone { docs.remove(0) } else { Doc::form("do", docs) }
 }
 
-/// Whether an instruction's operands might be only literals, so that `(f32 ...)` would type them rather
-/// than convert them.
-fn may_be_loose(tree: &Tree) -> bool {
-    let deciding = tree.inst.op.anchor().unwrap_or(0);
-    match (tree.inst.operands.get(deciding), tree.inner.get(deciding)) {
-        _ if tree.inst.op == Op::If => true,
-        (Some(_), Some(Some(inner))) => inner.inst.op != Op::Convert && may_be_loose(inner),
-        (Some(operand), _) => matches!(operand, Value::Literal(_)),
-        (None, _) => false,
+/// Whether the first operand is a literal, or a `vector` that starts with one, which `(f32 ...)` would type
+/// rather than convert.
+fn may_be_literal(tree: &Tree) -> bool {
+    match tree.inner.first() {
+        Some(Some(inner)) => inner.inst.op == Op::Vector && may_be_literal(inner),
+        _ => matches!(tree.inst.operands[0], Value::Literal(_)),
     }
 }

@@ -96,7 +96,10 @@ fn name_of(form: &Form) -> Read<(Namespace, &str)> {
         }
         .into());
     }
-    args(form)?.symbol("a name")?;
+    if super::body::own_name(args(form)?.symbol("a name")?).is_none() {
+        let error = form.tail()[0].unwanted("a name");
+        return Err(error.note("`%1`, `%2` and so on are kept for values that have none").into());
+    }
     Ok(defined_name(form).ok_or_else(|| form.tail()[0].unwanted("a name"))?)
 }
 

@@ -131,7 +131,7 @@ impl<'f> Reader<'_, 'f> {
         }
     }
 
-    /// `(f32 x)`: it types `x` if that is made of literals, and otherwise converts it.
+    /// `(f32 x)`: it types a literal, or a `vector` of them, and converts anything else.
     fn cast(&mut self, to: Scalar, form: &'f Form) -> Read<Vec<Value>> {
         let [operand] = form.tail() else {
             return Err(Diagnostic::at(form.span, format!("write `({to} value)`")).into());
@@ -139,7 +139,9 @@ impl<'f> Reader<'_, 'f> {
         let suits = |loose: Scalar| {
             (loose == Scalar::Bool) == (to == Scalar::Bool) && (to.is_float() || !loose.is_float())
         };
-        let types_it = loose_type(operand).is_some_and(suits);
+        let parts = if operand.head() == Some("vector") { operand.tail() } else { form.tail() };
+        let types_it =
+            parts.iter().all(|part| part.as_literal().is_some()) && loose_type(operand).is_some_and(suits);
         let value = self.value(operand, types_it.then_some(to.into()))?;
         if types_it {
             Ok(vec![value])

@@ -113,17 +113,29 @@ impl<'f> Args<'f> {
 
     /// The same for some of a form's items.
     pub fn within(form: &'f Form, items: &'f [Form], usage: &'f str) -> Result<Self, Diagnostic> {
+        Self::among(form, items, usage, |_| false)
+    }
+
+    /// The same, where a keyword that is no option is positional if it `is_value`.
+    pub fn among(
+        form: &'f Form,
+        items: &'f [Form],
+        usage: &'f str,
+        is_value: impl Fn(&str) -> bool,
+    ) -> Result<Self, Diagnostic> {
         let declared = || usage.split([' ', '[']).filter(|word| word.starts_with(':'));
+        let option = |name: &str| declared().find(|word| word[1..].trim_end_matches([']', ')']) == name);
         let mut positional = Vec::new();
         let mut options: Vec<(&str, &Form)> = Vec::new();
         let mut items = items.iter();
         while let Some(item) = items.next() {
-            let Some(name) = item.as_keyword() else {
+            let Some(name) = item.as_keyword().filter(|name| option(name).is_some() || !is_value(name))
+            else {
                 positional.push(item);
                 continue;
             };
             let problem = |what: &str| Diagnostic::at(item.span, format!("the option `:{name}` {what}"));
-            let Some(word) = declared().find(|word| word[1..].trim_end_matches([']', ')']) == name) else {
+            let Some(word) = option(name) else {
                 let known = declared().map(|word| word.trim_end_matches([']', ')']));
                 return Err(problem("is not known here")
                     .suggest(name, known)

@@ -15,14 +15,17 @@ use crate::scalar::{self, Function, Lane, Visitor};
 
 /// Computes a step's result in at least the active lanes.
 #[derive(Clone)]
-pub(crate) struct Kernel(Arc<Loop>);
+pub(crate) struct Kernel {
+    each: Arc<Loop>,
+    pub(super) is_costly: bool,
+}
 
 type Loop = dyn Fn(&mut Rows, &Step, &Mask) + Send + Sync;
 
 impl Kernel {
     #[inline(always)]
     pub(super) fn run(&self, rows: &mut Rows, step: &Step, mask: &Mask) {
-        (self.0)(rows, step, mask);
+        (self.each)(rows, step, mask);
     }
 }
 
@@ -57,16 +60,17 @@ impl Visitor for Isa {
         self,
         f: impl Fn(A, B, C) -> R + Copy + Send + Sync + 'static,
     ) -> Kernel {
-        Kernel(Arc::new(move |rows, step, mask| {
+        let each: Arc<Loop> = Arc::new(move |rows, step, mask| {
             self.run(
                 #[inline(always)]
                 || sweep(rows, step.out, step.args, mask, f),
             );
-        }))
+        });
+        Kernel { each, is_costly: false }
     }
 
     fn costly(self, f: Function) -> Kernel {
-        Kernel(Arc::new(move |rows, step, mask| {
+        let each: Arc<Loop> = Arc::new(move |rows, step, mask| {
             let args = step.args.map(|arg| rows.view(arg, 1));
             let at = |rows: &Rows, lane| f(args.map(|arg| rows.get(arg, 1, lane)));
             if args.iter().all(|arg| arg.is_uniform()) {
@@ -74,7 +78,8 @@ impl Visitor for Isa {
             }
             let out = rows.renew(step.out, 1, true);
             mask.lanes().for_each(|lane| rows.set(out, 1, lane, at(rows, lane)));
-        }))
+        });
+        Kernel { each, is_costly: true }
     }
 }
 

@@ -41,6 +41,9 @@ pub(crate) enum Stop {
     Overtaken,
 }
 
+/// What a step that goes lane by lane costs, so that an endless loop of them is found out about as soon.
+const SLOW_TRIPS: u64 = 10;
+
 /// An open construct.
 #[derive(Clone, Default)]
 struct Frame {
@@ -147,7 +150,11 @@ impl<'a> Batch<'a> {
         let words = width(step.ty.bits());
         match step.kind {
             Kind::Compute(_, ref kernel) => {
-                kernel.as_ref().expect("the program is linked").run(&mut self.rows, step, &self.mask)
+                let kernel = kernel.as_ref().expect("the program is linked");
+                if kernel.is_costly {
+                    self.spend(SLOW_TRIPS);
+                }
+                kernel.run(&mut self.rows, step, &self.mask)
             }
             Kind::Move(others) => {
                 let keep = self.exist(others);
@@ -170,9 +177,9 @@ impl<'a> Batch<'a> {
             Kind::Load(access) => self.memories[access.memory].load(&mut self.rows, step, access, &self.mask),
             Kind::Store(access) => self.memories[access.memory].store(&self.rows, step, access, &self.mask),
             Kind::Atomic(op, access) => {
-                // A lane that polls is slow, and should not take that much longer to be found out.
-                self.trips +=
-                    u64::from(self.mask.live().count_ones()) * if step.out == Row::NONE { 0 } else { 7 };
+                if step.out != Row::NONE {
+                    self.spend(SLOW_TRIPS);
+                }
                 self.memories[access.memory].atomic(&mut self.rows, step, op, access, &self.mask)
             }
             Kind::Forget(memory, _) => {
@@ -231,7 +238,7 @@ impl<'a> Batch<'a> {
             }
             Kind::Repeat { depth, top } => {
                 self.mask = std::mem::take(&mut self.frames[depth].waiting);
-                self.trips += u64::from(self.mask.live().count_ones());
+                self.spend(1);
                 if self.trips > self.settings.max_trips {
                     return Err(self.hang(top..at));
                 }
@@ -248,6 +255,11 @@ impl<'a> Batch<'a> {
             _ => unreachable!("every other step is executed"),
         };
         Ok(self.mask.is_empty().then_some(skip))
+    }
+
+    #[inline(always)]
+    fn spend(&mut self, trips: u64) {
+        self.trips += trips * u64::from(self.mask.live().count_ones());
     }
 
     /// Whether there are any such lanes.
@@ -301,6 +313,7 @@ impl<'a> Batch<'a> {
     }
 
     fn exchange(&mut self, step: &Step) {
+        self.spend(SLOW_TRIPS);
         let width = width(step.ty.bits());
         let exchange = Exchange {
             geometry: &self.program.geometry,

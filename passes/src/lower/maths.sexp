@@ -7,7 +7,7 @@
 
 ;; e^x - 1, for |x| up to ln(2)/2.
 (func expm1-near-0 ((x f64)) f64
-  (let sum (f64 (/ 1.0 479001600.0)))
+  (let sum (/ (f64 1.0) 479001600.0))
   (let sum (fma sum x (/ 1.0 39916800.0)))
   (let sum (fma sum x (/ 1.0 3628800.0)))
   (let sum (fma sum x (/ 1.0 362880.0)))
@@ -60,7 +60,7 @@
 
 ;; s·(1 + z/3 + z²/5 + ...) for |s| up to 0.2: atanh(s) if z is s², and atan(s) if z is -s².
 (func odd-series ((s f64) (z f64)) f64
-  (let sum (f64 (/ 1.0 19.0)))
+  (let sum (/ (f64 1.0) 19.0))
   (let sum (fma sum z (/ 1.0 17.0)))
   (let sum (fma sum z (/ 1.0 15.0)))
   (let sum (fma sum z (/ 1.0 13.0)))
@@ -173,7 +173,7 @@
   (let (quarters rest) (call add-turns quarters rest (* x 0xe5163abp-224)))
   (let r (select (< (abs x) 0.78) x (* rest 1.5707963267948966)))
   (let z (* r r))
-  (let sum (f64 (/ -1.0 1307674368000.0)))
+  (let sum (/ (f64 -1.0) 1307674368000.0))
   (let sum (fma sum z (/ 1.0 6227020800.0)))
   (let sum (fma sum z (/ -1.0 39916800.0)))
   (let sum (fma sum z (/ 1.0 362880.0)))
