@@ -43,10 +43,7 @@ impl Session {
         };
         let is_revision = definitions.iter().any(is_noticed);
         if is_revision {
-            let step = |(name, value): &(String, Form)| {
-                Doc::form("specialize", [name, value.as_literal().unwrap_or_default()].map(Doc::word))
-            };
-            text.revise(self.state.specialized.iter().map(step).collect());
+            text.revise(self.state.specialized.clone());
         }
         for (form, mut chunk) in definitions {
             let place = key(&form).and_then(|key| places.remove(&key));

@@ -51,8 +51,8 @@ pub(super) struct ModuleText {
     pub module: Arc<Module>,
     /// In a revision, the places of the definitions that differ from the module before it.
     pub revised: Option<BTreeSet<usize>>,
-    /// The `specialize` steps that were in force when it began, and that a `(module ...)` would undo.
-    pub specialized: Vec<Doc>,
+    /// The constants' values that were in force when it began, and that a `(module ...)` would undo.
+    pub specialized: Vec<(String, Form)>,
 }
 
 impl ModuleText {
@@ -71,11 +71,20 @@ impl ModuleText {
     fn framed(&self, form: Doc) -> Vec<Doc> {
         let mut frame = self.frame.clone();
         frame.replace(form);
-        [frame.0, self.specialized.clone()].concat()
+        let in_force = self.specialized.iter().filter(|(name, _)| {
+            self.module
+                .constants
+                .values()
+                .any(|constant| constant.name == *name && constant.spec_id.is_some())
+        });
+        frame.0.extend(in_force.map(|(name, value)| {
+            Doc::form("specialize", [name, value.as_literal().expect("a scalar is a literal")].map(Doc::word))
+        }));
+        frame.0
     }
 
     /// Starts a revision of this module.
-    pub fn revise(&mut self, specialized: Vec<Doc>) {
+    pub fn revise(&mut self, specialized: Vec<(String, Form)>) {
         self.frame = Chunk(vec![Doc::BlankLine, Doc::list(Vec::new())]);
         (self.revised, self.specialized) = (Some(BTreeSet::new()), specialized);
     }

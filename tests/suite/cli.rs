@@ -442,6 +442,7 @@ fn a_saved_session_replays() {
         "(kernel k :workgroup 1 (store o (* by 4))) (opt :apply) (run) (expect o 8)",
         "(kernel other :workgroup 1 (store o 7)) (run other) (expect o 7)",
         "(struct S (a u32)) (buffer p S) (data p 1) (struct S (a u32) (b u32)) (data p 1 2) (expect p 1 2)",
+        "(constant by u32 4) (run) (expect o 6)",
         "(store o 9) (expect o 9)",
         "(let x (u32 1)) (let x (+ x (atomic-add o 1))) (expect (values x (load o)) 3 3)",
     ] {
