@@ -68,7 +68,7 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
 }
 
 /// The way from one folder to another.
-pub fn way(from: &Path, to: &Path) -> PathBuf {
+pub(crate) fn way(from: &Path, to: &Path) -> PathBuf {
     let [from, to] = [from, to].map(|folder| Path::new(".").join(folder).canonicalize().unwrap_or_default());
     pathdiff::diff_paths(&to, from).unwrap_or(to)
 }

@@ -302,6 +302,13 @@ impl Module {
         self.funcs.iter().find(|(_, func)| func.name == name).map(|(id, _)| id)
     }
 
+    pub fn spec_constant_named(&self, name: &str) -> Option<ConstantId> {
+        self.constants
+            .iter()
+            .find(|(_, constant)| constant.name == name && constant.spec_id.is_some())
+            .map(|(id, _)| id)
+    }
+
     pub fn global_named(&self, name: &str) -> Option<GlobalId> {
         self.globals.iter().find(|(_, global)| global.name == name).map(|(id, _)| id)
     }

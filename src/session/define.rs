@@ -47,9 +47,9 @@ impl Session {
         }
         for (form, mut chunk) in definitions {
             let place = key(&form).and_then(|key| places.remove(&key));
-            text.revised
-                .iter_mut()
-                .for_each(|revised| revised.extend([place.unwrap_or(text.definitions.len())]));
+            if let Some(revised) = &mut text.revised {
+                revised.insert(place.unwrap_or(text.definitions.len()));
+            }
             let Some(place) = place else {
                 text.definitions.push((form, chunk));
                 continue;
@@ -80,13 +80,7 @@ impl Session {
     fn adopt(&mut self, module: &Arc<Module>, specialized: &[(String, Form)]) -> Result<(), Errors> {
         let mut module = module.clone();
         for (name, value) in specialized {
-            let Some((id, _)) = module
-                .constants
-                .iter()
-                .find(|(_, constant)| constant.name == *name && constant.spec_id.is_some())
-            else {
-                continue;
-            };
+            let Some(id) = module.spec_constant_named(name) else { continue };
             let module = Arc::make_mut(&mut module);
             let ty = module.literal(module.constants[id].value).ty;
             let bits = value.scalar(ty.scalar().expect("a specialization constant is a scalar"))?;
@@ -110,12 +104,12 @@ impl Session {
             name.symbol("a constant's name")?,
             self.state.document.current().map(|text| text.module.clone()).unwrap_or_default(),
         );
-        let known = module
-            .constants
-            .values()
-            .filter(|constant| constant.spec_id.is_some())
-            .map(|constant| &*constant.name);
-        if !known.clone().any(|known| known == word) {
+        if module.spec_constant_named(word).is_none() {
+            let known = module
+                .constants
+                .values()
+                .filter(|constant| constant.spec_id.is_some())
+                .map(|constant| &*constant.name);
             return Err(Diagnostic::at(name.span, format!("no specialization constant is named `{word}`"))
                 .choices(word, known)
                 .into());

@@ -71,12 +71,8 @@ impl ModuleText {
     fn framed(&self, form: Doc) -> Vec<Doc> {
         let mut frame = self.frame.clone();
         frame.replace(form);
-        let in_force = self.specialized.iter().filter(|(name, _)| {
-            self.module
-                .constants
-                .values()
-                .any(|constant| constant.name == *name && constant.spec_id.is_some())
-        });
+        let in_force =
+            self.specialized.iter().filter(|(name, _)| self.module.spec_constant_named(name).is_some());
         frame.0.extend(in_force.map(|(name, value)| {
             Doc::form("specialize", [name, value.as_literal().expect("a scalar is a literal")].map(Doc::word))
         }));

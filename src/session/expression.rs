@@ -1,6 +1,8 @@
 //! An expression outside any function. It becomes a kernel of one invocation that stores its values, so it
 //! runs, and is checked, on any device just as a kernel is.
 
+use std::sync::Arc;
+
 use sxir_grammar::syntax::Form;
 use sxir_grammar::{
     Binding, Body, Builder, Diagnostic, Func, FuncId, Global, GlobalId, Imm, Layout, Length, Module, Op,
@@ -13,7 +15,7 @@ use super::Errors;
 
 /// A module whose one kernel evaluates an expression.
 pub(super) struct Expression {
-    pub module: Module,
+    pub module: Arc<Module>,
     pub kernel: FuncId,
     /// The buffer that takes the scalars of its values: an array for each type of them. It is the last global.
     pub result: Option<GlobalId>,
@@ -68,7 +70,7 @@ impl Expression {
         keep_only(&mut module, &[kernel]);
         verify(&module)?;
         let kernel = module.kernels().next().expect("the kernel is kept");
-        Ok(Self { module, kernel, result, types })
+        Ok(Self { module: Arc::new(module), kernel, result, types })
     }
 
     /// A result buffer for the kernel to fill.

@@ -1,7 +1,5 @@
 //! Dispatches: of a kernel, or of an expression made into one.
 
-use std::sync::Arc;
-
 use sxir_grammar::read::Syntax;
 use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::{Diagnostic, FuncId, GlobalId, Severity, Word, count};
@@ -220,10 +218,9 @@ impl Session {
 
     fn plan_expression(&mut self, form: &Form) -> Result<(Expression, Option<Plan>), Errors> {
         let expression = Expression::read(self.module(), form)?;
-        let (module, kernel) = (Arc::new(expression.module.clone()), expression.kernel);
         let case = Case {
-            module,
-            kernel,
+            module: expression.module.clone(),
+            kernel: expression.kernel,
             groups: [1; 3],
             bindings: Vec::new(),
             settings: self.options.settings,

@@ -128,6 +128,14 @@ pub fn render<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>, sources
         .collect()
 }
 
+/// Evaluates a script, and gives its events with all that they say.
+pub fn attempt(text: &str, options: Options) -> (Vec<Event>, String) {
+    let mut session = Session::new(options);
+    let events = session.eval("script", text);
+    let said = render(events.iter().flat_map(Event::diagnostics), session.sources());
+    (events, said)
+}
+
 /// Evaluates a script in which everything must hold.
 #[track_caller]
 pub fn hold(text: &str, options: Options) -> (Session, Vec<Event>) {

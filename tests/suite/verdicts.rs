@@ -9,10 +9,10 @@ use sxir::device::{Code, Device, Done, Info, Job};
 use sxir::grammar::target::{Environment, FloatModes, Target};
 use sxir::grammar::{Diagnostic, Scalar};
 use sxir::interp::Dispatch;
-use sxir::session::{Event, Mode, Options, Session, Status};
+use sxir::session::{Event, Mode, Options, Status};
 
 use crate::executor::Executor;
-use crate::harness::{Suite, hold, render, scripts, tests, text_of};
+use crate::harness::{Suite, attempt, hold, scripts, tests, text_of};
 use crate::programs::{Wrapped, miscompiles, only};
 
 pub fn add(suite: &mut Suite) {
@@ -40,16 +40,11 @@ pub fn add(suite: &mut Suite) {
 
 /// The device's verdict, and all that was said.
 fn judge(text: &str, device: Arc<dyn Device>) -> (Verdict, Status, String) {
-    let mut session = Session::new(only(device, Mode::Check));
-    let events = session.eval("script", text);
+    let (events, said) = attempt(text, only(device, Mode::Check));
     let verdict = events.iter().find_map(|event| {
         if let Event::Judged(verdicts, _) = event { verdicts.get(1).cloned() } else { None }
     });
-    (
-        verdict.unwrap_or_default(),
-        Status::of(&events),
-        render(events.iter().flat_map(Event::diagnostics), session.sources()),
-    )
+    (verdict.unwrap_or_default(), Status::of(&events), said)
 }
 
 fn counts(verdict: &Verdict) -> [u64; 3] {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use sxir::device::{Api, Code, Device, Devices, Job, WorkerOptions};
 use sxir::grammar::Severity;
-use sxir::session::{Event, Mode, Session, Status};
+use sxir::session::{Mode, Status};
 
-use crate::harness::{SXIR, Suite, hold, render, text_of};
+use crate::harness::{SXIR, Suite, attempt, hold, text_of};
 use crate::programs::{Wrapped, only};
 
 pub fn add(suite: &mut Suite) {
@@ -33,9 +33,7 @@ fn first_vulkan(options: WorkerOptions) -> Arc<dyn Device> {
 
 #[track_caller]
 fn fails(device: Arc<dyn Device>, script: &str, status: Status, saying: &str) {
-    let mut session = Session::new(only(device, Mode::Run));
-    let events = session.eval("script", script);
-    let said = render(events.iter().flat_map(Event::diagnostics), session.sources());
+    let (events, said) = attempt(script, only(device, Mode::Run));
     assert!(Status::of(&events) == status && said.contains(saying), "{said}");
 }
 
