@@ -32,15 +32,12 @@ pub(crate) fn read(path: &Path, most: u64) -> Result<Vec<u8>, Diagnostic> {
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String, Diagnostic> {
-    const IMPORTED: [&str; 8] = ["spv", "spvasm", "comp", "glsl", "hlsl", "wgsl", "amber", "vkscript"];
-    if let Some(extension) =
-        IMPORTED.iter().find(|&extension| path.extension().is_some_and(|own| own == *extension))
-    {
-        return Err(
-            Diagnostic::new(format!("`{}`: sxir cannot import .{extension} files", name(path))).unsupported()
-        );
-    }
-    String::from_utf8(read(path, limits::SOURCE_BYTES as u64)?).map_err(|error| {
+    text(path, read(path, limits::SOURCE_BYTES as u64)?)
+}
+
+/// The bytes of this file as text.
+pub(crate) fn text(path: &Path, bytes: Vec<u8>) -> Result<String, Diagnostic> {
+    String::from_utf8(bytes).map_err(|error| {
         let line = 1 + error.as_bytes()[..error.utf8_error().valid_up_to()]
             .iter()
             .filter(|&&byte| byte == b'\n')

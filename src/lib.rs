@@ -9,6 +9,7 @@
 //! This one ties them together:
 //!
 //! - [`session`] evaluates forms, for a file and for the REPL alike. It returns data and never prints.
+//! - [`import`] makes modules of shaders, and `amber` makes modules and steps of Amber's scripts.
 //! - [`device`] finds Vulkan and CUDA devices. A driver only ever runs in a worker process.
 //! - [`check`] judges a device against the reference, which always runs the module as it was written.
 //! - [`cli`] is the command line and the REPL. Nothing else prints or exits.
@@ -21,10 +22,12 @@
 //! assert_eq!(Status::of(&events), Status::Held);
 //! ```
 
+mod amber;
 pub mod check;
 pub mod cli;
 pub mod device;
 mod files;
+pub mod import;
 pub mod session;
 
 pub use {sxir_emit as emit, sxir_grammar as grammar, sxir_interp as interp, sxir_passes as passes};

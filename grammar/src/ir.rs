@@ -11,7 +11,10 @@
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use indexmap::IndexSet;
 
-use crate::{Array, Explicit, Length, Op, Pointer, Scalar, Span, Struct, StructId, Ty, words};
+use crate::{
+    Array, Entry, Explicit, Extra, Interface, Op, Pointer, Scalar, Span, Stage, Struct, StructId, Ty, Word,
+    words,
+};
 
 /// The names of a vector's components, and of a dispatch's dimensions.
 pub const AXES: [&str; 4] = ["x", "y", "z", "w"];
@@ -74,7 +77,16 @@ pub struct Constant {
     pub name: String,
     pub value: LiteralId,
     pub spec_id: Option<u32>,
+    /// How its value is computed from earlier constants, if it is: a body that returns one scalar.
+    pub formula: Option<Body>,
     pub span: Span,
+}
+
+impl Constant {
+    /// Whether specialising the module may change it.
+    pub fn varies(&self) -> bool {
+        self.spec_id.is_some() || self.formula.is_some()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -82,7 +94,7 @@ pub struct Global {
     pub name: String,
     /// A pointer type, which gives the space, the layout and the access.
     pub ty: Ty,
-    /// For a buffer or uniform.
+    /// For a buffer, a uniform, an image or a sampler.
     pub binding: Option<Binding>,
     /// For a push constant: where it lies among the others.
     pub offset: Option<u32>,
@@ -90,7 +102,38 @@ pub struct Global {
     pub aliased: bool,
     /// For a private.
     pub initial: Option<LiteralId>,
+    /// For a private or workgroup memory, which may be too large for a literal: whether it starts as zeros.
+    pub zeroed: bool,
+    /// Whether writes to it are meant to be seen by other invocations of the same dispatch.
+    pub coherent: bool,
+    /// Whether every access must really be made.
+    pub volatile: bool,
+    /// For an input or an output.
+    pub interface: Interface,
+    /// For a subpass input: which of the subpass's attachments it is.
+    pub attachment: Option<u32>,
     pub span: Span,
+}
+
+impl Global {
+    pub fn new(name: impl Into<String>, ty: Ty, span: Span) -> Self {
+        let (binding, offset, aliased, initial, zeroed, coherent, volatile, interface, attachment) =
+            Default::default();
+        Self {
+            name: name.into(),
+            ty,
+            binding,
+            offset,
+            aliased,
+            initial,
+            zeroed,
+            coherent,
+            volatile,
+            interface,
+            attachment,
+            span,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
@@ -104,8 +147,7 @@ pub struct Func {
     pub name: String,
     pub params: Vec<Ty>,
     pub results: Vec<Ty>,
-    /// The workgroup's size, which makes this function a kernel.
-    pub workgroup: Option<[Length; 3]>,
+    pub entry: Option<Entry>,
     /// Whether something outside the module calls it, so that no pass may remove it.
     pub is_pinned: bool,
     pub body: Body,
@@ -160,6 +202,12 @@ pub enum Imm {
     Components(Vec<u8>),
     Sync(Sync),
     Scan(Scan),
+    /// The keywords of an image operation's last operands, in order.
+    Extras(Vec<Extra>),
+    /// That a `pick`'s index is the same in the whole workgroup or draw.
+    Uniform,
+    /// The pointer type that a `deref` gives, and whether every access through it must really be made.
+    Deref(Ty, bool),
 }
 
 words! {
@@ -171,6 +219,8 @@ words! {
         Strict = "strict",
         /// Vulkan's default: any rewrite of real arithmetic, and no care for NaN, infinity or -0.
         Fast = "fast",
+        /// The same, and as little precision as an f16 has: GLSL's `mediump`.
+        Relaxed = "relaxed",
     }
 }
 
@@ -179,11 +229,12 @@ words! {
 pub struct Sync {
     pub scope: Scope,
     pub order: Order,
-    pub memory: Memory,
+    pub memory: Memories,
 }
 
 words! {
     pub enum Scope {
+        Invocation = "invocation",
         Subgroup = "subgroup",
         Workgroup = "workgroup",
         Device = "device",
@@ -200,11 +251,32 @@ words! {
 }
 
 words! {
-    /// The accesses that an [`Order`] applies to.
     pub enum Memory {
-        All = "all",
         Buffer = "buffer",
         Workgroup = "workgroup",
+        Image = "image",
+    }
+}
+
+/// The accesses that an [`Order`] applies to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Memories(u8);
+
+impl Memories {
+    pub const ALL: Self = Self(0b111);
+
+    pub fn has(self, memory: Memory) -> bool {
+        self.0 >> memory as u8 & 1 != 0
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Memory> {
+        Memory::ALL.iter().copied().filter(move |&memory| self.has(memory))
+    }
+}
+
+impl FromIterator<Memory> for Memories {
+    fn from_iter<I: IntoIterator<Item = Memory>>(memories: I) -> Self {
+        Self(memories.into_iter().fold(0, |set, memory| set | 1 << memory as u8))
     }
 }
 
@@ -221,6 +293,28 @@ pub enum Scan {
 impl Module {
     pub fn new(name: &str, floats: Floats) -> Self {
         Self { name: name.to_owned(), floats, ..Self::default() }
+    }
+
+    /// A copy with everything but its functions.
+    pub fn declarations(&self) -> Self {
+        let Self { name, floats, structs, constants, globals, funcs: _, arrays, pointers, layouts, literals } =
+            self;
+        let (name, structs, constants, globals) =
+            (name.clone(), structs.clone(), constants.clone(), globals.clone());
+        let (arrays, pointers, layouts, literals) =
+            (arrays.clone(), pointers.clone(), layouts.clone(), literals.clone());
+        Self {
+            name,
+            floats: *floats,
+            structs,
+            constants,
+            globals,
+            funcs: PrimaryMap::new(),
+            arrays,
+            pointers,
+            layouts,
+            literals,
+        }
     }
 
     pub fn intern(&mut self, literal: Literal) -> LiteralId {
@@ -256,7 +350,7 @@ impl Module {
 
     /// The scalars of `value` if they are the same however the module is specialised.
     pub fn known(&self, value: Value) -> Option<&[u64]> {
-        let is_spec = matches!(value, Value::Constant(id) if self.constants[id].spec_id.is_some());
+        let is_spec = matches!(value, Value::Constant(id) if self.constants[id].varies());
         self.current(value).filter(|_| !is_spec)?.scalars.as_deref()
     }
 
@@ -313,13 +407,26 @@ impl Module {
         self.globals.iter().find(|(_, global)| global.name == name).map(|(id, _)| id)
     }
 
+    /// The entry points of every stage.
+    pub fn entries(&self) -> impl Iterator<Item = FuncId> {
+        self.funcs.keys().filter(|&id| self.funcs[id].entry.is_some())
+    }
+
+    pub fn entry(&self, func: FuncId) -> &Entry {
+        self.funcs[func].entry.as_ref().expect("the function is an entry point")
+    }
+
     pub fn kernels(&self) -> impl Iterator<Item = FuncId> {
-        self.funcs.keys().filter(|&id| self.funcs[id].workgroup.is_some())
+        self.entries().filter(|&id| self.entry(id).stage == Stage::Compute)
     }
 
     pub fn workgroup_size(&self, kernel: FuncId) -> [u32; 3] {
-        let size = self.funcs[kernel].workgroup.expect("the function is a kernel");
-        size.map(|length| self.length(length).unwrap_or(0))
+        self.entry(kernel).workgroup.map(|length| self.length(length).unwrap_or(0))
+    }
+
+    /// The name that an application knows an entry point by.
+    pub fn export(&self, entry: FuncId) -> &str {
+        self.entry(entry).export.as_ref().unwrap_or(&self.funcs[entry].name)
     }
 
     /// `roots` and all that they call, each function after its callees.
@@ -350,12 +457,17 @@ impl Module {
         }
     }
 
+    /// Whether any instruction that `func` may run passes `test`.
+    pub fn reaches(&self, func: FuncId, test: impl Fn(&Inst) -> bool) -> bool {
+        self.callees_first([func]).into_iter().any(|id| self.funcs[id].body.region.any(&test))
+    }
+
     pub fn uses_subgroups(&self, func: FuncId) -> bool {
         let involves = |inst: &Inst| {
             inst.op.involves_subgroups()
                 || matches!(inst.imm, Imm::Sync(sync) if sync.scope == Scope::Subgroup)
         };
-        self.callees_first([func]).into_iter().any(|id| self.funcs[id].body.region.any(&involves))
+        self.reaches(func, involves)
     }
 
     /// The globals that `func` may use, in order of definition.

@@ -93,7 +93,7 @@ impl Module {
     pub fn size(&self, ty: Ty, layout: Layout) -> u64 {
         match ty {
             Ty::Scalar(scalar) => scalar.bytes().into(),
-            Ty::Pointer(_) => 0,
+            Ty::Pointer(_) | Ty::Handle(_) => 0,
             Ty::Struct(_) => {
                 let end = self.sized_fields(ty, layout).map(|(_, end)| end).max().unwrap_or(0);
                 round_up(end, self.alignment(ty, layout))
@@ -114,7 +114,7 @@ impl Module {
         let inner = |member| self.alignment(member, layout);
         let natural = match ty {
             Ty::Scalar(scalar) => return scalar.bytes().into(),
-            Ty::Pointer(_) => return 1,
+            Ty::Pointer(_) | Ty::Handle(_) => return 1,
             Ty::Vector(length, scalar) => {
                 let spread = matches!(layout, Layout::Std140 | Layout::Std430);
                 return u64::from(scalar.bytes())

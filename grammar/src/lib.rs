@@ -6,6 +6,8 @@
 
 mod builder;
 mod diagnostic;
+mod formula;
+mod image;
 mod ir;
 mod layout;
 pub mod limits;
@@ -16,6 +18,7 @@ pub mod read;
 mod report;
 mod shape;
 mod source;
+mod stage;
 mod storage;
 pub mod syntax;
 pub mod target;
@@ -27,12 +30,14 @@ mod words;
 
 pub use builder::Builder;
 pub use diagnostic::{Diagnostic, FaultCode, Severity, closest, count, list_of, quoted};
+pub use image::{Dim, Encoding, Extra, Handle, Image, TexelFormat, Usage};
 pub use ir::*;
 pub use layout::{Explicit, ExplicitId, Layout, Member};
 pub use op::{Effect, Group, Op, OpInfo, Options};
 pub use report::{Report, printable};
 pub use shape::Shape;
 pub use source::{SourceId, Sources, Span};
+pub use stage::{Builtin, Connection, Entry, Interface, Mode, Qualifier, Stage};
 pub use types::*;
 pub use verify::{verify, warnings};
 pub use words::Word;

@@ -18,6 +18,8 @@ pub const STRUCT_FIELDS: usize = 16_000;
 pub const VALUE_SCALARS: u64 = 16_384;
 /// Bytes in a buffer, or in any type.
 pub const BUFFER_BYTES: u64 = 1 << 31;
+/// Buffers, images or samplers at one binding.
+pub const DESCRIPTORS: u32 = 1 << 20;
 /// Invocations in a workgroup.
 pub const WORKGROUP_LANES: u64 = 1024;
 /// Errors reported for one file.

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use crate::typing::{Gives, Takes};
-use crate::{Imm, Memory, Order, Scalar, Scan, Scope, Sync, Ty, Word, words};
+use crate::{Imm, Memories, Order, Scalar, Scan, Scope, Sync, Ty, Word, words};
 
 #[derive(Debug)]
 pub struct OpInfo {
@@ -59,6 +59,10 @@ pub enum Options {
     Sync,
     /// `:scan` or `:cluster`.
     Scan,
+    /// Keywords, each with an operand.
+    Extras,
+    /// Optionally `:uniform`.
+    Uniform,
     /// A syntax of its own.
     Special,
 }
@@ -75,9 +79,11 @@ words! {
         Composite = "Composites",
         Memory = "Memory",
         Atomic = "Atomics and barriers",
+        Image = "Images",
         Position = "Position in the dispatch",
         Subgroup = "Subgroups",
         Warp = "Subgroups with explicit masks",
+        Stage = "Graphics stages",
     }
 }
 
@@ -105,6 +111,7 @@ macro_rules! operations {
 
 const BOOL: Ty = Ty::BOOL;
 const U32: Ty = Ty::U32;
+const U64: Ty = Ty::U64;
 const BALLOT: Ty = Ty::BALLOT;
 const F32X2: Ty = Ty::Vector(2, Scalar::F32);
 const F32X4: Ty = Ty::Vector(4, Scalar::F32);
@@ -127,6 +134,10 @@ operations! {
         Return "return" (values: Rest) -> Nothing, Terminator;
         /// A fault if any lane gets here.
         Unreachable "unreachable" () -> Nothing, Terminator;
+        /// Drops the fragment. The invocation may end, or go on as a helper.
+        Discard "discard" () -> Nothing, Terminator;
+        /// Drops the fragment and ends the invocation.
+        Terminate "terminate" () -> Nothing, Terminator;
         /// Calls a function. There is no recursion.
         Call "call" (arguments: Rest) -> Custom, Calls, Special;
     }
@@ -161,6 +172,10 @@ operations! {
         AddCarry "add-carry" (a: Unsigned, b: Same) -> Both, Pure;
         /// The wrapped difference, and 1 if it borrowed.
         SubBorrow "sub-borrow" (a: Unsigned, b: Same) -> Both, Pure;
+        /// Sum, or the nearest that the type holds.
+        AddSaturating "add-saturating" (a: Integer, b: Same) -> Same, Pure;
+        /// The dot product of two sets of four bytes, each signed if its word is. It is an i32 if either word is.
+        PackedDot "packed-dot" (a: Index, b: Index) -> Custom, Pure;
     }
     Comparison {
         /// Equal. False for a NaN.
@@ -367,6 +382,10 @@ operations! {
         Store "store" (pointer: Writable, value: Pointee) -> Nothing, Writes;
         /// How many elements a runtime array has in the buffer that is bound.
         ArrayLength "array-length" (pointer: RuntimeArray) -> Is(U32), Pure;
+        /// One of the buffers, images or samplers at a binding with a `:count`. `:uniform` promises that all invocations pick the same.
+        Pick "pick" (several: Several, index: Index) -> Custom, Partial, Uniform;
+        /// A pointer to the value of this type at a device address. Using it is a fault unless it is aligned, and inside a buffer.
+        Deref "deref" (address: Is(U64)) -> Custom, Pure, Special;
     }
     Atomic {
         /// Reads atomically.
@@ -391,10 +410,34 @@ operations! {
         AtomicOr "atomic-or" (pointer: AtomicInteger, value: Pointee) -> Pointee, Atomic, Sync;
         /// Bitwise exclusive or, giving the old value.
         AtomicXor "atomic-xor" (pointer: AtomicInteger, value: Pointee) -> Pointee, Atomic, Sync;
-        /// Waits for the workgroup, all of which must get here together, or for the subgroup's active lanes.
+        /// Waits for the workgroup or patch, all of which must get here together, or for the subgroup's active lanes.
         Barrier "barrier" () -> Nothing, Synchronises, Sync;
         /// Orders this lane's accesses, without waiting.
         Fence "fence" () -> Nothing, Synchronises, Sync;
+    }
+    Image {
+        /// A texel of a storage image or subpass input; an undefined value outside it.
+        ImageRead "image-read" (image: Image, address: OfImage) -> Custom, Reads, Extras;
+        /// Writes a texel, unless it is outside the image.
+        ImageWrite "image-write" (image: Image, address: OfImage, texel: OfImage) -> Custom, Writes, Extras;
+        /// A pointer to a texel, for an atomic. Using it is a fault outside the image.
+        Texel "texel" (image: Image, address: OfImage) -> Custom, Pure, Extras;
+        /// A texel of a texture, unfiltered; an undefined value outside it.
+        Fetch "fetch" (texture: Image, address: OfImage) -> Custom, Reads, Extras;
+        /// The filtered value at a place. Outside a fragment shader it needs `:lod`, or `:dx` and `:dy`.
+        Sample "sample" (texture: Image, place: OfImage) -> Custom, Convergent, Extras;
+        /// The same, with the place and `:compare` divided by the place's last component.
+        SampleProjected "sample-projected" (texture: Image, place: OfImage) -> Custom, Convergent, Extras;
+        /// One component of each of the four texels that a linear filter would mix.
+        Gather "gather" (texture: Image, place: OfImage) -> Custom, Reads, Extras;
+        /// The level that `sample` would use, and the same before it is clamped.
+        QueryLod "query-lod" (texture: Image, place: OfImage) -> Custom, Convergent, Extras;
+        /// The texels along each axis, and then the layers if it has them.
+        ImageSize "image-size" (image: Image) -> Custom, Pure, Extras;
+        /// How many mip levels a texture has.
+        ImageLevels "image-levels" (texture: Image) -> Custom, Pure, Extras;
+        /// How many samples each texel has.
+        ImageSamples "image-samples" (image: Image) -> Custom, Pure, Extras;
     }
     Position {
         /// This invocation's place in the whole dispatch.
@@ -439,6 +482,16 @@ operations! {
         BallotLowest "ballot-lowest" (ballot: Is(BALLOT)) -> Is(U32), Position;
         /// The highest lane of a ballot; an undefined value if it has none.
         BallotHighest "ballot-highest" (ballot: Is(BALLOT)) -> Is(U32), Position;
+        /// A ballot of just this lane.
+        MaskEq "mask-eq" () -> Is(BALLOT), Position;
+        /// A ballot of the lanes before this one, active or not.
+        MaskLt "mask-lt" () -> Is(BALLOT), Position;
+        /// A ballot of this lane and those before it.
+        MaskLe "mask-le" () -> Is(BALLOT), Position;
+        /// A ballot of the lanes after this one, up to the subgroup's size.
+        MaskGt "mask-gt" () -> Is(BALLOT), Position;
+        /// A ballot of this lane and those after it.
+        MaskGe "mask-ge" () -> Is(BALLOT), Position;
         /// One lane's value. All active lanes must name the same lane.
         Broadcast "broadcast" (x: Basic, lane: Is(U32)) -> Same, Convergent;
         /// The lowest active lane's value.
@@ -451,6 +504,12 @@ operations! {
         ShuffleUp "shuffle-up" (x: Basic, delta: Is(U32)) -> Same, Convergent;
         /// The value in lane `lane-id` + `delta`.
         ShuffleDown "shuffle-down" (x: Basic, delta: Is(U32)) -> Same, Convergent;
+        /// The value `delta` lanes on, going round within each `cluster` lanes, which is a power of two.
+        Rotate "rotate" (x: Basic, delta: Is(U32), cluster: Is(U32)) -> Same, Convergent;
+        /// The value in one lane of this lane's quad of four. All of the quad must name the same lane.
+        QuadBroadcast "quad-broadcast" (x: Basic, lane: Is(U32)) -> Same, Convergent;
+        /// The value across the quad: `bits` is 1 for horizontally, 2 for vertically, 3 for diagonally.
+        QuadSwap "quad-swap" (x: Basic, bits: Is(U32)) -> Same, Convergent;
         /// The sum over the active lanes, lowest first.
         SubgroupAdd "subgroup-add" (x: Number) -> Same, Convergent, Scan;
         /// The product over the active lanes, lowest first.
@@ -473,6 +532,40 @@ operations! {
         WarpShuffle "warp-shuffle" (mask: Is(U32), x: Is(U32), lane: Is(U32)) -> Is(U32), Convergent;
         /// A subgroup barrier, with a mask as for `warp-ballot`.
         WarpBarrier "warp-barrier" (mask: Is(U32)) -> Nothing, Synchronises;
+    }
+    Stage {
+        /// How a value changes from one pixel to the next on its right.
+        Ddx "ddx" (x: Single) -> Same, Convergent;
+        /// `ddx`, from this pixel's own row or column.
+        DdxFine "ddx-fine" (x: Single) -> Same, Convergent;
+        /// `ddx`, which may be the same for the whole quad.
+        DdxCoarse "ddx-coarse" (x: Single) -> Same, Convergent;
+        /// How a value changes from one pixel to the next below it.
+        Ddy "ddy" (x: Single) -> Same, Convergent;
+        /// `ddy`, from this pixel's own row or column.
+        DdyFine "ddy-fine" (x: Single) -> Same, Convergent;
+        /// `ddy`, which may be the same for the whole quad.
+        DdyCoarse "ddy-coarse" (x: Single) -> Same, Convergent;
+        /// abs(ddx) + abs(ddy).
+        Fwidth "fwidth" (x: Single) -> Same, Convergent;
+        /// `fwidth`, from this pixel's own row or column.
+        FwidthFine "fwidth-fine" (x: Single) -> Same, Convergent;
+        /// `fwidth`, which may be the same for the whole quad.
+        FwidthCoarse "fwidth-coarse" (x: Single) -> Same, Convergent;
+        /// An input, interpolated inside both the pixel and the primitive.
+        InterpolateAtCentroid "interpolate-at-centroid" (input: Interpolant) -> Pointee, Reads;
+        /// An input, interpolated at one of the pixel's samples.
+        InterpolateAtSample "interpolate-at-sample" (input: Interpolant, sample: Is(Ty::I32)) -> Pointee, Reads;
+        /// An input, interpolated at an offset from the pixel's centre.
+        InterpolateAtOffset "interpolate-at-offset" (input: Interpolant, offset: Is(F32X2)) -> Pointee, Reads;
+        /// Drops the fragment, and goes on as a helper for its neighbours' derivatives.
+        Demote "demote" () -> Nothing, Writes;
+        /// Whether this invocation is now a helper.
+        IsHelper "is-helper" () -> Is(BOOL), Reads;
+        /// Sends a geometry shader's outputs on as a vertex.
+        EmitVertex "emit-vertex" () -> Nothing, Writes;
+        /// Ends a geometry shader's strip.
+        EndPrimitive "end-primitive" () -> Nothing, Writes;
     }
 }
 
@@ -543,7 +636,7 @@ impl Op {
 
     /// Whether a path may follow its first operand, which is a pointer.
     pub fn accesses_memory(self) -> bool {
-        matches!(self.effect(), Effect::Reads | Effect::Writes | Effect::Atomic) || self == Self::ArrayLength
+        matches!(self, Self::Load | Self::Store | Self::ArrayLength) || self.effect() == Effect::Atomic
     }
 
     /// Whether the text may give it more than two operands, to be combined from the left.
@@ -570,12 +663,13 @@ impl Op {
 
     /// Its immediate when the text gives no options.
     pub fn default_imm(self) -> Imm {
-        let sync = |scope, order| Imm::Sync(Sync { scope, order, memory: Memory::All });
+        let sync = |scope, order| Imm::Sync(Sync { scope, order, memory: Memories::ALL });
         match (self.info().options, self) {
             (Options::Sync, Self::Barrier) => sync(Scope::Workgroup, Order::AcquireRelease),
             (Options::Sync, Self::Fence) => sync(Scope::Device, Order::AcquireRelease),
             (Options::Sync, _) => sync(Scope::Device, Order::Relaxed),
             (Options::Scan, _) => Imm::Scan(Scan::Reduce),
+            (Options::Extras, _) => Imm::Extras(Vec::new()),
             _ => Imm::None,
         }
     }
@@ -591,6 +685,7 @@ impl Op {
             Self::Call => "FUNC arguments...",
             Self::Var => "name [TYPE] [value]",
             Self::Insert => "composite path... value",
+            Self::Deref => "TYPE address [:layout LAYOUT] [:volatile]",
             _ => "",
         };
         if !special.is_empty() {
@@ -607,8 +702,10 @@ impl Op {
             Options::Components => Some(":x :y...".to_owned()),
             Options::Sync => Some("[SYNC]".to_owned()),
             Options::Scan => Some("[SCAN]".to_owned()),
-            Options::None | Options::Type | Options::Special => None,
+            Options::Uniform => Some("[:uniform]".to_owned()),
+            Options::None | Options::Type | Options::Extras | Options::Special => None,
         });
+        words.extend(self.extras().iter().map(|extra| format!("[:{extra} value]")));
         format!("({})", words.join(" "))
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use crate::{GlobalId, Layout, Module, Scalar, Ty};
+use crate::{GlobalId, Layout, Module, Scalar, TexelFormat, Ty};
 
 /// Unlike a [`Ty`], it stands on its own, so data outlives the module that it was made for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,17 +42,48 @@ impl Shape {
                     is_vector: matches!(ty, Ty::Vector(..)),
                 }
             }
-            Ty::Pointer(_) => panic!("memory holds no pointers"),
+            Ty::Pointer(_) | Ty::Handle(_) => panic!("memory holds only scalars"),
         }
     }
 
     /// The shape of a global whose buffer has `size` bytes.
     pub fn of_buffer(module: &Module, global: GlobalId, size: u64) -> Self {
         let pointer = module.global_pointer(global);
-        let with = |length| Self::of(module, pointer.pointee, pointer.layout, length);
+        Self::filling(module, pointer.pointee, pointer.layout, size)
+    }
+
+    /// The shape of `ty`, with as many elements in its runtime array as `size` bytes hold.
+    pub fn filling(module: &Module, ty: Ty, layout: Layout, size: u64) -> Self {
+        let with = |length| Self::of(module, ty, layout, length);
         match with(2).size() - with(1).size() {
             0 => with(0),
             stride => with((size + stride).saturating_sub(with(1).size()) / stride),
+        }
+    }
+
+    /// So many texels, one after another.
+    pub fn of_texels(format: TexelFormat, count: u64) -> Self {
+        let element = Box::new(Self::of(&Module::default(), format.stored(), Layout::Scalar, 0));
+        Self::Repeat { count, stride: format.bytes().into(), element, is_vector: false }
+    }
+
+    /// The fields and elements of it that lie wholly in the first `size` bytes.
+    pub fn within(&self, size: u64) -> Self {
+        match self {
+            _ if self.end(false) <= size => self.clone(),
+            Self::Scalar(_) => Self::Struct(Vec::new()),
+            &Self::Repeat { stride, ref element, is_vector, .. } => {
+                let count = size.checked_sub(element.end(false)).map_or(0, |room| room / stride + 1);
+                Self::Repeat { count, stride, element: element.clone(), is_vector }
+            }
+            Self::Struct(fields) => {
+                let begun = fields.iter().filter(|&&(_, offset, _)| offset < size);
+                Self::Struct(
+                    begun
+                        .map(|(name, offset, field)| (name.clone(), *offset, field.within(size - offset)))
+                        .collect(),
+                )
+            }
         }
     }
 
@@ -121,7 +152,7 @@ impl Shape {
         match self {
             Self::Scalar(_) => Ok(()),
             Self::Repeat { count, stride, element, .. } => {
-                let each = element.scalar_count();
+                let each = element.scalar_count().max(1);
                 let mut touched = range.start / each..range.end.div_ceil(each).min(*count);
                 touched.try_for_each(|index| {
                     element.try_range(after(index * each), base + index * stride, visit)

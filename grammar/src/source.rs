@@ -59,6 +59,20 @@ impl Sources {
         self.get(source).map_or("", |source| &source.text)
     }
 
+    pub fn slice(&self, span: Span) -> &str {
+        &self.text(span.source)[span.range()]
+    }
+
+    /// All of a text but its byte order mark.
+    pub fn whole(&self, source: SourceId) -> Span {
+        let text = self.text(source);
+        Span {
+            source,
+            start: (text.len() - text.trim_start_matches('\u{feff}').len()) as u32,
+            end: text.len() as u32,
+        }
+    }
+
     /// The line and column, both from 1, where `span` starts. Generated code has none.
     pub fn position(&self, span: Span) -> Option<(usize, usize)> {
         let source = self.get(span.source)?;

@@ -1,10 +1,20 @@
 //! What each kind of memory may hold, and which explicit layouts are sound.
 
-use crate::{Explicit, Layout, Module, Pointer, Shape, Space, Ty, limits};
+use crate::{Explicit, Handle, Layout, Module, Pointer, Shape, Space, Ty, limits};
 
 /// Why memory in `pointer`'s space cannot hold its pointee.
 pub(crate) fn memory_problem(module: &Module, pointer: Pointer) -> Option<String> {
     let ty = pointer.pointee;
+    if let Some(count) = pointer.count.and_then(|count| module.length(count))
+        && !(1..=limits::DESCRIPTORS).contains(&count)
+    {
+        return Some(format!("found a count of {count}, wanted 1 to {}", limits::DESCRIPTORS));
+    }
+    match pointer.handle() {
+        Some(Handle::Image(image)) => return image.problem().map(str::to_owned),
+        Some(Handle::Sampler) => return None,
+        None => {}
+    }
     let is_runtime = |ty| module.is_runtime_array(ty);
     let (sized, tail): (Vec<Ty>, Option<Ty>) = match ty {
         Ty::Struct(_) => {
@@ -21,13 +31,13 @@ pub(crate) fn memory_problem(module: &Module, pointer: Pointer) -> Option<String
     };
     let problem = if ty.is_pointer() {
         "memory cannot hold a pointer"
-    } else if tail.is_some() && pointer.space != Space::Buffer {
+    } else if tail.is_some() && !matches!(pointer.space, Space::Buffer | Space::Physical) {
         "only a `buffer` can hold an array without a length"
     } else if sized.any(|ty| module.contains(ty, &is_runtime)) {
         "an array without a length must be the whole buffer or its last field"
     } else if module.contains(ty, &is_empty) {
         "an array's length must be at least 1"
-    } else if pointer.space.is_host() && module.contains(ty, &|ty| ty == Ty::BOOL) {
+    } else if pointer.space.has_layout() && module.contains(ty, &|ty| ty == Ty::BOOL) {
         "a bool has no layout; store a u32 instead"
     } else if Shape::of(module, ty, pointer.layout, 1).size() > limits::BUFFER_BYTES {
         return Some(format!("{} is larger than {} GiB", module.describe(ty), limits::BUFFER_BYTES >> 30));

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Scalar, Word, words};
+use crate::{Mode, Scalar, Word, words};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
@@ -16,6 +16,8 @@ pub struct Target {
     pub float_modes: [FloatModes; 3],
     /// Whether lanes rejoin exactly where the IR says, even under divergent control.
     pub reconverges: bool,
+    /// Whether it stands for any device, and so may have whichever float mode a module asks for.
+    pub is_generic: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,8 +82,51 @@ words! {
         SubgroupShuffle = "VK_SUBGROUP_FEATURE_SHUFFLE_BIT",
         SubgroupShuffleRelative = "VK_SUBGROUP_FEATURE_SHUFFLE_RELATIVE_BIT",
         SubgroupClustered = "VK_SUBGROUP_FEATURE_CLUSTERED_BIT",
-        SubgroupExtendedTypes = "shaderSubgroupExtendedTypes",
+        SubgroupQuad = "VK_SUBGROUP_FEATURE_QUAD_BIT",
+        SubgroupRotate = "shaderSubgroupRotate",
+        SubgroupExtendedTypes =  "shaderSubgroupExtendedTypes",
         SpecWorkgroupSize = "maintenance4",
+        UniformControlFlow = "shaderSubgroupUniformControlFlow",
+        MaximalReconvergence = "shaderMaximalReconvergence",
+        DeviceAddress = "bufferDeviceAddress",
+        RuntimeDescriptors = "runtimeDescriptorArray",
+        BufferNonUniform = "shaderStorageBufferArrayNonUniformIndexing",
+        UniformNonUniform = "shaderUniformBufferArrayNonUniformIndexing",
+        ImageNonUniform = "shaderStorageImageArrayNonUniformIndexing",
+        TextureNonUniform = "shaderSampledImageArrayNonUniformIndexing",
+        ImageBufferNonUniform = "shaderStorageTexelBufferArrayNonUniformIndexing",
+        TextureBufferNonUniform = "shaderUniformTexelBufferArrayNonUniformIndexing",
+        ImageBufferIndexing = "shaderStorageTexelBufferArrayDynamicIndexing",
+        TextureBufferIndexing = "shaderUniformTexelBufferArrayDynamicIndexing",
+        CubeArrays = "imageCubeArray",
+        ExtendedFormats = "shaderStorageImageExtendedFormats",
+        ReadWithoutFormat = "shaderStorageImageReadWithoutFormat",
+        WriteWithoutFormat = "shaderStorageImageWriteWithoutFormat",
+        MultisampledImages = "shaderStorageImageMultisample",
+        GatherExtended = "shaderImageGatherExtended",
+        MinLod = "shaderResourceMinLod",
+        ImageFloat32Atomics = "shaderImageFloat32Atomics",
+        ImageFloat32AtomicAdd = "shaderImageFloat32AtomicAdd",
+        ImageFloat32AtomicMinMax = "shaderImageFloat32AtomicMinMax",
+        // The emitter needs none of the rest, but an author's own SPIR-V may.
+        VariablePointers = "variablePointers",
+        BufferVariablePointers = "variablePointersStorageBuffer",
+        MemoryModel = "vulkanMemoryModel",
+        MemoryModelDeviceScope = "vulkanMemoryModelDeviceScope",
+        ZeroedWorkgroups = "shaderZeroInitializeWorkgroupMemory",
+        IntegerDot = "shaderIntegerDotProduct",
+        ExpectAssume = "shaderExpectAssume",
+        FloatControls2 = "shaderFloatControls2",
+        TrinaryMinMax = "VK_AMD_shader_trinary_minmax",
+    }
+}
+
+impl FloatModes {
+    /// The execution modes that ask for them.
+    pub fn offered(self) -> impl Iterator<Item = Mode> {
+        let modes = [Mode::RoundingModeRte, Mode::DenormPreserve, Mode::SignedZeroInfNanPreserve];
+        let offers = [self.nearest_even, self.keeps_denormals, self.keeps_specials];
+        modes.into_iter().zip(offers).filter(|&(_, is_offered)| is_offered).map(|(mode, _)| mode)
     }
 }
 
@@ -99,6 +144,7 @@ impl Target {
             features,
             float_modes: Default::default(),
             reconverges: false,
+            is_generic: true,
         }
     }
 
@@ -108,6 +154,7 @@ impl Target {
             features: Feature::ALL.iter().copied().collect(),
             float_modes: [FloatModes { nearest_even: true, keeps_denormals: true, keeps_specials: true }; 3],
             reconverges: true,
+            is_generic: false,
         }
     }
 
@@ -133,6 +180,8 @@ impl FromStr for Environment {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
+        // glslang and Amber's tools have this name for it.
+        let name = if name == "vulkan1.1spv1.4" { "spv1.4" } else { name };
         let minor = |prefix| name.strip_prefix(prefix).and_then(|minor| minor.parse::<u8>().ok());
         match (minor("spv1."), minor("vulkan1.")) {
             (Some(spirv @ 0..=6), _) => Ok(Self { spirv, vulkan: [0, 1, 1, 1, 2, 2, 3][usize::from(spirv)] }),

@@ -2,7 +2,7 @@
 
 use cranelift_entity::{EntityRef, entity_impl};
 
-use crate::{ConstantId, Layout, Module, Span, words};
+use crate::{ConstantId, Handle, Image, Layout, Module, Span, Usage, words};
 
 words! {
     pub enum Scalar {
@@ -123,12 +123,15 @@ pub enum Ty {
     Array(ArrayId),
     Struct(StructId),
     Pointer(PointerId),
+    /// Only ever what a pointer points to.
+    Handle(Handle),
 }
 
 impl Ty {
     pub const BOOL: Self = Self::Scalar(Scalar::Bool);
     pub const I32: Self = Self::Scalar(Scalar::I32);
     pub const U32: Self = Self::Scalar(Scalar::U32);
+    pub const U64: Self = Self::Scalar(Scalar::U64);
     pub const F32: Self = Self::Scalar(Scalar::F32);
     /// A ballot: one bit for each of up to 128 lanes.
     pub const BALLOT: Self = Self::Vector(4, Scalar::U32);
@@ -138,7 +141,7 @@ impl Ty {
         match self {
             Self::Scalar(scalar) => Some((scalar, 1)),
             Self::Vector(length, scalar) => Some((scalar, length)),
-            Self::Matrix(..) | Self::Array(_) | Self::Struct(_) | Self::Pointer(_) => None,
+            Self::Matrix(..) | Self::Array(_) | Self::Struct(_) | Self::Pointer(_) | Self::Handle(_) => None,
         }
     }
 
@@ -151,7 +154,7 @@ impl Ty {
     pub fn scalar(self) -> Option<Scalar> {
         match self {
             Self::Scalar(scalar) | Self::Vector(_, scalar) | Self::Matrix(_, _, scalar) => Some(scalar),
-            Self::Array(_) | Self::Struct(_) | Self::Pointer(_) => None,
+            Self::Array(_) | Self::Struct(_) | Self::Pointer(_) | Self::Handle(_) => None,
         }
     }
 
@@ -210,25 +213,43 @@ pub struct Struct {
 }
 
 words! {
-    /// A kind of memory. Except for `local`, the word also defines a global there.
+    /// A kind of memory. Up to `output`, the word also defines a global there.
     pub enum Space {
         Buffer = "buffer",
         Uniform = "uniform",
         PushConstant = "push-constant",
         Workgroup = "workgroup",
         Private = "private",
+        Input = "input",
+        Output = "output",
         Local = "local",
+        /// Whatever buffer an address leads to.
+        Physical = "physical",
+        /// Images and samplers.
+        Handle = "handle",
+        /// One texel of an image, for an atomic.
+        Texel = "texel",
     }
 }
 
 impl Space {
-    /// Whether the host supplies the bytes, so that their layout matters.
+    /// Whether the host supplies what its globals hold.
     pub fn is_host(self) -> bool {
-        matches!(self, Self::Buffer | Self::Uniform | Self::PushConstant)
+        self.has_binding() || self == Self::PushConstant
+    }
+
+    /// Whether the host sees its bytes, so that their layout matters.
+    pub fn has_layout(self) -> bool {
+        matches!(self, Self::Buffer | Self::Uniform | Self::PushConstant | Self::Physical)
     }
 
     pub fn has_binding(self) -> bool {
-        matches!(self, Self::Buffer | Self::Uniform)
+        matches!(self, Self::Buffer | Self::Uniform | Self::Handle)
+    }
+
+    /// Whether it connects one graphics stage to the next.
+    pub fn is_interface(self) -> bool {
+        matches!(self, Self::Input | Self::Output)
     }
 
     pub fn is_per_lane(self) -> bool {
@@ -238,8 +259,8 @@ impl Space {
     pub fn default_layout(self) -> Layout {
         match self {
             Self::Uniform => Layout::Std140,
-            Self::Buffer | Self::PushConstant => Layout::Std430,
-            Self::Workgroup | Self::Private | Self::Local => Layout::Scalar,
+            _ if self.has_layout() => Layout::Std430,
+            _ => Layout::Scalar,
         }
     }
 }
@@ -250,13 +271,37 @@ pub struct Pointer {
     pub pointee: Ty,
     pub layout: Layout,
     pub read_only: bool,
+    /// If one binding holds several of what it points to, how many. Then it is only good for `pick`.
+    pub count: Option<Length>,
 }
 
 impl Pointer {
     /// A pointer with its space's default layout and access.
     pub fn new(space: Space, pointee: Ty) -> Self {
-        let read_only = matches!(space, Space::Uniform | Space::PushConstant);
-        Self { space, pointee, layout: space.default_layout(), read_only }
+        let read_only = matches!(space, Space::Uniform | Space::PushConstant | Space::Input);
+        Self { space, pointee, layout: space.default_layout(), read_only, count: None }
+    }
+
+    pub fn to_handle(handle: Handle) -> Self {
+        Self::new(Space::Handle, Ty::Handle(handle))
+    }
+
+    pub fn handle(self) -> Option<Handle> {
+        if let Ty::Handle(handle) = self.pointee { Some(handle) } else { None }
+    }
+
+    /// Whether it points to a sampler, or to a texture with its own.
+    pub fn has_sampler(self) -> bool {
+        matches!(self.handle(), Some(Handle::Sampler | Handle::Image(Image { usage: Usage::Combined, .. })))
+    }
+
+    /// Whether a dispatch may change what it points to.
+    pub fn is_writable(self) -> bool {
+        match self.handle() {
+            Some(Handle::Image(image)) => image.usage == Usage::Storage,
+            Some(Handle::Sampler) => false,
+            None => !self.read_only,
+        }
     }
 }
 
@@ -296,7 +341,7 @@ impl Module {
             Ty::Vector(count, _) | Ty::Matrix(count, ..) => Some(count.into()),
             Ty::Array(id) => self.length(self.array(id).length),
             Ty::Struct(id) => Some(self.structs[id].fields.len() as u32),
-            Ty::Scalar(_) | Ty::Pointer(_) => None,
+            Ty::Scalar(_) | Ty::Pointer(_) | Ty::Handle(_) => None,
         }
     }
 
@@ -307,7 +352,7 @@ impl Module {
             Ty::Matrix(_, rows, scalar) => Some(Ty::Vector(rows, scalar)),
             Ty::Array(id) => Some(self.array(id).element),
             Ty::Struct(id) => self.structs[id].fields.get(index as usize).map(|&(_, ty)| ty),
-            Ty::Scalar(_) | Ty::Pointer(_) => None,
+            Ty::Scalar(_) | Ty::Pointer(_) | Ty::Handle(_) => None,
         }
     }
 
@@ -319,7 +364,7 @@ impl Module {
     /// How many scalars `ty` holds. A runtime array counts as empty.
     pub fn scalar_count(&self, ty: Ty) -> u64 {
         match ty {
-            Ty::Scalar(_) | Ty::Pointer(_) => 1,
+            Ty::Scalar(_) | Ty::Pointer(_) | Ty::Handle(_) => 1,
             Ty::Struct(_) => self.member_tys(ty).fold(0, |sum, ty| sum.saturating_add(self.scalar_count(ty))),
             Ty::Vector(..) | Ty::Matrix(..) | Ty::Array(_) => {
                 let member = self.member_ty(ty, 0).map_or(0, |member| self.scalar_count(member));
@@ -351,6 +396,14 @@ impl Module {
                 Ty::Struct(_) => self.member_tys(ty).any(|field| self.contains(field, test)),
                 _ => self.member_ty(ty, 0).is_some_and(|member| self.contains(member, test)),
             }
+    }
+
+    /// What is inside however many arrays `ty` is.
+    pub fn innermost(&self, mut ty: Ty) -> Ty {
+        while let Ty::Array(id) = ty {
+            ty = self.array(id).element;
+        }
+        ty
     }
 
     pub fn is_runtime_array(&self, ty: Ty) -> bool {

@@ -36,6 +36,9 @@ pub enum Takes {
     RuntimeArray,
     Atomic,
     AtomicInteger,
+    Several,
+    Image,
+    Interpolant,
     // Relations to the anchor.
     Same,
     Element,
@@ -44,6 +47,8 @@ pub enum Takes {
     Exponents,
     Condition,
     Factor,
+    /// What the kind of image calls for.
+    OfImage,
     // The others.
     Is(Ty),
     Index,
@@ -82,7 +87,16 @@ impl Takes {
         use Takes::*;
         !matches!(
             self,
-            Same | Element | Pointee | Counts | Exponents | Condition | Factor | Is(_) | Index | Rest
+            Same | Element
+                | Pointee
+                | Counts
+                | Exponents
+                | Condition
+                | Factor
+                | OfImage
+                | Is(_)
+                | Index
+                | Rest
         )
     }
 
@@ -101,11 +115,13 @@ impl Takes {
     /// Whether `ty` may stand in this place. An anchor is its own `anchor`.
     pub fn admits(self, module: &Module, ty: Ty, anchor: Ty) -> bool {
         let basic = |test: fn(Scalar) -> bool| ty.components().is_some_and(|(scalar, _)| test(scalar));
-        let pointer = |test: &dyn Fn(Pointer) -> bool| module.pointer(ty).is_some_and(test);
+        let pointer = |test: &dyn Fn(Pointer) -> bool| {
+            module.pointer(ty).is_some_and(|to| to.count.is_none() && to.space != Space::Handle && test(to))
+        };
         let atomic = |test: fn(Scalar) -> bool| {
             pointer(&|to| {
                 matches!(to.pointee, Ty::Scalar(scalar) if scalar.bits() >= 32 && test(scalar))
-                    && matches!(to.space, Space::Buffer | Space::Workgroup)
+                    && matches!(to.space, Space::Buffer | Space::Physical | Space::Workgroup | Space::Texel)
                     && !to.read_only
             })
         };
@@ -127,9 +143,16 @@ impl Takes {
             Self::FloatComposite => !matches!(ty, Ty::Scalar(_)) && ty.is_float(),
             Self::Matrix => matches!(ty, Ty::Matrix(..)),
             Self::Square => matches!(ty, Ty::Matrix(columns, rows, _) if columns == rows),
-            Self::Pointer | Self::Readable => ty.is_pointer(),
-            Self::Writable => pointer(&|to| !to.read_only),
-            Self::RuntimeArray => pointer(&|to| module.is_runtime_array(to.pointee)),
+            Self::Pointer | Self::Readable => pointer(&|to| to.space != Space::Texel),
+            Self::Writable => pointer(&|to| !to.read_only && to.space != Space::Texel),
+            Self::RuntimeArray => {
+                pointer(&|to| module.is_runtime_array(to.pointee) && to.space == Space::Buffer)
+            }
+            Self::Several => module.pointer(ty).is_some_and(|to| to.count.is_some()),
+            Self::Image => module.image(ty).is_some(),
+            Self::Interpolant => {
+                pointer(&|to| to.space == Space::Input && Self::Single.admits(module, to.pointee, anchor))
+            }
             Self::Atomic => atomic(|_| true),
             Self::AtomicInteger => atomic(Scalar::is_integer),
             Self::Same | Self::Element | Self::Pointee | Self::Exponents | Self::Is(_) => {
@@ -141,7 +164,7 @@ impl Takes {
             Self::Condition => ty == Ty::BOOL || ty == anchor.with_scalar(Scalar::Bool),
             Self::Factor => !matches!(ty, Ty::Scalar(_)) && ty.scalar() == anchor.scalar(),
             Self::Index => matches!(ty, Ty::Scalar(scalar) if scalar.is_integer()),
-            Self::Rest => true,
+            Self::OfImage | Self::Rest => true,
         }
     }
 
@@ -166,12 +189,18 @@ impl Takes {
             Self::FloatComposite => "a matrix or a vector of floats",
             Self::Matrix => "a matrix",
             Self::Square => "a square matrix",
-            Self::Pointer | Self::Readable => "a pointer",
+            Self::Pointer | Self::Readable => "a pointer to memory",
+            Self::Several => "a global with a `:count`",
+            Self::Image => "an image or texture",
+            Self::Interpolant => "a pointer to an input of one or more f32",
+            Self::OfImage => "as the kind of image has it",
             Self::Writable => "a pointer to writable memory",
-            Self::RuntimeArray => "a pointer to a runtime array",
-            Self::Atomic => "a pointer to a 32- or 64-bit number in writable buffer or workgroup memory",
+            Self::RuntimeArray => "a pointer to a runtime array in a buffer",
+            Self::Atomic => {
+                "a pointer to a 32- or 64-bit number in a writable buffer, workgroup memory or an image"
+            }
             Self::AtomicInteger => {
-                "a pointer to a 32- or 64-bit integer in writable buffer or workgroup memory"
+                "a pointer to a 32- or 64-bit integer in a writable buffer, workgroup memory or an image"
             }
             Self::Same => "the same type",
             Self::Element => "one component's type",
@@ -199,8 +228,13 @@ impl Module {
     pub fn describe(&self, ty: Ty) -> String {
         match ty {
             Ty::Scalar(scalar) => a(scalar),
-            Ty::Array(_) => format!("an `{}`", crate::print::type_text(self, ty)),
-            _ => format!("a `{}`", crate::print::type_text(self, ty)),
+            _ => {
+                let text = crate::print::type_text(self, ty);
+                format!(
+                    "{} `{text}`",
+                    if text.starts_with("(array") || text.starts_with("(image") { "an" } else { "a" }
+                )
+            }
         }
     }
 
@@ -294,7 +328,7 @@ struct Checker<'a> {
     types: Vec<Ty>,
 }
 
-fn wrong<T>(index: usize, wanted: impl Into<String>) -> Result<T, TypeError> {
+pub(crate) fn wrong<T>(index: usize, wanted: impl Into<String>) -> Result<T, TypeError> {
     Err(TypeError::Operand { index, wanted: wanted.into() })
 }
 
@@ -303,8 +337,9 @@ impl Checker<'_> {
     fn operands_fit(&self) -> Result<Ty, TypeError> {
         let takes = self.op.info().takes;
         let fixed = takes.iter().filter(|(_, takes)| *takes != Takes::Rest).count();
-        if self.types.len() < fixed || self.types.len() > fixed && fixed == takes.len() {
-            return Err(self.miscounted(fixed));
+        let wanted = fixed + if let Imm::Extras(extras) = self.imm { extras.len() } else { 0 };
+        if self.types.len() < wanted || self.types.len() > wanted && fixed == takes.len() {
+            return Err(self.miscounted(wanted));
         }
         let anchor = self.op.anchor().map_or(Ty::BOOL, |index| self.types[index]);
         for index in self.op.anchor().into_iter().chain(0..fixed) {
@@ -325,6 +360,10 @@ impl Checker<'_> {
     fn options_fit(&self) -> Result<(), &'static str> {
         let require = |holds, problem| if holds { Ok(()) } else { Err(problem) };
         match (self.op.info().options, self.imm) {
+            (Options::Sync, Imm::Sync(sync)) if sync.scope == Scope::Invocation => require(
+                sync.order == Order::Relaxed && self.op.accesses_memory(),
+                "only a relaxed atomic can have the scope `invocation`",
+            ),
             (Options::Sync, Imm::Sync(sync)) => match self.op {
                 Op::AtomicLoad => {
                     require(matches!(sync.order, Order::Relaxed | Order::Acquire), "a load cannot release")
@@ -343,7 +382,9 @@ impl Checker<'_> {
                 require(size.is_power_of_two(), "a cluster's size is a power of two")
             }
             (Options::Axis, Imm::Axis(axis)) => require(*axis < 3, "the axes are `:x`, `:y` and `:z`"),
-            (Options::None | Options::Axis, Imm::None)
+            (Options::None | Options::Axis | Options::Uniform, Imm::None)
+            | (Options::Uniform, Imm::Uniform)
+            | (Options::Extras, Imm::Extras(_))
             | (Options::Scan, Imm::Scan(_))
             | (Options::Type, Imm::Type(_))
             | (Options::Components, Imm::Components(_)) => Ok(()),
@@ -351,6 +392,7 @@ impl Checker<'_> {
                 match self.op {
                     Op::Call => matches!(imm, Imm::Func(_)),
                     Op::Var => matches!(imm, Imm::Type(_)),
+                    Op::Deref => matches!(imm, Imm::Deref(..)),
                     Op::Switch => matches!(imm, Imm::Cases(..)),
                     _ => matches!(imm, Imm::Label(_)),
                 },
@@ -382,9 +424,9 @@ impl Checker<'_> {
             (Op::Block | Op::If | Op::Switch | Op::Loop, ..) => return Ok(Vec::new()),
             (Op::Call, &Imm::Func(id), _) => {
                 let callee = &module.funcs[id];
-                if callee.workgroup.is_some() {
+                if callee.entry.is_some() {
                     return Err(TypeError::Other(format!(
-                        "`{}` is a kernel, which cannot be called",
+                        "`{}` is an entry point, which cannot be called",
                         callee.name
                     )));
                 }
@@ -401,6 +443,26 @@ impl Checker<'_> {
                 }
                 return Ok(vec![ResultTy::Pointer(Pointer::new(Space::Local, ty))]);
             }
+            (op, Imm::Extras(extras), types) => {
+                return crate::image::typing::check(module, op, extras, self.operands, types);
+            }
+            (Op::Pick, _, &[several, _]) => {
+                let several = module.pointer(several).expect("the anchor is a pointer");
+                return Ok(vec![ResultTy::Pointer(Pointer { count: None, ..several })]);
+            }
+            (Op::Deref, &Imm::Deref(ty, _), _) => {
+                let pointer =
+                    module.pointer(ty).filter(|to| to.space == Space::Physical && to.count.is_none());
+                let pointer =
+                    pointer.ok_or_else(|| TypeError::Other("it gives a physical pointer".into()))?;
+                return crate::storage::memory_problem(module, pointer)
+                    .map_or(Ok(vec![ResultTy::Pointer(pointer)]), |problem| Err(TypeError::Other(problem)));
+            }
+            (Op::PackedDot, _, types) => match types.iter().position(|&ty| ty != Ty::I32 && ty != Ty::U32) {
+                Some(index) => return wrong(index, "an i32 or a u32"),
+                None if types.contains(&Ty::I32) => Ty::I32,
+                None => Ty::U32,
+            },
             (Op::At, _, &[base, ..]) => {
                 let base = module.pointer(base).expect("the anchor is a pointer");
                 self.path(base.pointee, self.types.len())?;
@@ -505,7 +567,7 @@ impl Checker<'_> {
                 return wrong(index, "an integer index");
             }
             let may_vary = match ty {
-                Ty::Scalar(_) | Ty::Pointer(_) => {
+                Ty::Scalar(_) | Ty::Pointer(_) | Ty::Handle(_) => {
                     return wrong(
                         index,
                         format!("the path to end, as {} has no members", module.describe(ty)),

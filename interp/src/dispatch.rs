@@ -4,18 +4,20 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
-use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Shape, Space, count};
+use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Shape};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::compile::compile;
 use crate::engine::{Batch, Doubts, Shared, Stop};
 use crate::program::{Program, Step, Tracking};
-use crate::{Buffer, Isa, Latitude, Trace};
+use crate::{Addressed, Bound, Buffer, Isa, Latitude, Output, Trace};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
     /// A power of two up to [`Settings::MOST_SUBGROUP_LANES`].
     pub subgroup_size: u32,
+    /// Whether a device must use that size too.
+    pub requires_subgroup_size: bool,
     /// Whether to stop tracking undefined values, which are then zero, or a shift by the count modulo the width.
     pub fast: bool,
     /// Loop trips that one batch may make, counted once for each 32 lanes. A transcendental function,
@@ -34,7 +36,13 @@ impl Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { subgroup_size: 32, fast: false, max_trips: 200_000_000, isa: Isa::default() }
+        Self {
+            subgroup_size: 32,
+            requires_subgroup_size: false,
+            fast: false,
+            max_trips: 200_000_000,
+            isa: Isa::default(),
+        }
     }
 }
 
@@ -44,8 +52,9 @@ pub struct Dispatch<'a> {
     pub module: &'a Module,
     pub kernel: FuncId,
     pub groups: [u32; 3],
-    /// For each buffer, uniform and push constant that the kernel uses, which of the buffers it is.
-    pub bindings: &'a [(GlobalId, usize)],
+    /// For each global that the kernel uses and the host supplies.
+    pub bindings: &'a [Bound],
+    pub addressed: &'a [Addressed],
     pub settings: Settings,
 }
 
@@ -75,7 +84,11 @@ impl Dispatch<'_> {
     pub fn trace(&self, buffers: &mut [Buffer], latitude: Latitude) -> Result<Trace, Diagnostic> {
         self.check(buffers)?;
         let program = compile(self, buffers, Tracking::Latitude)?;
-        let is_aliased = |index| self.bindings.iter().filter(|&&(_, buffer)| buffer == index).count() > 1;
+        let is_aliased = |index| {
+            let viewed = self.bindings.iter().filter_map(|bound| Some(bound.view?.buffer));
+            viewed.filter(|&buffer| buffer == index).count() > 1
+                || self.addressed.iter().any(|own| own.buffer == index)
+        };
         let described = Vec::from_iter(
             buffers.iter().zip(0..).map(|(buffer, index)| (buffer.bytes().len(), is_aliased(index))),
         );
@@ -91,12 +104,65 @@ impl Dispatch<'_> {
         queue.work(&mut batch).map_or_else(|| Ok(batch.into_trace()), |(_, fault)| Err(fault))
     }
 
-    pub fn buffer_of(&self, global: GlobalId) -> Option<usize> {
-        self.bindings.iter().find(|&&(bound, _)| bound == global).map(|&(_, buffer)| buffer)
+    /// What a global has: one thing, or each of its elements.
+    pub fn bound(&self, global: GlobalId) -> impl Iterator<Item = &Bound> {
+        self.bindings.iter().filter(move |bound| bound.global == global)
     }
 
-    /// Checks that the dispatch is not too large, and that each buffer it needs is there, large enough, and
-    /// not both a uniform and writable.
+    /// What it may write, once for each type that a buffer is seen as.
+    pub fn outputs(&self, buffers: &[Buffer]) -> Vec<Output> {
+        let module = self.module;
+        let writable = self
+            .bindings
+            .chunk_by(|one, next| one.global == next.global)
+            .flat_map(|all| all.iter().enumerate());
+        let bound = writable.filter_map(|(element, bound)| {
+            let (pointer, name) = (module.global_pointer(bound.global), &module.globals[bound.global].name);
+            let view = bound.view.filter(|_| pointer.is_writable())?;
+            let size = view.bytes(buffers).len() as u64;
+            let shape = match view.texels.filter(|_| pointer.handle().is_some()) {
+                Some(texels) => texels.shape(),
+                None => Shape::of_buffer(module, bound.global, size).within(size),
+            };
+            let name = if pointer.count.is_some() { format!("{name}[{element}]") } else { name.clone() };
+            Some(Output { name, buffer: view.buffer, offset: view.offset, shape })
+        });
+        let addressed = self.addressed.iter().map(|own| Output {
+            name: own.name.clone(),
+            buffer: own.buffer,
+            offset: 0,
+            shape: own.shape.clone(),
+        });
+        let mut outputs: Vec<Output> = Vec::new();
+        for output in bound.chain(addressed) {
+            let is_same = |other: &Output| {
+                (other.buffer, other.offset, &other.shape) == (output.buffer, output.offset, &output.shape)
+            };
+            if !outputs.iter().any(is_same) {
+                outputs.push(output);
+            }
+        }
+        outputs
+    }
+
+    /// All the push constants as the one block that Vulkan takes, if there are any.
+    pub fn push_constants(&self, buffers: &[Buffer]) -> Option<Buffer> {
+        let mut block = Vec::new();
+        for (bound, view) in self.bindings.iter().filter_map(|bound| Some((bound, bound.view?))) {
+            let (Some(offset), pointer) =
+                (self.module.globals[bound.global].offset, self.module.global_pointer(bound.global))
+            else {
+                continue;
+            };
+            let place =
+                offset as usize..offset as usize + self.module.size(pointer.pointee, pointer.layout) as usize;
+            block.resize(block.len().max(place.end.next_multiple_of(4)), 0);
+            block[place].iter_mut().zip(view.bytes(buffers)).for_each(|(pushed, &byte)| *pushed = byte);
+        }
+        (!block.is_empty()).then(|| Buffer::from(&block[..]))
+    }
+
+    /// Checks that the dispatch is not too large, and that each global has what it needs.
     pub fn check(&self, buffers: &[Buffer]) -> Result<(), Diagnostic> {
         assert!(
             Settings::is_subgroup_size(self.settings.subgroup_size),
@@ -110,37 +176,18 @@ impl Dispatch<'_> {
                 Self::MOST_INVOCATIONS
             )));
         }
-        for id in self
-            .module
-            .globals_used(self.kernel)
-            .into_iter()
-            .filter(|&id| self.module.global_pointer(id).space.is_host())
-        {
-            let size = self.buffer_of(id).map_or(0, |buffer| buffers[buffer].bytes().len() as u64);
-            let (global, least) =
-                (&self.module.globals[id], Shape::of_buffer(self.module, id, 0).size().max(1));
-            if size < least {
-                return Err(Diagnostic::at(
-                    global.span,
-                    format!("`{}` has {}, but needs {least}", global.name, count(size, "byte")),
-                ));
+        let module = self.module;
+        for id in module.globals_used(self.kernel) {
+            let (global, pointer) = (&module.globals[id], module.global_pointer(id));
+            let found = self.bound(id).count();
+            let wanted =
+                pointer.count.map_or(1, |count| module.length(count).map_or(found.max(1), |n| n as usize));
+            if pointer.space.is_host() && found != wanted {
+                let message = format!("`{}` has been given {found}, but needs {wanted}", global.name);
+                return Err(Diagnostic::at(global.span, message));
             }
         }
-        let pointer = |global| self.module.global_pointer(global);
-        for &(uniform, buffer) in
-            self.bindings.iter().filter(|&&(global, _)| pointer(global).space == Space::Uniform)
-        {
-            if let Some(&(written, _)) =
-                self.bindings.iter().find(|&&(other, its)| its == buffer && !pointer(other).read_only)
-            {
-                let [uniform, written] = [uniform, written].map(|global| &self.module.globals[global].name);
-                let error = Diagnostic::new(format!(
-                    "the uniform `{uniform}` has the same buffer as `{written}`, which this kernel may write"
-                ));
-                return Err(error.note("a GPU takes a uniform to be constant for the whole dispatch"));
-            }
-        }
-        Ok(())
+        self.bindings.iter().try_for_each(|bound| bound.check(module, buffers))
     }
 }
 

@@ -5,7 +5,7 @@
 //! are left to differ.
 
 use sxir_grammar::target::{Format, Target};
-use sxir_grammar::{Floats, Op, Scalar, Span};
+use sxir_grammar::{Floats, Group, Op, Scalar, Span};
 
 use crate::program::{Geometry, Site};
 
@@ -14,6 +14,17 @@ pub struct Latitude<'a> {
     pub target: &'a Target,
     /// Whether the device is known to fill its subgroups in order of `local-index`, as the reference does.
     pub lanes_known: bool,
+    pub author: Author,
+}
+
+/// Who wrote the code that the target ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Author {
+    Sxir,
+    /// It is the SPIR-V that the module was imported from, and is held only to SPIR-V's own rules.
+    Shader,
+    /// The same, where that SPIR-V has a freedom that the module does not record, such as 16-bit integers for 32.
+    LooseShader,
 }
 
 impl Latitude<'_> {
@@ -21,6 +32,8 @@ impl Latitude<'_> {
     pub(crate) const FLOAT_ATOMIC: &'static str =
         "a float atomic may come in any order, and may flush denormals";
     pub(crate) const NAN_BITS: &'static str = "the bits of a NaN are not fixed";
+    pub(crate) const CACHED: &'static str =
+        "a uniform or texture need not show what the same dispatch writes";
     const LANES: &'static str = "which invocations share a subgroup on this device is not known";
 
     /// Why the target may not give `result` for a primitive of the instruction at `site`.
@@ -33,6 +46,15 @@ impl Latitude<'_> {
     ) -> Option<&'static str> {
         if site.op.involves_subgroups() && !self.lanes_known {
             return Some(Self::LANES);
+        }
+        if self.author == Author::LooseShader {
+            return Some(
+                "the shader's own SPIR-V leaves more open than the module says, such as its precision",
+            );
+        }
+        let is_negative = |&(ty, bits): &(Scalar, u64)| ty.to_i128(bits) < 0;
+        if self.author == Author::Shader && op == Op::Rem && args.iter().any(is_negative) {
+            return Some("Vulkan leaves the remainder of a negative number open");
         }
         let floats = || args.into_iter().chain([result]).filter(|(ty, _)| ty.is_float());
         if op == Op::Select || floats().next().is_none() {
@@ -47,8 +69,16 @@ impl Latitude<'_> {
         if self.target.format == Format::Ptx {
             return None;
         }
+        let is_formula =
+            op != site.op && !matches!(site.op.group(), Group::Comparison) && site.op != Op::Clamp;
         match (op, site.op) {
-            _ if site.floats == Floats::Fast => return Some("`:floats fast` lets a compiler rewrite it"),
+            _ if site.op.group() == Group::Image => {
+                return Some("the precision of texels and filters is the device's own");
+            }
+            _ if site.floats != Floats::Strict => return Some("`:floats fast` lets a compiler rewrite it"),
+            _ if self.author == Author::Shader && is_formula => {
+                return Some("SPIR-V lets a driver rewrite its formula");
+            }
             (Op::Div | Op::Sqrt, _) => {
                 return Some("Vulkan allows division and square roots an error of a few ulp");
             }
@@ -168,6 +198,10 @@ impl Record {
 
     pub fn cover(&mut self, bytes: usize) {
         self.cells.resize(bytes.div_ceil(self.granule), Written::default());
+    }
+
+    pub fn is_written(&self) -> bool {
+        !self.cells.is_empty()
     }
 
     fn range(&self, offset: usize, bytes: usize) -> std::ops::Range<usize> {

@@ -9,6 +9,7 @@
 //!
 //! The interpreter never runs a pass: it is what the passes are checked against.
 
+mod binding;
 mod buffer;
 mod compile;
 mod dispatch;
@@ -18,8 +19,9 @@ mod program;
 pub mod recipe;
 mod scalar;
 
+pub use binding::{Addressed, Border, Bound, Compare, Filter, Output, Sampler, Texels, View, Wrap};
 pub use buffer::Buffer;
 pub use dispatch::{Dispatch, Settings};
 pub use engine::Isa;
-pub use latitude::{Doubt, Latitude, Trace, Writer};
+pub use latitude::{Author, Doubt, Latitude, Trace, Writer};
 pub use scalar::identity;

@@ -131,8 +131,8 @@ pub(crate) enum Kind {
     Store(Access),
     /// `args[1]` is the value, and `args[2]` what a compare-exchange expects.
     Atomic(Op, Access),
-    /// Makes all of the scratch memory with this name undefined.
-    Forget(usize, Box<str>),
+    /// Makes all of a scratch memory zeros: undefined ones, if it comes with its name.
+    Forget(usize, Option<Box<str>>),
     Barrier,
 
     Reduce(Op, Scan),
@@ -203,6 +203,8 @@ pub(crate) struct Access {
     pub memory: usize,
     pub scale: u32,
     pub offset: u32,
+    /// Whether it goes through a binding that a device takes to be constant.
+    pub is_cached: bool,
 }
 
 impl Access {

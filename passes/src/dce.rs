@@ -12,10 +12,10 @@ pub(crate) fn dce(module: &mut Module) {
         .funcs
         .values_mut()
         .for_each(|func| sweep(&mut func.body, &|inst| inst.op.is_removable() || inst.op.is_construct()));
-    // A module without kernels is a library, whose functions are all there is to it.
-    if module.kernels().next().is_some() {
+    // A module without entry points is a library, whose functions are all there is to it.
+    if module.entries().next().is_some() {
         let pinned = module.funcs.iter().filter(|(_, func)| func.is_pinned).map(|(id, _)| id);
-        keep_only(module, &Vec::from_iter(module.kernels().chain(pinned)));
+        keep_only(module, &Vec::from_iter(module.entries().chain(pinned)));
     }
 }
 

@@ -12,8 +12,8 @@ use sxir_grammar::{
 use crate::rewrite::{has_left, inherit_name, rewrite_func, splice};
 
 pub(crate) fn inline(module: &mut Module) {
-    // What only kernels call is dead afterwards, so there is no use in expanding it too.
-    let mut roots: Vec<FuncId> = module.kernels().collect();
+    // What only entry points call is dead afterwards, so there is no use in expanding it too.
+    let mut roots: Vec<FuncId> = module.entries().collect();
     if roots.is_empty() {
         roots = module.callees_first(module.funcs.keys());
     }

@@ -10,6 +10,9 @@ mod lower;
 mod mem2reg;
 mod pipeline;
 mod rewrite;
+mod tidy;
 
 pub use dce::keep_only;
+pub use lower::atomics::update_atomically;
 pub use pipeline::{PASSES, PIPELINES, Pass, Pipeline};
+pub use tidy::tidy;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use sxir_grammar::target::Format;
 use sxir_grammar::{Diagnostic, Module, Severity, verify};
 
-use crate::{dce, fold, inline, lower, mem2reg};
+use crate::{dce, fold, inline, lower, mem2reg, tidy};
 
 #[derive(Debug)]
 pub struct Pass {
@@ -21,7 +21,7 @@ macro_rules! passes {
 }
 
 passes! {
-    /// Replaces every call in a kernel with its callee's body.
+    /// Replaces every call in an entry point with its callee's body.
     "inline" => inline::inline,
     /// Turns variables that are only loaded and stored into values.
     "mem2reg" => mem2reg::mem2reg,
@@ -29,6 +29,10 @@ passes! {
     "fold" => fold::fold,
     /// Removes instructions, results, loop parameters and functions that nothing needs.
     "dce" => dce::dce,
+    /// Makes a module easier to read, as importing does: `let` for what is stored once, `for` and `while`, no needless blocks.
+    "tidy" => tidy::tidy,
+    /// Has each entry point clear the `:zeroed` memory that it uses.
+    "lower-zeroed" => lower::zeroed::lower_zeroed,
     /// Inlines the calls that SPIR-V cannot make, such as with a pointer into a buffer.
     "lower-calls" => lower::pointers::inline_for_spirv,
     /// Copies arrays and structs to and from buffers a member at a time.
@@ -56,7 +60,7 @@ passes! {
 /// Names for lists of passes.
 pub const PIPELINES: &[(&str, &str)] = &[
     ("O", "inline,mem2reg,fold,dce"),
-    ("for-spirv", "lower-calls,split-copies,expand,lower-remainder,lower-exits"),
+    ("for-spirv", "lower-zeroed,lower-calls,split-copies,expand,lower-remainder,lower-exits"),
     ("for-ptx", "lower-privates,mem2reg,lower-atomics,lower-subgroups,lower-maths,scalarize,widen,fold,dce"),
 ];
 

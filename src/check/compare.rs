@@ -1,7 +1,7 @@
 //! Gives each output scalar its verdict, and explains the first that differ.
 
-use sxir_grammar::{Diagnostic, GlobalId, Scalar, Severity, Shape, count, number};
-use sxir_interp::{Buffer, Doubt, Latitude, Trace, Writer};
+use sxir_grammar::{Diagnostic, Scalar, Severity, count, number};
+use sxir_interp::{Buffer, Doubt, Latitude, Output, Trace, Writer};
 
 use super::{Case, Verdict};
 
@@ -26,34 +26,27 @@ struct Findings {
 
 impl Comparison<'_> {
     pub fn run(&self, verdict: &mut Verdict) -> Result<Vec<Diagnostic>, Diagnostic> {
-        let (module, mut findings, mut views) = (&self.case.module, Findings::default(), Vec::new());
-        for &(global, buffer) in
-            self.case.bindings.iter().filter(|&&(global, _)| !module.global_pointer(global).read_only)
-        {
-            // A buffer that is bound twice is judged through each type that it is given.
-            let view = (buffer, Shape::of_buffer(module, global, self.outputs[buffer].bytes().len() as u64));
-            if !views.contains(&view) {
-                self.view(global, &view, verdict, &mut findings)?;
-                views.push(view);
-            }
+        let mut findings = Findings::default();
+        for output in self.case.dispatch().outputs(self.outputs) {
+            self.output(&output, verdict, &mut findings)?;
         }
         Ok(self.explain(verdict, findings))
     }
 
-    fn view(
+    fn output(
         &self,
-        global: GlobalId,
-        (buffer, shape): &(usize, Shape),
+        output: &Output,
         verdict: &mut Verdict,
         findings: &mut Findings,
     ) -> Result<(), Diagnostic> {
+        let Output { name, buffer, offset: start, shape } = output;
         let (theirs, ours) = (&self.outputs[*buffer], &self.reference[*buffer]);
         if theirs == ours {
             verdict.same += shape.scalar_count();
             return Ok(());
         }
         let mut seen = 0;
-        shape.try_each(0, &mut |ty, offset| {
+        shape.try_each(*start, &mut |ty, offset| {
             let (found, wanted) = (theirs.get(ty, offset), ours.get(ty, offset));
             seen += 1;
             if ty.same(found, wanted) {
@@ -65,7 +58,7 @@ impl Comparison<'_> {
                 empty => empty.insert(self.case.dispatch().trace(&mut self.inputs.to_vec(), self.latitude)?),
             };
             let difference = || {
-                let place = format!("{}{}", self.case.module.globals[global].name, shape.path(seen - 1));
+                let place = format!("{name}{}", shape.path(seen - 1));
                 let (found, wanted) = (exactly(ty, found), exactly(ty, wanted));
                 format!("`{place}` is {found} on {}, but {wanted} on the reference", verdict.device)
             };

@@ -1,12 +1,16 @@
 //! Asks a device how it groups a workgroup's invocations into subgroups, since no API promises a way.
 
 use sxir_grammar::{Diagnostic, Scalar, SourceId, read};
-use sxir_interp::{Buffer, Dispatch, Settings};
+use sxir_interp::{Bound, Buffer, Dispatch, Settings};
 
 use crate::device::Device;
 
 /// The device's subgroup size, and whether its lanes lie as the reference's do at that size.
-pub(super) fn probe(device: &(dyn Device + 'static), [x, y, z]: [u32; 3]) -> Result<(u32, bool), Diagnostic> {
+pub(super) fn probe(
+    device: &(dyn Device + 'static),
+    [x, y, z]: [u32; 3],
+    settings: Settings,
+) -> Result<(u32, bool), Diagnostic> {
     let text = format!(
         "(module probe
            (buffer places (array (vec 4 u32)))
@@ -15,15 +19,10 @@ pub(super) fn probe(device: &(dyn Device + 'static), [x, y, z]: [u32; 3]) -> Res
     );
     let module = read::text(&text, SourceId::default())
         .expect("the probe is valid at any size that a kernel may have");
-    let bindings = [(module.global_named("places").expect("the probe has a buffer"), 0)];
+    let bindings = [Bound::whole(module.global_named("places").expect("the probe has a buffer"), 0)];
     let kernel = module.func_named("probe").expect("the probe has a kernel");
-    let mut dispatch = Dispatch {
-        module: &module,
-        kernel,
-        groups: [1; 3],
-        bindings: &bindings,
-        settings: Settings::default(),
-    };
+    let mut dispatch =
+        Dispatch { module: &module, kernel, groups: [1; 3], bindings: &bindings, addressed: &[], settings };
 
     let mut theirs = [Buffer::zeroed(16 * (x * y * z) as usize).expect("the buffer is small")];
     let mut ours = theirs.clone();

@@ -1,4 +1,4 @@
-//! Judges the optimised module, and each device, against the reference.
+//! Judges the optimised module, its round trip through SPIR-V, and each device, against the reference.
 //!
 //! The reference always runs the module as it was written, at the subgroup size of whatever it is held
 //! against. Only if some bits differ is it run again, slowly, to find who wrote them and whether the
@@ -6,6 +6,7 @@
 
 mod compare;
 mod lanes;
+mod round_trip;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -13,12 +14,13 @@ use std::sync::Arc;
 
 use compare::Comparison;
 use serde::Serialize;
-use sxir_grammar::target::Target;
-use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Severity, Span};
-use sxir_interp::{Buffer, Dispatch, Latitude, Settings};
+use sxir_grammar::target::{FloatModes, Format, Target};
+use sxir_grammar::{Diagnostic, FuncId, Mode, Module, Severity, Span};
+use sxir_interp::{Addressed, Author, Bound, Buffer, Dispatch, Latitude, Settings};
 use sxir_passes::Pipeline;
 
 use crate::device::Device;
+use crate::import::spirv::Original;
 
 /// A dispatch with all that it needs to be run again.
 #[derive(Clone)]
@@ -26,7 +28,10 @@ pub struct Case {
     pub module: Arc<Module>,
     pub kernel: FuncId,
     pub groups: [u32; 3],
-    pub bindings: Vec<(GlobalId, usize)>,
+    pub bindings: Vec<Bound>,
+    pub addressed: Vec<Addressed>,
+    /// The SPIR-V that the module was imported from, unless it has changed since.
+    pub original: Option<Arc<Original>>,
     pub settings: Settings,
     /// The form that asked for it.
     pub span: Span,
@@ -73,12 +78,27 @@ impl Verdict {
 }
 
 impl Case {
+    /// One workgroup, with nothing bound yet.
+    pub fn new(module: Arc<Module>, kernel: FuncId, settings: Settings, span: Span) -> Self {
+        Self {
+            module,
+            kernel,
+            groups: [1; 3],
+            bindings: Vec::new(),
+            addressed: Vec::new(),
+            original: None,
+            settings,
+            span,
+        }
+    }
+
     pub fn dispatch(&self) -> Dispatch<'_> {
         Dispatch {
             module: &self.module,
             kernel: self.kernel,
             groups: self.groups,
             bindings: &self.bindings,
+            addressed: &self.addressed,
             settings: self.settings,
         }
     }
@@ -132,50 +152,118 @@ impl<'a> Judge<'a> {
 
     /// Judges the interpreter's run of the module that `passes` leave.
     pub fn passes(&mut self, passes: &Pipeline) -> Verdict {
+        self.interpreted("cpu", "after the passes", |case, buffers| {
+            case.after(passes)?.dispatch().run(buffers)
+        })
+    }
+
+    /// Judges the interpreter's run of that module, once it has been emitted as SPIR-V and imported again.
+    pub fn round_trip(&mut self, passes: &Pipeline) -> Verdict {
+        let first = self.diagnostics.len();
+        let verdict = self.interpreted("round-trip", "after a round trip through SPIR-V", |case, buffers| {
+            round_trip::run(&case.after(passes)?, buffers)
+        });
+        // Nobody asked for it, so it is no error if SPIR-V cannot say what the module does.
+        for unable in
+            self.diagnostics[first..].iter_mut().filter(|said| said.severity == Severity::Unsupported)
+        {
+            unable.severity = Severity::Warning;
+        }
+        verdict
+    }
+
+    fn interpreted(
+        &mut self,
+        device: &str,
+        when: &str,
+        run: impl FnOnce(&Case, &mut Vec<Buffer>) -> Result<(), Diagnostic>,
+    ) -> Verdict {
         let verdict = Verdict {
-            device: "cpu".to_owned(),
-            description: "the interpreter, after the passes".to_owned(),
+            device: device.to_owned(),
+            description: format!("the interpreter, {when}"),
             ..Verdict::default()
         };
         self.conclude(verdict, |judge, verdict| {
             let mut outputs = judge.inputs.to_vec();
-            judge.case.after(passes)?.dispatch().run(&mut outputs).map_err(|fault| match fault.severity {
+            run(&judge.case, &mut outputs).map_err(|fault| match fault.severity {
                 Severity::Fault(_) => Diagnostic {
-                    message: format!("only after the passes: {}", fault.message),
+                    message: format!("only {when}: {}", fault.message),
                     ..fault.severity(Severity::Failure)
                 },
                 _ => fault,
             })?;
             // A pass is held to IEEE, but may replace a transcendental function, as PTX's lowering does.
-            judge.compare(
-                verdict,
-                &outputs,
-                judge.case.settings.subgroup_size,
-                Latitude { target: &Target::ptx(), lanes_known: true },
-            )
+            let latitude = Latitude { target: &Target::ptx(), lanes_known: true, author: Author::Sxir };
+            judge.compare(verdict, &outputs, judge.case.settings.subgroup_size, latitude)
         })
     }
 
-    /// Judges a device's run of the module that `passes` leave.
-    pub fn device(&mut self, device: &(dyn Device + 'static), passes: &Pipeline) -> Verdict {
+    /// Judges a device's run of the module that `passes` leave, and then of the SPIR-V that it was imported from.
+    pub fn device(&mut self, device: &(dyn Device + 'static), passes: &Pipeline) -> Vec<Verdict> {
         let info = device.info();
-        let verdict = Verdict {
-            device: info.name.clone(),
-            description: format!("{}, {}", info.model, info.driver),
-            ..Verdict::default()
+        let ours = self.on_device(device, "", &info.target, Author::Sxir, |case, buffers| {
+            device.run(&case.after(passes)?.dispatch(), buffers)
+        });
+        let Some(original) = self.case.original.clone().filter(|_| info.target.format != Format::Ptx) else {
+            return vec![ours];
         };
+        // The shader has only what it asked for itself.
+        let entry = self.case.module.entry(self.case.kernel);
+        let asked = |mode, bits: u32| entry.modes.contains(&(mode, Some(bits)));
+        let float_modes = [16, 32, 64].map(|bits| FloatModes {
+            nearest_even: asked(Mode::RoundingModeRte, bits),
+            keeps_denormals: asked(Mode::DenormPreserve, bits),
+            keeps_specials: asked(Mode::SignedZeroInfNanPreserve, bits),
+        });
+        let target =
+            Target { float_modes, reconverges: entry.has(Mode::MaximallyReconverges), ..info.target.clone() };
+        let (author, first) =
+            (if original.is_loose { Author::LooseShader } else { Author::Shader }, self.diagnostics.len());
+        let theirs = self.on_device(device, "/original", &target, author, |case, buffers| {
+            device.run_original(&original, &case.dispatch(), buffers)
+        });
+        let said = self.diagnostics.split_off(first).into_iter();
+        let said = Vec::from_iter(said.filter(|said| !self.diagnostics.contains(said)));
+        self.diagnostics.extend(said.into_iter().map(|said| match said.severity {
+            Severity::Failure if ours.word() == "same" => said.note(
+                "that is with the shader's own SPIR-V; with sxir's, the device agrees with the reference",
+            ),
+            Severity::Unsupported => {
+                said.severity(Severity::Warning).note("so the shader's own SPIR-V was not run")
+            }
+            _ => said,
+        }));
+        vec![ours, theirs]
+    }
+
+    fn on_device(
+        &mut self,
+        device: &(dyn Device + 'static),
+        suffix: &str,
+        target: &Target,
+        author: Author,
+        run: impl FnOnce(&Case, &mut [Buffer]) -> Result<(), Diagnostic>,
+    ) -> Verdict {
+        let info = device.info();
+        let description = if author == Author::Sxir {
+            format!("{}, {}", info.model, info.driver)
+        } else {
+            "the shader's own SPIR-V".to_owned()
+        };
+        let verdict = Verdict { device: format!("{}{suffix}", info.name), description, ..Verdict::default() };
         self.conclude(verdict, |judge, verdict| {
-            let (size, lanes_known) = match judge.case.module.uses_subgroups(judge.case.kernel) {
-                true => lanes::probe(device, judge.case.module.workgroup_size(judge.case.kernel))?,
-                false => (judge.case.settings.subgroup_size, true),
+            let Case { module, kernel, settings, .. } = &judge.case;
+            let (size, lanes_known) = match module.uses_subgroups(*kernel) {
+                true => lanes::probe(device, module.workgroup_size(*kernel), *settings)?,
+                false => (settings.subgroup_size, true),
             };
             // A kernel that is at fault is never sent to a device.
             judge.reference_at(size).map_err(|fault| {
                 fault.note(format!("this is at the subgroup size of {}, which is {size}", info.name))
             })?;
             let mut outputs = judge.inputs.to_vec();
-            device.run(&judge.case.after(passes)?.dispatch(), &mut outputs)?;
-            judge.compare(verdict, &outputs, size, Latitude { target: &info.target, lanes_known })
+            run(&judge.case, &mut outputs)?;
+            judge.compare(verdict, &outputs, size, Latitude { target, lanes_known, author })
         })
     }
 

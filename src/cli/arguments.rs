@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
-use sxir_grammar::Word;
 use sxir_grammar::target::Environment;
+use sxir_grammar::{Stage, Word, list_of};
 use sxir_interp::Settings;
 
 use crate::device::{Api, DeviceName};
+use crate::import::{self, Language};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -29,10 +30,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run scripts on one device, and test their expectations
+    /// Run scripts, or a shader with --data, on one device, and test their expectations
     Run {
-        #[command(flatten)]
-        files: Files,
         /// cpu (the reference), vulkan, cuda, vulkan:1 and so on
         #[arg(long, value_name = "DEVICE", default_value = "cpu")]
         on: DeviceName,
@@ -41,24 +40,30 @@ pub enum Command {
         fast: bool,
         #[command(flatten)]
         machine: Machine,
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        launch: Launch,
     },
     /// Run scripts on the reference, and judge every dispatch after the passes and on devices
     Check {
-        #[command(flatten)]
-        files: Files,
         /// The devices to judge [default: all that there are]
         #[arg(long, value_name = "DEVICE,...", value_delimiter = ',')]
         on: Vec<DeviceName>,
         #[command(flatten)]
         machine: Machine,
-    },
-    /// Read and verify scripts without running them
-    Verify {
         #[command(flatten)]
         files: Files,
+        #[command(flatten)]
+        launch: Launch,
+    },
+    /// Read and verify scripts and shaders without running them
+    Verify {
         /// [default: one for each core]
         #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
         threads: Option<u16>,
+        #[command(flatten)]
+        files: Files,
     },
     /// Lay files out afresh, in place; comments and shorthand stay
     Fmt {
@@ -69,11 +74,21 @@ pub enum Command {
         #[arg(long)]
         check: bool,
     },
-    /// Print a script with its module as canonical text
+    /// Print a script or a shader as canonical text
     Import(Text),
     /// The same, after passes (by default, O)
     Opt(Text),
-    /// Write a script's module as SPIR-V or PTX
+    /// Write a script to start from, for a shader or a module
+    Starter {
+        /// A file, or - for standard input
+        file: PathBuf,
+        /// Where to write, in place of standard output
+        #[arg(short, long, value_name = "OUT")]
+        output: Option<PathBuf>,
+        #[command(flatten)]
+        shaders: Shaders,
+    },
+    /// Write a module as SPIR-V or PTX
     Emit(Emit),
     /// List this machine's devices
     Devices {
@@ -84,7 +99,7 @@ pub enum Command {
     /// Run a driver for another sxir process
     #[command(hide = true)]
     Worker {
-        #[arg(value_parser = |word: &str| Api::from_word(word).ok_or("no such API"))]
+        #[arg(value_parser = word::<Api>)]
         api: Api,
         #[arg(long)]
         validate: bool,
@@ -93,12 +108,71 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Files {
-    /// Files, folders to search for .sexp files, or - for standard input
+    /// Files, folders to search for scripts, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
     /// Print one object a line for each file
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub shaders: Shaders,
+}
+
+/// How shaders are compiled.
+#[derive(Args)]
+#[command(next_help_heading = "Shaders")]
+pub struct Shaders {
+    /// The entry point [default: main for GLSL and HLSL, and otherwise all]
+    #[arg(short, long, value_name = "NAME")]
+    entry: Option<String>,
+    /// A macro for GLSL or HLSL, or the value of a WGSL override
+    #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]", value_parser = define)]
+    defines: Vec<String>,
+    /// A folder to search for includes, after the shader's own
+    #[arg(short = 'I', long = "include", value_name = "FOLDER")]
+    includes: Vec<PathBuf>,
+    /// sexp, amber, spirv, spvasm, glsl, hlsl or wgsl [default: by the file's ending]
+    #[arg(long, value_parser = word::<Language>)]
+    language: Option<Language>,
+    /// For GLSL and HLSL [default: by the file's ending, or else compute]
+    #[arg(long, value_parser = word::<Stage>)]
+    stage: Option<Stage>,
+    /// spv1.0 to spv1.6, or vulkan1.0 to vulkan1.4: what to compile shaders for, and for `emit` what to write
+    #[arg(long, value_name = "ENV")]
+    pub target_env: Option<Environment>,
+}
+
+impl Shaders {
+    pub fn options(&self) -> import::Options {
+        let Self { entry, defines, includes, language, stage, target_env } = self;
+        let (entry, defines, includes) = (entry.clone(), defines.clone(), includes.clone());
+        import::Options {
+            language: *language,
+            stage: *stage,
+            entry,
+            defines,
+            includes,
+            environment: *target_env,
+        }
+    }
+}
+
+/// A dispatch that the command line gives.
+#[derive(Args, Default, PartialEq)]
+#[command(next_help_heading = "A shader with no script")]
+pub struct Launch {
+    /// Fill a buffer, a field or an image: n=1000, 'x=(iota 1000)', x=x.npy, photo=in.png
+    #[arg(long, value_name = "NAME=VALUES", value_parser = assignment)]
+    pub data: Vec<(String, String)>,
+    /// Set a specialization constant
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub specialize: Vec<(String, String)>,
+    /// How many workgroups to dispatch [default: 1]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_delimiter = ',')]
+    pub groups: Vec<u32>,
+    /// Write a buffer as .npy or .bin, or an image as .png [default: print what the kernel can write]
+    #[arg(long, value_name = "NAME=FILE", value_parser = assignment)]
+    pub save: Vec<(String, String)>,
 }
 
 /// How dispatches run.
@@ -134,28 +208,30 @@ pub struct Conversion {
     /// Passes to run first, such as inline,fold; O is the standard pipeline
     #[arg(long, value_name = "PASS,...")]
     pub passes: Option<String>,
+    #[command(flatten)]
+    pub shaders: Shaders,
 }
 
 #[derive(Args)]
 pub struct Text {
-    #[command(flatten)]
-    pub conversion: Conversion,
     /// Print flat SSA, one instruction a line
     #[arg(long)]
     pub flat: bool,
+    /// Head each statement with the line of source that it came from
+    #[arg(long)]
+    pub lines: bool,
+    #[command(flatten)]
+    pub conversion: Conversion,
 }
 
 #[derive(Args)]
 pub struct Emit {
     pub format: Output,
-    #[command(flatten)]
-    pub conversion: Conversion,
-    /// spv1.0 to spv1.6, or vulkan1.0 to vulkan1.4
-    #[arg(long, value_name = "ENV", default_value = "vulkan1.3")]
-    pub target_env: Environment,
     /// Write the SPIR-V that this Vulkan device is sent, with its features and float modes
     #[arg(long, value_name = "DEVICE", conflicts_with = "target_env")]
     pub on: Option<DeviceName>,
+    #[command(flatten)]
+    pub conversion: Conversion,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -163,6 +239,20 @@ pub enum Output {
     Spirv,
     Spvasm,
     Ptx,
+}
+
+fn word<W: Word>(text: &str) -> Result<W, String> {
+    W::from_word(text).ok_or_else(|| format!("it must be {}", list_of(W::words(), "or")))
+}
+
+fn define(text: &str) -> Result<String, &'static str> {
+    Some(text.to_owned())
+        .filter(|text| !text.is_empty() && !text.contains(char::is_control))
+        .ok_or("it must be NAME or NAME=VALUE, on one line")
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("it must have an `=`")
 }
 
 fn subgroup_size(text: &str) -> Result<u32, &'static str> {

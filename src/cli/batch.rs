@@ -9,13 +9,18 @@ use serde_json::json;
 use sxir_grammar::{Diagnostic, Severity, Sources, count, limits};
 use walkdir::WalkDir;
 
-use super::arguments::Files;
+use super::arguments::{Files, Launch};
+use super::launch;
 use super::terminal::{self, Tally};
 use crate::files;
+use crate::import::Language;
 use crate::session::{Event, Mode, Options, Session, Status};
 
-/// The files that `paths` name, a folder standing for the .sexp files in and below it.
-pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Diagnostic> {
+/// The files that `paths` name, a folder standing for those in and below it that are of a `kind` that is wanted.
+pub fn find(
+    paths: &[PathBuf],
+    (kind, is_wanted): (&str, fn(Language) -> bool),
+) -> Result<Vec<PathBuf>, Diagnostic> {
     let mut found = Vec::new();
     for path in paths {
         if !path.is_dir() {
@@ -29,30 +34,33 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Diagnostic> {
         let inside =
             WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown).filter_map(|entry| {
                 match entry {
-                    Ok(entry) => Some(entry.into_path()).filter(|path| {
-                        path.extension().is_some_and(|extension| extension == "sexp") && !path.is_dir()
-                    }),
+                    Ok(entry) => Some(entry.into_path())
+                        .filter(|path| Language::of_name(path).is_some_and(is_wanted) && !path.is_dir()),
                     Err(error) => error.path().map(Path::to_owned),
                 }
             });
         let before = found.len();
         found.extend(inside);
         if found.len() == before {
-            return Err(Diagnostic::new(format!("there is no .sexp file in `{}`", path.display())));
+            return Err(Diagnostic::new(format!("there is no {kind} in `{}`", path.display())));
         }
     }
     Ok(found)
 }
 
-pub fn run(files: &Files, options: &Options) -> Result<Status, Diagnostic> {
-    let paths = find(&files.paths)?;
+pub fn run(files: &Files, launch: &Launch, options: Options) -> Result<Status, Diagnostic> {
+    let options = Options { import: files.shaders.options(), ..options };
+    let paths = match options.mode {
+        Mode::Verify => find(&files.paths, ("script or shader", |_| true))?,
+        _ => find(&files.paths, (".sexp, .amber or .vkscript file", Language::is_script))?,
+    };
     let mut statuses = Vec::new();
     let (sender, finished) = mpsc::channel();
     std::thread::scope(|scope| {
         scope.spawn(|| {
             paths.iter().enumerate().par_bridge().for_each_with(sender, |sender, (index, path)| {
                 let mut session = Session::new(options.clone());
-                let events = session.eval_file(path);
+                let events = launch::eval(&mut session, path, launch, options.mode);
                 let _ = sender.send((index, (events, session.into_sources())));
             });
         });

@@ -3,13 +3,14 @@
 mod arguments;
 mod batch;
 mod convert;
+mod launch;
 mod repl;
 mod terminal;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use arguments::{Arguments, Command, Machine};
+use arguments::{Arguments, Command, Launch, Machine};
 use clap::Parser;
 use sxir_grammar::{Diagnostic, Sources, Word};
 use sxir_interp::Settings;
@@ -29,23 +30,30 @@ fn execute(arguments: Arguments) -> Result<Status, Diagnostic> {
         return Ok(repl::run(options(Mode::Run, &arguments.machine)?));
     };
     match command {
-        Command::Run { files, on, fast, machine } => {
+        Command::Run { files, on, fast, machine, launch } => {
             let options = options(Mode::Run, &machine)?;
             options.devices.get(on)?;
-            batch::run(&files, &Options { on, settings: Settings { fast, ..options.settings }, ..options })
+            batch::run(
+                &files,
+                &launch,
+                Options { on, settings: Settings { fast, ..options.settings }, ..options },
+            )
         }
-        Command::Check { files, on, machine } => {
+        Command::Check { files, on, machine, launch } => {
             let options = options(Mode::Check, &machine)?;
             on.iter().try_for_each(|&name| options.devices.get(name).map(drop))?;
-            batch::run(&files, &Options { against: Some(on).filter(|on| !on.is_empty()), ..options })
+            batch::run(&files, &launch, Options { against: Some(on).filter(|on| !on.is_empty()), ..options })
         }
         Command::Verify { files, threads } => {
             start_threads(threads);
-            batch::run(&files, &Options { mode: Mode::Verify, ..Options::default() })
+            batch::run(&files, &Launch::default(), Options { mode: Mode::Verify, ..Options::default() })
         }
         Command::Fmt { paths, check } => convert::format(&paths, check),
         Command::Import(text) => Ok(convert::print(&text, Pipeline::default())),
         Command::Opt(text) => Ok(convert::print(&text, Pipeline::standard())),
+        Command::Starter { file, output, shaders } => {
+            Ok(convert::starter(&file, output.as_deref(), &shaders))
+        }
         Command::Emit(emit) => Ok(convert::emit(&emit, &Devices::new(workers()))),
         Command::Devices { json } => {
             let devices = Devices::new(workers());

@@ -84,11 +84,12 @@ impl<'a> Tally<'a> {
     /// A line for each device.
     pub fn table(&self, indent: &str) -> String {
         let mut text = String::new();
+        let width = self.verdicts.iter().map(|verdict| verdict.device.len() + 1).max().unwrap_or(0);
         for verdict in &self.verdicts {
             let Verdict { device, description, same, permitted, undecided, mismatch, unjudged } = verdict;
             let _ = write!(
                 text,
-                "{indent}{device:9} {:9} {same} same, {permitted} permitted, {undecided} undecided, {mismatch} mismatch",
+                "{indent}{device:width$} {:9} {same} same, {permitted} permitted, {undecided} undecided, {mismatch} mismatch",
                 verdict.word()
             );
             text.extend(
@@ -98,7 +99,7 @@ impl<'a> Tally<'a> {
             );
             let _ = writeln!(text, "  ({description})");
         }
-        text.extend(self.absent.iter().map(|(api, why)| format!("{indent}{api:9} not here  {why}\n")));
+        text.extend(self.absent.iter().map(|(api, why)| format!("{indent}{api:width$} not here  {why}\n")));
         text
     }
 }

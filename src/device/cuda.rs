@@ -75,7 +75,10 @@ impl Driver for Cuda {
     }
 
     fn run(&mut self, device: usize, mut job: Job) -> Result<Done, Refusal> {
-        let Code::Ptx { text, arguments } = &job.code else { unreachable!("a CUDA job is PTX") };
+        let Code::Ptx { text, arguments } = &job.code.clone() else { unreachable!("a CUDA job is PTX") };
+        if let Some(size) = job.subgroup_size.filter(|&size| size != 32) {
+            return Err(Refusal::Unable(format!("this needs subgroups of {size}; a warp has 32")));
+        }
         for (groups, limit) in job.groups.into_iter().zip([i32::MAX as u32, 65535, 65535]) {
             Refusal::unless_within("workgroups along one axis", groups, limit)?;
         }
@@ -88,15 +91,18 @@ impl Driver for Cuda {
         // SAFETY: the module is loaded until `held` is dropped.
         let function = unsafe { result::module::get_function(held.module, entry) }?;
         for buffer in &job.buffers {
-            // SAFETY: the allocation is as large as the buffer, and is filled before anything reads it.
-            unsafe {
-                held.memory.push(result::malloc_sync(buffer.bytes().len().max(1))?);
-                result::memcpy_htod_sync(held.memory[held.memory.len() - 1], buffer.bytes())?;
-            }
+            // SAFETY: the allocation is filled below, before anything reads it.
+            held.memory.push(unsafe { result::malloc_sync(buffer.bytes().len().max(1)) }?);
         }
+        job.relocate(&held.memory);
+        for (buffer, &memory) in job.buffers.iter().zip(&held.memory) {
+            // SAFETY: the allocation is as large as the buffer.
+            unsafe { result::memcpy_htod_sync(memory, buffer.bytes()) }?;
+        }
+
         // The driver reads as many bytes of each as its parameter has, which are the low ones.
         let values = arguments.iter().map(|&argument| match argument {
-            Argument::AddressOf(buffer) => held.memory[buffer],
+            Argument::AddressOf(buffer, byte) => held.memory[buffer] + byte,
             Argument::Word(word) => word.into(),
         });
         let mut values: Vec<u64> = values.collect();
@@ -124,7 +130,7 @@ impl Driver for Cuda {
             // SAFETY: the allocation is as large as the buffer.
             unsafe { result::memcpy_dtoh_sync(buffer.bytes_mut(), memory) }?;
         }
-        Ok(Done { buffers: job.buffers, times })
+        Ok(Done { buffers: job.buffers, addresses: held.memory.clone(), times })
     }
 }
 

@@ -3,6 +3,7 @@
 //! Both APIs are loaded at run time, and only in a worker process: a driver that crashes or hangs is a
 //! result to report, and the session lives on.
 
+mod address;
 mod cuda;
 mod driver;
 mod job;
@@ -15,13 +16,15 @@ use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-pub use job::{Argument, Code, Done, Job};
+pub use job::{Argument, Code, Descriptor, Done, Job, Kind};
 use serde::{Deserialize, Serialize};
 use sxir_grammar::target::{Format, Target};
-use sxir_grammar::{Diagnostic, Word, count, words};
+use sxir_grammar::{Diagnostic, Scalar, Word, count, words};
 use sxir_interp::{Buffer, Dispatch};
 use worker::Workers;
 pub use worker::serve;
+
+use crate::import::spirv::Original;
 
 /// Something that runs emitted code.
 pub trait Device: Send + Sync {
@@ -42,13 +45,37 @@ pub struct Info {
 impl dyn Device {
     /// Emits the dispatch's kernel for this device, and runs it there. After a failure the buffers are as they were.
     pub fn run(&self, dispatch: &Dispatch, buffers: &mut [Buffer]) -> Result<(), Diagnostic> {
+        self.finish(Job::new(dispatch, buffers, &self.info().target), dispatch, buffers)
+    }
+
+    /// The same with the SPIR-V that the module was imported from.
+    pub fn run_original(
+        &self,
+        original: &Original,
+        dispatch: &Dispatch,
+        buffers: &mut [Buffer],
+    ) -> Result<(), Diagnostic> {
+        self.finish(Job::original(dispatch, buffers, &self.info().target, original), dispatch, buffers)
+    }
+
+    fn finish(
+        &self,
+        job: Result<Job, Diagnostic>,
+        dispatch: &Dispatch,
+        buffers: &mut [Buffer],
+    ) -> Result<(), Diagnostic> {
         let on_device = |error: Diagnostic| Diagnostic {
             message: format!("{}: {}", self.info().name, error.message),
             ..error
         };
-        let done = Job::new(dispatch, buffers, &self.info().target)
-            .and_then(|job| self.execute(job))
-            .map_err(on_device)?;
+        let mut done = job.and_then(|job| self.execute(job)).map_err(on_device)?;
+        let mut wide = Vec::new();
+        for output in dispatch.outputs(buffers).iter().filter(|_| !dispatch.addressed.is_empty()) {
+            output.shape.each(|ty, byte| {
+                wide.extend((ty == Scalar::U64).then_some((output.buffer, output.offset as usize + byte)))
+            });
+        }
+        address::restore(dispatch.addressed, &done.addresses, &wide, buffers, &mut done.buffers);
         buffers.iter_mut().zip(done.buffers).for_each(|(buffer, result)| *buffer = result);
         Ok(())
     }

@@ -1,259 +1,230 @@
-//! The buffers that a script has filled. They belong to names, so they outlive a change to the module.
-
-use std::collections::HashMap;
+//! The steps that fill buffers and bind them.
 
 use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::{Diagnostic, GlobalId, Module, Shape, Span, count, limits};
+use sxir_grammar::{Diagnostic, Module, Pointer, Shape, Span, count, limits};
 use sxir_interp::Buffer;
 
 use super::series::Series;
+use super::store::{Data, Slot, allocate};
+use super::subject::{Kind, Subject};
 use super::{Errors, Event, Mode, Session};
 use crate::files;
 
-#[derive(Default)]
-pub(super) struct Store {
-    buffers: HashMap<String, Data>,
-    /// Names that have been bound to another's buffer.
-    bound: HashMap<String, String>,
+/// Memory that is about to be made, and whose size its values will decide.
+struct Wanted<'a> {
+    module: &'a Module,
+    pointer: Pointer,
+    name: &'a str,
 }
 
-struct Data {
-    buffer: Buffer,
-    /// The global that it was made for, and that global's shape at the time.
-    owner: String,
-    shape: Shape,
-}
-
-impl Store {
-    /// The name under which a global's buffer is kept. Globals with one binding have one buffer.
-    pub fn key<'a>(&'a self, module: &'a Module, global: GlobalId) -> &'a String {
-        let own = first_with_binding(module, global);
-        self.bound.get(own).unwrap_or(own)
+impl Wanted<'_> {
+    fn shape(&self, length: u64) -> Shape {
+        Shape::of(self.module, self.pointer.pointee, self.pointer.layout, length)
     }
 
-    fn get(&self, module: &Module, global: GlobalId) -> Result<&Buffer, Diagnostic> {
-        let name = &module.globals[global].name;
-        let Some(data) = self.buffers.get(self.key(module, global)) else {
-            let example = if is_sized(module, global) { "1 2 3" } else { "(zeros 1000)" };
-            return Err(Diagnostic::new(format!("`{name}` has no data"))
-                .note(format!("give it some first, as in `(data {name} {example})`")));
+    /// The shape in which it holds exactly `amount` of whatever `measure` counts.
+    fn fitting(
+        &self,
+        amount: u64,
+        (measure, unit): (fn(&Shape) -> u64, &str),
+        span: Span,
+    ) -> Result<Shape, Diagnostic> {
+        let each = measure(&self.shape(2)) - measure(&self.shape(1));
+        let fixed = measure(&self.shape(1)) - each;
+        let wanted = match amount.checked_sub(fixed) {
+            Some(0) if fixed > 0 => return Ok(self.shape(0)),
+            Some(rest) if each > 0 && rest > 0 && rest % each == 0 => return Ok(self.shape(rest / each)),
+            _ if each == 0 => fixed.to_string(),
+            _ if fixed == 0 && amount == 0 => "at least one element".to_owned(),
+            _ if fixed == 0 => format!("a multiple of {each}"),
+            _ => format!("{fixed}, and then {each} for each element"),
         };
-        match module.global_named(&data.owner) {
-            Some(owner)
-                if Shape::of_buffer(module, owner, data.buffer.bytes().len() as u64) != data.shape =>
-            {
-                let error = Diagnostic::new(format!(
-                    "the type of `{}` has changed since it was given its data",
-                    data.owner
-                ));
-                Err(error.note(format!("fill it again with `(data {} ...)`", data.owner)))
-            }
-            _ => Ok(&data.buffer),
-        }
-    }
-
-    fn put(&mut self, module: &Module, global: GlobalId, buffer: Buffer) {
-        let (owner, shape) = (
-            module.globals[global].name.clone(),
-            Shape::of_buffer(module, global, buffer.bytes().len() as u64),
-        );
-        self.buffers.insert(self.key(module, global).clone(), Data { buffer, owner, shape });
-    }
-
-    /// Checks that a global has its buffer. One that can be written, and has a fixed size, starts as zeros.
-    pub fn prepare(&mut self, module: &Module, global: GlobalId) -> Result<(), Diagnostic> {
-        if !self.buffers.contains_key(self.key(module, global))
-            && is_sized(module, global)
-            && !module.global_pointer(global).read_only
-        {
-            self.put(module, global, allocate(Shape::of_buffer(module, global, 0).size())?);
-        }
-        self.get(module, global).map(drop)
-    }
-
-    pub fn get_mut(&mut self, key: &str) -> &mut Buffer {
-        &mut self.buffers.get_mut(key).expect("the buffer has been prepared").buffer
+        let (found, ty) = (count(amount, unit), self.module.describe(self.pointer.pointee));
+        Err(Diagnostic::at(span, format!("found {found}, wanted {wanted} for `{}`, {ty}", self.name)))
     }
 }
 
-fn first_with_binding(module: &Module, global: GlobalId) -> &String {
-    let own = &module.globals[global];
-    &module
-        .globals
-        .values()
-        .find(|other| own.binding.is_some() && other.binding == own.binding)
-        .unwrap_or(own)
-        .name
+/// Writes a series over the first scalars of the shape at `start`.
+pub(super) fn write(
+    buffer: &mut Buffer,
+    start: u64,
+    shape: &Shape,
+    series: &Series,
+) -> Result<(), Diagnostic> {
+    series.check_names(shape, 0)?;
+    let mut values = series.cursor();
+    shape.try_range(0..series.len(), start, &mut |ty, offset| {
+        values.next(ty).map(|bits| buffer.set(ty, offset, bits))
+    })
 }
 
-fn is_sized(module: &Module, global: GlobalId) -> bool {
-    !module.contains(module.global_pointer(global).pointee, &|ty| module.is_runtime_array(ty))
-}
-
-/// Refuses memory that the system would promise and then not have.
-pub(super) fn ensure_room(bytes: u64) -> Result<(), Diagnostic> {
-    const ALWAYS_THERE: u64 = 64 << 20;
-    if bytes <= ALWAYS_THERE {
-        return Ok(());
-    }
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let free = system
-        .cgroup_limits()
-        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss))
-        .min(system.available_memory());
-    if bytes > free && sysinfo::IS_SUPPORTED_SYSTEM {
-        return Err(Diagnostic::new(format!(
-            "this needs {} MiB of memory, but only {} MiB are free",
-            bytes >> 20,
-            free >> 20
-        ))
-        .unsupported());
-    }
-    Ok(())
-}
-
-fn allocate(bytes: u64) -> Result<Buffer, Diagnostic> {
-    if bytes > limits::BUFFER_BYTES {
-        return Err(Diagnostic::new(format!(
-            "this would take {} MiB; a buffer holds at most {} MiB",
-            bytes >> 20,
-            limits::BUFFER_BYTES >> 20
-        )));
-    }
-    ensure_room(bytes)?;
-    Buffer::zeroed(bytes as usize)
-        .ok_or_else(|| Diagnostic::new(format!("there is no room for {} MiB", bytes >> 20)).unsupported())
-}
-
-/// The shape in which `global` holds exactly `amount` of whatever `measure` counts.
-fn fitting(
-    module: &Module,
-    global: GlobalId,
-    amount: u64,
-    (measure, unit): (fn(&Shape) -> u64, &str),
-    span: Span,
-) -> Result<Shape, Diagnostic> {
-    let (pointer, name) = (module.global_pointer(global), &module.globals[global].name);
-    let with = |length| Shape::of(module, pointer.pointee, pointer.layout, length);
-    let each = measure(&with(2)) - measure(&with(1));
-    let fixed = measure(&with(1)) - each;
-    let wanted = match amount.checked_sub(fixed) {
-        Some(0) if fixed > 0 => return Ok(with(0)),
-        Some(rest) if each > 0 && rest > 0 && rest % each == 0 => return Ok(with(rest / each)),
-        _ if each == 0 => fixed.to_string(),
-        _ if fixed == 0 && amount == 0 => "at least one element".to_owned(),
-        _ if fixed == 0 => format!("a multiple of {each}"),
-        _ => format!("{fixed}, and then {each} for each element"),
-    };
-    let message = format!(
-        "found {}, wanted {wanted} for `{name}`, {}",
-        count(amount, unit),
-        module.describe(pointer.pointee)
-    );
-    Err(Diagnostic::at(span, message))
+/// A new buffer of a shape, from a series that fills it.
+pub(super) fn filled(shape: &Shape, series: &Series) -> Result<Buffer, Diagnostic> {
+    let mut buffer = allocate(shape.size())?;
+    if series.is_all_zeros() { series.check_names(shape, 0) } else { write(&mut buffer, 0, shape, series) }
+        .map(|()| buffer)
 }
 
 impl Session {
-    pub(super) fn is_buffer(&self, form: &Form) -> bool {
-        form.as_symbol().is_some() && self.host_global(form).is_ok()
-    }
-
-    /// The buffer, uniform or push constant that a form names.
-    pub(super) fn host_global(&self, form: &Form) -> Result<GlobalId, Diagnostic> {
-        let (module, name) = (self.module(), form.symbol("a buffer's name")?);
-        let is_host = |id: &GlobalId| module.global_pointer(*id).space.is_host();
-        match module.global_named(name) {
-            Some(id) if is_host(&id) => Ok(id),
-            Some(id) => Err(Diagnostic::at(
-                form.span,
-                format!(
-                    "`{name}` is {} memory, which only a kernel can reach",
-                    module.global_pointer(id).space
-                ),
-            )),
-            None => {
-                let known =
-                    Vec::from_iter(module.globals.keys().filter(is_host).map(|id| &*module.globals[id].name));
-                Err(Diagnostic::at(form.span, format!("no buffer is named `{name}`"))
-                    .choices(name, known.into_iter()))
-            }
-        }
-    }
-
-    pub(super) fn buffer(&self, name: &Form) -> Result<(Shape, &Buffer), Diagnostic> {
-        let global = self.host_global(name)?;
-        let buffer = self.state.data.get(self.module(), global).map_err(|error| error.or_at(name.span))?;
-        Ok((Shape::of_buffer(self.module(), global, buffer.bytes().len() as u64), buffer))
-    }
-
     pub(super) fn data(&mut self, form: &Form, name: &Form, items: Vec<&Form>) -> Result<(), Errors> {
-        let global = self.host_global(name)?;
+        let (subject, module) = (self.subject(name)?, self.state.module.clone());
         if self.options.mode == Mode::Verify {
             return Ok(());
         }
-        let module = self.state.module.clone();
-        let (shape, buffer) = match raw_file(&items) {
-            Some(file) => {
-                let bytes = files::read(&self.path(file), limits::BUFFER_BYTES)?;
-                let pointer = module.global_pointer(global);
-                // A struct's file may well end with its padding.
-                let is_padded = is_sized(&module, global)
-                    && bytes.len() as u64 == module.size(pointer.pointee, pointer.layout);
-                let size =
-                    if is_padded { Shape::of_buffer(&module, global, 0).size() } else { bytes.len() as u64 };
-                let (shape, mut buffer) =
-                    (fitting(&module, global, size, (Shape::size, "byte"), items[0].span)?, allocate(size)?);
-                buffer.bytes_mut().iter_mut().zip(bytes).for_each(|(byte, read)| *byte = read);
-                (shape, buffer)
+        self.take_addresses(&items)?;
+        let is_borrowed = !subject.window.is_whole() || self.state.data.is_own(&subject.window.key);
+        let scalars = match subject.kind {
+            Kind::Global(slot) if !is_borrowed && module.global_pointer(slot.global).handle().is_none() => {
+                let (pointer, name) = (module.global_pointer(slot.global), &module.globals[slot.global].name);
+                let (shape, buffer) = self.make(&Wanted { module: &module, pointer, name }, form, &items)?;
+                let scalars = shape.scalar_count();
+                self.state.data.buffers.insert(subject.window.key, Data::new(buffer, shape, Some(name)));
+                scalars
             }
-            None => {
-                let series = Series::read(&items, &|written| self.path(written))?;
-                let shape =
-                    fitting(&module, global, series.len(), (Shape::scalar_count, "scalar"), form.span)?;
-                series.check_names(&shape, 0)?;
-                let (mut buffer, mut values) = (allocate(shape.size())?, series.cursor());
-                let to_fill = 0..if series.is_all_zeros() { 0 } else { series.len() };
-                shape.try_range(to_fill, 0, &mut |ty, offset| {
-                    values.next(ty).map(|bits| buffer.set(ty, offset, bits))
-                })?;
-                (shape, buffer)
+            Kind::Field(slot, field) if !is_borrowed => {
+                self.fill_field(&subject, (slot, field), form, &items)?
             }
+            _ => self.overwrite(&subject, form, &items)?,
         };
-        self.state.data.put(&module, global, buffer);
-        self.events.push(Event::Noted(format!(
-            "`{}` has {}",
-            module.globals[global].name,
-            count(shape.scalar_count(), "scalar")
-        )));
+        self.events.push(Event::Noted(format!("`{}` has {}", subject.name, count(scalars, "scalar"))));
+        Ok(())
+    }
+
+    pub(super) fn memory(&mut self, form: &Form, mut args: Args) -> Result<(), Errors> {
+        let name = args.symbol("a name")?;
+        let ((module, pointer), items) =
+            (self.memory_type(args.next("a type")?, args.option("layout"))?, args.rest());
+        let wanted = Wanted { module: &module, pointer, name };
+        let (shape, buffer) = match self.options.mode {
+            Mode::Verify => (wanted.shape(0), Buffer::default()),
+            _ => self.take_addresses(&items).and_then(|()| self.make(&wanted, form, &items))?,
+        };
+        self.events.push(Event::Noted(format!("`{name}` has {}", count(shape.scalar_count(), "scalar"))));
+        self.state.data.buffers.insert(name.to_owned(), Data::new(buffer, shape, None));
+        Ok(())
+    }
+
+    fn make(&self, wanted: &Wanted, form: &Form, items: &[&Form]) -> Result<(Shape, Buffer), Diagnostic> {
+        let Some(bytes) = self.raw_file(items)? else {
+            let series = Series::read(items, self)?;
+            let shape = wanted.fitting(series.len(), (Shape::scalar_count, "scalar"), form.span)?;
+            return filled(&shape, &series).map(|buffer| (shape, buffer));
+        };
+        // A struct's file may well end with its padding.
+        let Wanted { module, pointer, .. } = wanted;
+        let is_padded = wanted.shape(0) == wanted.shape(1)
+            && bytes.len() as u64 == module.size(pointer.pointee, pointer.layout);
+        let size = if is_padded { wanted.shape(0).size() } else { bytes.len() as u64 };
+        let (shape, mut buffer) =
+            (wanted.fitting(size, (Shape::size, "byte"), items[0].span)?, allocate(size)?);
+        buffer.bytes_mut().iter_mut().zip(bytes).for_each(|(byte, read)| *byte = read);
+        Ok((shape, buffer))
+    }
+
+    /// The bytes, if the items are just one `(file ...)` that is neither .npy nor .png.
+    pub(super) fn raw_file(&self, items: &[&Form]) -> Result<Option<Vec<u8>>, Diagnostic> {
+        let raw = lone_file(items)
+            .filter(|path| !super::npy::has_extension(path) && !super::png::has_extension(path));
+        raw.map(|path| files::read(&self.path(path), limits::BUFFER_BYTES)).transpose()
+    }
+
+    /// One field of a global. Its runtime array grows or shrinks to fit.
+    fn fill_field(
+        &mut self,
+        subject: &Subject,
+        (slot, field): (Slot, usize),
+        form: &Form,
+        items: &[&Form],
+    ) -> Result<u64, Diagnostic> {
+        let module = self.state.module.clone();
+        let (pointer, name) = (module.global_pointer(slot.global), &module.globals[slot.global].name);
+        let (wanted, series) = (Wanted { module: &module, pointer, name }, Series::read(items, self)?);
+        let (old, member) = (
+            self.state.data.get(&module, slot).ok(),
+            module.member(pointer.pointee, pointer.layout, field as u32),
+        );
+        let own = Wanted {
+            pointer: Pointer { pointee: member.ty, layout: member.layout, ..pointer },
+            name: &subject.name,
+            ..wanted
+        };
+        let own = own.fitting(series.len(), (Shape::scalar_count, "scalar"), form.span)?;
+        let shape = match (&own, old) {
+            (&Shape::Repeat { count, .. }, _) if module.is_runtime_array(member.ty) => wanted.shape(count),
+            (_, old) => old.map_or_else(|| wanted.shape(0), |old| old.shape.clone()),
+        };
+        let Shape::Struct(fields) = &shape else { unreachable!("only a struct has fields") };
+        // What a kernel can write starts as zeros, as a whole buffer would.
+        let must_be_given = fields
+            .iter()
+            .filter(|(.., own)| pointer.read_only || own.scalar_count() == 0)
+            .map(|(name, ..)| name.clone());
+        let mut unset = old.map_or_else(|| must_be_given.collect(), |old| old.unset.clone());
+        unset.retain(|name| *name != fields[field].0);
+        let mut buffer = allocate(shape.size())?;
+        buffer
+            .bytes_mut()
+            .iter_mut()
+            .zip(old.map_or(&[][..], |old| old.buffer.bytes()))
+            .for_each(|(byte, &kept)| *byte = kept);
+        write(&mut buffer, member.offset, &own, &series)?;
+        self.state
+            .data
+            .buffers
+            .insert(subject.window.key.clone(), Data { unset, ..Data::new(buffer, shape, Some(name)) });
+        Ok(own.scalar_count())
+    }
+
+    /// New values for memory that is there already, and keeps its size.
+    fn overwrite(&mut self, subject: &Subject, form: &Form, items: &[&Form]) -> Result<u64, Diagnostic> {
+        let (start, shape) = self.extent(subject)?;
+        let series = Series::read(items, self)?;
+        let (found, held) = (series.len(), shape.scalar_count());
+        if found > held || found < held && !matches!(subject.kind, Kind::Typed(..)) {
+            return Err(Diagnostic::at(
+                form.span,
+                format!("found {}, but `{}` has {held}", count(found, "scalar"), subject.name),
+            ));
+        }
+        // A value that does not fit must not leave the buffer half changed.
+        let mut values = series.cursor();
+        shape.try_range(0..found, 0, &mut |ty, _| values.next(ty).map(drop))?;
+        write(self.state.data.get_mut(&subject.window.key), start, &shape, &series).map(|()| found)
+    }
+
+    /// Gives a number to each buffer whose address is among some values.
+    pub(super) fn take_addresses(&mut self, items: &[&Form]) -> Result<(), Diagnostic> {
+        for item in items {
+            let (Some("address-of"), [subject, ..]) = (item.head(), item.tail()) else {
+                self.take_addresses(&Vec::from_iter(item.as_list().unwrap_or_default()))?;
+                continue;
+            };
+            let (key, addressed) = (self.subject(subject)?.window.key, &mut self.state.data.addressed);
+            if addressed.len() > usize::from(u16::MAX) {
+                return Err(Diagnostic::at(
+                    item.span,
+                    format!("more than {} buffers have addresses", u16::MAX),
+                ));
+            }
+            addressed.extend((!addressed.contains(&key)).then_some(key));
+        }
         Ok(())
     }
 
     pub(super) fn bind(&mut self, mut args: Args) -> Result<(), Errors> {
-        let names = [args.next("a buffer's name")?, args.next("another buffer's name")?];
+        let (slot, other) = (self.slot(args.next("a global's name")?)?, args.next("a buffer")?);
         args.end()?;
-        let (module, [new, old]) =
-            (self.state.module.clone(), [self.host_global(names[0])?, self.host_global(names[1])?]);
-        if let Some((global, name)) =
-            [new, old].into_iter().zip(names).find(|&(global, _)| !module.globals[global].aliased)
-        {
-            let error = Diagnostic::at(
-                name.span,
-                format!("`{}` is not defined as `:aliased`", module.globals[global].name),
-            );
-            return Err(error
-                .note("without that, a driver may assume that nothing else reaches its memory")
-                .into());
-        }
-        let key = self.state.data.key(&module, old).clone();
-        self.state.data.bound.insert(first_with_binding(&module, new).clone(), key);
+        let Subject { window, kind: Kind::Own | Kind::Global(_), .. } = self.subject(other)? else {
+            return Err(other.unwanted("a buffer, or a view of one with no type").into());
+        };
+        self.state.data.bound.insert(slot.key(&self.state.module), window);
         Ok(())
     }
 }
 
-/// The path, if the items are just one `(file ...)` that is not .npy.
-fn raw_file<'f>(items: &[&'f Form]) -> Option<&'f str> {
+/// The path, if the items are just one `(file ...)`.
+pub(super) fn lone_file<'f>(items: &[&'f Form]) -> Option<&'f str> {
     let [item] = items else { return None };
     let (Some("file"), [path]) = (item.head(), item.tail()) else { return None };
-    path.as_string().filter(|path| !super::npy::has_extension(path))
+    path.as_string()
 }

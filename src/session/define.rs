@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use sxir_grammar::print::{self, Style};
 use sxir_grammar::syntax::{self, Args, Doc, Form};
-use sxir_grammar::{Diagnostic, Literal, Module, list_of, quoted, read, verify, warnings};
+use sxir_grammar::{Diagnostic, Module, list_of, quoted, read, verify, warnings};
 use sxir_passes::Pipeline;
 
 use super::document::{Chunk, ModuleText, Reliance};
@@ -13,7 +13,10 @@ use super::{Errors, Event, Session};
 
 impl Session {
     pub(super) fn start_module(&mut self, form: Form, chunk: Chunk) -> Result<(), Errors> {
-        let text = module_text(form, chunk)?;
+        self.begin(module_text(form, chunk)?)
+    }
+
+    pub(super) fn begin(&mut self, text: ModuleText) -> Result<(), Errors> {
         self.events.push(Event::Noted(format!("defined the module `{}`", text.module.name)));
         self.state.specialized.clear();
         self.adopt(&text.module, &[])?;
@@ -23,8 +26,17 @@ impl Session {
 
     /// Adds definitions to the module, each in the place of any that has its name.
     pub(super) fn define(&mut self, definitions: Vec<(Form, Chunk)>) -> Result<(), Errors> {
-        let mut text =
-            self.state.document.current().cloned().unwrap_or_else(|| ModuleText::new(self.module().clone()));
+        let mut text = self
+            .state
+            .document
+            .current()
+            .cloned()
+            .unwrap_or_else(|| ModuleText::new(self.state.module.clone()));
+        if text.imported.is_some() {
+            let (form, chunk) = self.generate("<imported>", print::module(&text.module, Style::Nested)?)?;
+            text =
+                ModuleText { frame: text.frame, specialized: text.specialized, ..module_text(form, chunk)? };
+        }
         let key =
             |form: &Form| read::defined_name(form).map(|(namespace, name)| (namespace, name.to_owned()));
         let mut places: HashMap<_, usize> = text
@@ -82,9 +94,11 @@ impl Session {
         for (name, value) in specialized {
             let Some(id) = module.spec_constant_named(name) else { continue };
             let module = Arc::make_mut(&mut module);
-            let ty = module.literal(module.constants[id].value).ty;
-            let bits = value.scalar(ty.scalar().expect("a specialization constant is a scalar"))?;
-            module.constants[id].value = module.intern(Literal { ty, scalars: Some(vec![bits]) });
+            let (ty, spec_id) = (module.literal(module.constants[id].value).ty, module.constants[id].spec_id);
+            module.specialize(
+                spec_id.unwrap_or_default(),
+                value.scalar(ty.scalar().expect("a specialization constant is a scalar"))?,
+            );
         }
         if !specialized.is_empty() {
             verify(&module)?;
@@ -181,5 +195,6 @@ fn module_text(form: Form, mut frame: Chunk) -> Result<ModuleText, Errors> {
         module,
         revised: None,
         specialized: Vec::new(),
+        imported: None,
     })
 }

@@ -8,12 +8,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sxir_grammar::print::{self, Style};
+use sxir_grammar::print::{self, Annotate, Style};
 use sxir_grammar::syntax::{Doc, Form};
 use sxir_grammar::{Diagnostic, Module};
 use sxir_passes::Pipeline;
 
 use crate::files;
+use crate::import::spirv::Original;
 
 /// One form's text, with the comments that go with it.
 #[derive(Clone, Default)]
@@ -53,18 +54,28 @@ pub(super) struct ModuleText {
     pub revised: Option<BTreeSet<usize>>,
     /// The constants' values that were in force when it began, and that a `(module ...)` would undo.
     pub specialized: Vec<(String, Form)>,
+    /// If it is a shader just as it was imported. It then has no definitions until one of them is to change.
+    pub imported: Option<Imported>,
+}
+
+#[derive(Clone)]
+pub(super) struct Imported {
+    pub original: Arc<Original>,
+    /// The `(import ...)` that gives it again, if one does, with the folder that its paths start from.
+    pub form: Option<(Doc, PathBuf)>,
 }
 
 impl ModuleText {
-    pub fn new(module: Module) -> Self {
+    pub fn new(module: Arc<Module>) -> Self {
         let header = vec![Doc::word("module"), Doc::word(&module.name)];
         Self {
             frame: Chunk(vec![Doc::list(Vec::new())]),
             header,
             definitions: Vec::new(),
-            module: Arc::new(module),
+            module,
             revised: None,
             specialized: Vec::new(),
+            imported: None,
         }
     }
 
@@ -85,15 +96,17 @@ impl ModuleText {
         (self.revised, self.specialized) = (Some(BTreeSet::new()), specialized);
     }
 
-    fn as_written(&self) -> Vec<Doc> {
+    fn as_written(&self, folder: &Path) -> Result<Vec<Doc>, Diagnostic> {
         let text = |place: usize| self.definitions[place].1.0.iter().cloned();
-        match &self.revised {
-            Some(places) => places.iter().copied().flat_map(text).collect(),
-            None => {
+        Ok(match (&self.revised, self.imported.as_ref().map(|imported| &imported.form)) {
+            (Some(places), _) => places.iter().copied().flat_map(text).collect(),
+            (_, Some(Some((form, own)))) => self.framed(with_paths_from(form, &|| files::way(folder, own))),
+            (_, Some(None)) => self.framed(print::module_doc(&self.module, Style::Nested, &|_| None)?),
+            (None, None) => {
                 let definitions = (0..self.definitions.len()).flat_map(text);
                 self.framed(Doc::list(self.header.iter().cloned().chain(definitions).collect()))
             }
-        }
+        })
     }
 }
 
@@ -131,6 +144,10 @@ impl Document {
             .find_map(|entry| if let Entry::Module(text) = entry { Some(text) } else { None })
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     pub fn push_module(&mut self, text: ModuleText) {
         self.reliance = Reliance::Nothing;
         self.entries.push(Entry::Module(text));
@@ -144,8 +161,11 @@ impl Document {
     }
 
     pub fn push_step(&mut self, form: &Form, chunk: Chunk, folder: PathBuf) {
-        let runs_nothing = matches!(form.head(), Some("data" | "bind" | "specialize" | "set"));
-        self.reliance = self.reliance.max(if runs_nothing { Reliance::Data } else { Reliance::Everything });
+        self.reliance = self.reliance.max(if super::steps::prepares(form) {
+            Reliance::Data
+        } else {
+            Reliance::Everything
+        });
         self.note_calls(form);
         self.entries.push(Entry::Step(chunk, folder));
     }
@@ -166,34 +186,52 @@ impl Document {
     }
 
     /// The text for a file in `folder`.
-    pub fn as_written(&self, folder: &Path) -> String {
-        let docs = self.entries.iter().flat_map(|entry| match entry {
-            Entry::Module(text) => text.as_written(),
-            Entry::Step(chunk, own) => {
-                chunk.0.iter().map(|doc| with_paths_from(doc, &|| files::way(folder, own))).collect()
-            }
-        });
-        Doc::render(&Vec::from_iter(docs))
+    pub fn as_written(&self, folder: &Path) -> Result<String, Diagnostic> {
+        self.render(folder, |text| text.as_written(folder))
     }
 
-    pub fn canonical(&self, passes: &Pipeline, style: Style) -> Result<String, Diagnostic> {
+    /// The same, with each module printed afresh after `passes`.
+    pub fn canonical(
+        &self,
+        folder: &Path,
+        passes: &Pipeline,
+        style: Style,
+        annotate: Annotate,
+    ) -> Result<String, Diagnostic> {
+        self.render(folder, |text| {
+            Ok(text.framed(print::module_doc(&self.optimised(&text.module, passes)?, style, annotate)?))
+        })
+    }
+
+    fn render(
+        &self,
+        folder: &Path,
+        module: impl Fn(&ModuleText) -> Result<Vec<Doc>, Diagnostic>,
+    ) -> Result<String, Diagnostic> {
         let mut docs = Vec::new();
         for entry in &self.entries {
-            docs.extend(match entry {
-                Entry::Module(text) => {
-                    text.framed(print::module_doc(&self.optimised(&text.module, passes)?, style)?)
+            match entry {
+                Entry::Module(text) => docs.extend(module(text)?),
+                Entry::Step(chunk, own) => {
+                    docs.extend(chunk.0.iter().map(|doc| with_paths_from(doc, &|| files::way(folder, own))))
                 }
-                Entry::Step(chunk, _) => chunk.0.clone(),
-            });
+            }
         }
         Ok(Doc::render(&docs))
     }
 }
 
-/// A step with `start` before each relative path. Every string in a step is a path.
+/// A step with `start` before each relative path. Every string in a step is a path, but for an import's defines.
 fn with_paths_from(doc: &Doc, start: &dyn Fn() -> PathBuf) -> Doc {
     match doc {
-        Doc::List { items, .. } => Doc::list(items.iter().map(|item| with_paths_from(item, start)).collect()),
+        Doc::List { items, .. } => {
+            let follows_define =
+                |index: usize| matches!(items[..index].last(), Some(Doc::Atom(word)) if word == ":define");
+            let moved = items.iter().enumerate().map(|(index, item)| {
+                if follows_define(index) { item.clone() } else { with_paths_from(item, start) }
+            });
+            Doc::list(moved.collect())
+        }
         Doc::Atom(text) => match text.strip_prefix('"').filter(|rest| Path::new(rest).is_relative()) {
             Some(rest) => {
                 let start = start().join("").to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");

@@ -1,13 +1,16 @@
 //! Expectations about buffers and expressions.
 
+use std::borrow::Cow;
+
 use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::{Diagnostic, Scalar, Shape, count, number};
-use sxir_interp::Buffer;
+use sxir_interp::{Buffer, Compare};
 
+use super::data::lone_file;
 use super::expression::together;
 use super::series::Series;
 use super::show::locate;
-use super::{Errors, Mode, Session};
+use super::{Errors, Mode, Session, png};
 
 /// Differences that are listed for one expectation.
 const SHOWN: usize = 5;
@@ -17,6 +20,10 @@ struct Tolerance {
     absolute: Option<f64>,
     relative: Option<f64>,
     ulps: Option<u64>,
+    /// How each value found must stand to the one given, if it need not be equal.
+    relation: Option<Compare>,
+    /// The most that the root of the mean of the squared differences may be. Then no one value matters.
+    rmse: Option<f64>,
 }
 
 impl Tolerance {
@@ -32,12 +39,22 @@ impl Tolerance {
         Ok(Self {
             absolute: amount("tolerance")?,
             relative: amount("relative")?,
+            relation: args.word("compare")?,
+            rmse: amount("rmse")?,
             ulps: args.option("ulps").map(|ulps| ulps.scalar(Scalar::U64)).transpose()?,
         })
     }
 
     fn accepts(&self, ty: Scalar, found: u64, wanted: u64) -> bool {
-        if ty.same(found, wanted) {
+        if let Some(relation) = self.relation {
+            let order = if ty.is_float() {
+                number::to_f64(ty, found).partial_cmp(&number::to_f64(ty, wanted))
+            } else {
+                Some(ty.to_i128(found).cmp(&ty.to_i128(wanted)))
+            };
+            return relation.holds(order);
+        }
+        if ty.same(found, wanted) || self.rmse.is_some() {
             return true;
         }
         // Floats of one sign are in the same order as their bits.
@@ -66,24 +83,34 @@ impl Session {
         let (subject, tolerance) = (args.next("something to test")?, Tolerance::read(&args)?);
         let items = [vec![args.next("the values expected")?], args.rest()].concat();
         // A name that is no constant was meant for a buffer's.
-        let is_buffer = subject
-            .as_symbol()
-            .is_some_and(|name| self.module().constants.values().all(|constant| constant.name != name));
-        let values = if is_buffer { None } else { Some(together(self.evaluate(subject)?)) };
+        let is_constant = |name| self.module().constants.values().any(|constant| constant.name == name);
+        let named = subject.as_symbol().map_or_else(|| self.is_buffer(subject), |name| !is_constant(name));
+        let named = named.then(|| self.subject(subject)).transpose()?;
+        let values = if named.is_some() { None } else { Some(together(self.evaluate(subject)?)) };
         if self.options.mode == Mode::Verify {
-            is_buffer.then(|| self.host_global(subject)).transpose()?;
             return Ok(());
         }
-        let (shape, buffer) = match &values {
-            Some((shape, buffer)) => (shape.clone(), buffer),
+        let (shape, buffer) = match values {
+            Some((shape, buffer)) => (shape, Cow::Owned(buffer)),
             None => self.buffer(subject)?,
         };
-        let series = Series::read(&items, &|written| self.path(written))?;
+        let texels = named.as_ref().and_then(|named| self.data_of(named).ok()?.texels);
+        let series = match (lone_file(&items).filter(|path| png::has_extension(path)), texels) {
+            (Some(path), Some(texels)) => {
+                let picture = png::Picture::read(&self.path(path))?;
+                Series::of(
+                    &Shape::of_texels(texels.format, picture.texels()),
+                    &picture.into_texels(texels.format)?,
+                    items[0].span,
+                )
+            }
+            _ => Series::read(&items, self)?,
+        };
         let (first, held) = (
             args.option("at").map_or(Ok(0), |path| locate(&shape, path).map(|found| found.first))?,
             shape.scalar_count(),
         );
-        let name = subject.as_symbol().unwrap_or("value");
+        let name = named.as_ref().map_or("value", |named| &named.name);
         let fits = if args.flag("at") {
             (1..=held - first).contains(&series.len())
         } else {
@@ -104,7 +131,7 @@ impl Session {
             .into());
         }
         series.check_names(&shape, first)?;
-        let failure = compare(name, (&shape, buffer), first, &series, &tolerance)?;
+        let failure = compare(name, (&shape, &buffer), first, &series, &tolerance)?;
         self.expectation(failure)
     }
 }
@@ -117,19 +144,36 @@ fn compare(
     tolerance: &Tolerance,
 ) -> Result<Option<Diagnostic>, Diagnostic> {
     let (mut expected, mut ordinal) = (series.cursor(), first);
-    let (mut differences, mut wrong) = (Vec::new(), 0);
+    let (mut differences, mut wrong, mut squares) = (Vec::new(), 0, 0.0);
+    let relation = tolerance.relation.map_or(String::new(), |relation| format!("{relation} "));
     shape.try_range(first..first + series.len(), 0, &mut |ty, offset| {
         let (found, wanted) = (buffer.get(ty, offset), expected.next(ty)?);
-        if !tolerance.accepts(ty, found, wanted) {
+        if tolerance.rmse.is_some() && !ty.same(found, wanted) && !series.is_anything(ordinal - first) {
+            squares += (number::to_f64(ty, found) - number::to_f64(ty, wanted)).powi(2);
+        }
+        if !tolerance.accepts(ty, found, wanted) && !series.is_anything(ordinal - first) {
             wrong += 1;
             differences.extend((wrong <= SHOWN).then(|| {
                 let (found, wanted) = (number::format(ty, found), number::format(ty, wanted));
-                (ordinal, format!("`{name}{}` is {found}, but {wanted} was expected", shape.path(ordinal)))
+                (
+                    ordinal,
+                    format!(
+                        "`{name}{}` is {found}, but {relation}{wanted} was expected",
+                        shape.path(ordinal)
+                    ),
+                )
             }));
         }
         ordinal += 1;
         Ok::<(), Diagnostic>(())
     })?;
+    let rmse = (squares / series.len() as f64).sqrt();
+    if let Some(most) = tolerance.rmse.filter(|&most| rmse > most || rmse.is_nan()) {
+        return Ok(Some(Diagnostic::at(
+            series.span_at(0),
+            format!("`{name}` has a root-mean-square error of {rmse}, but at most {most} was expected"),
+        )));
+    }
     let Some(((ordinal, message), others)) = differences.split_first() else { return Ok(None) };
     let mut failure = Diagnostic::at(series.span_at(ordinal - first), message);
     failure.notes.extend(others.iter().map(|(_, difference)| difference.clone()));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use sxir_grammar::syntax::Form;
 use sxir_grammar::{
-    Binding, Body, Builder, Diagnostic, Func, FuncId, Global, GlobalId, Imm, Layout, Length, Module, Op,
-    Pointer, Scalar, Shape, Space, Struct, Ty, Value, limits, print, read, verify,
+    Binding, Body, Builder, Diagnostic, Entry, Func, FuncId, Global, GlobalId, Imm, Layout, Length, Module,
+    Op, Pointer, Scalar, Shape, Space, Stage, Struct, Ty, Value, limits, print, read, verify,
 };
 use sxir_interp::Buffer;
 use sxir_passes::keep_only;
@@ -116,15 +116,7 @@ fn add_result(module: &mut Module, func: FuncId) -> GlobalId {
     let ty = module.pointer_ty(Pointer::new(Space::Buffer, pointee));
     let taken = Vec::from_iter(module.globals.values().filter_map(|global| global.binding));
     let binding = (0..).map(|index| Binding { set: 0, index }).find(|binding| !taken.contains(binding));
-    module.globals.push(Global {
-        name: "<value>".to_owned(),
-        ty,
-        binding,
-        offset: None,
-        aliased: false,
-        initial: None,
-        span,
-    })
+    module.globals.push(Global { binding, ..Global::new("<value>", ty, span) })
 }
 
 fn add_kernel(module: &mut Module, func: FuncId, result: Option<GlobalId>) -> FuncId {
@@ -140,8 +132,8 @@ fn add_kernel(module: &mut Module, func: FuncId, result: Option<GlobalId>) -> Fu
         b.store(place, value);
     }
     b.inst(Op::Return, Imm::None, &[]);
-    let (body, workgroup) = (b.finish(), Some([Length::Fixed(1); 3]));
-    module.funcs.push(Func { name: "<evaluate>".to_owned(), workgroup, body, span, ..Func::default() })
+    let (body, entry) = (b.finish(), Some(Entry::new(Stage::Compute)));
+    module.funcs.push(Func { name: "<evaluate>".to_owned(), entry, body, span, ..Func::default() })
 }
 
 /// Several values as one, for `expect`.

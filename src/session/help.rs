@@ -9,14 +9,17 @@ use sxir_grammar::{Diagnostic, Group, Op, Word};
 use sxir_passes::{PASSES, PIPELINES};
 
 use super::STEPS;
+use super::import::IMPORT;
 use super::series::SERIES;
+use super::subject::SUBJECTS;
 
-const TABLES: [(&str, &[Syntax]); 6] = [
-    ("Modules", &[MODULE]),
+const TABLES: [(&str, &[Syntax]); 7] = [
+    ("Modules", &[MODULE, IMPORT]),
     ("Definitions", DEFINITIONS),
     ("Types", TYPES),
     ("Shorthand", SHORTHAND),
     ("Steps", STEPS),
+    ("Views", SUBJECTS),
     ("Series", SERIES),
 ];
 

@@ -8,12 +8,21 @@ mod event;
 mod expect;
 mod expression;
 pub mod help;
+mod image;
+mod import;
 mod npy;
+mod plan;
+mod png;
 mod run;
 mod series;
 mod show;
+mod starter;
 mod steps;
+mod store;
+mod subject;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,13 +31,12 @@ pub use event::{Event, Status};
 pub use steps::{STEPS, describe_devices};
 use sxir_grammar::print::Style;
 use sxir_grammar::syntax::{self, Form};
-use sxir_grammar::{Diagnostic, Floats, Module, Severity, SourceId, Sources, limits, read};
+use sxir_grammar::{Diagnostic, Floats, Module, Severity, SourceId, Sources, Span, limits, printable, read};
 use sxir_interp::{Buffer, Settings};
 use sxir_passes::Pipeline;
 
 use crate::check::Case;
 use crate::device::{DeviceName, Devices};
-use crate::files;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -52,6 +60,8 @@ pub struct Options {
     pub passes: Option<Pipeline>,
     pub settings: Settings,
     pub devices: Arc<Devices>,
+    /// How the shaders in the file that it is given are compiled.
+    pub import: crate::import::Options,
 }
 
 pub struct Session {
@@ -70,15 +80,16 @@ struct State {
     /// As it is now specialised.
     module: Arc<Module>,
     specialized: Vec<(String, Form)>,
-    data: data::Store,
+    data: store::Store,
     last: Option<(Case, Vec<Buffer>)>,
     /// Whether the step being taken has changed a buffer, in a session that keeps inputs.
     has_written: bool,
+    is_bare_shader: bool,
 }
 
 impl Default for State {
     fn default() -> Self {
-        let (document, specialized, data, last, has_written) = Default::default();
+        let (document, specialized, data, last, has_written, is_bare_shader) = Default::default();
         Self {
             document,
             module: Arc::new(Module::new("main", Floats::Strict)),
@@ -86,6 +97,7 @@ impl Default for State {
             data,
             last,
             has_written,
+            is_bare_shader,
         }
     }
 }
@@ -132,23 +144,38 @@ impl Session {
 
     /// Evaluates a file to its end, or to its first error or fault. Paths in it start from its folder.
     pub fn eval_file(&mut self, path: &Path) -> Vec<Event> {
-        if let Err(error) = self.include(path) {
-            self.events.push(Event::Said(error));
-        }
+        let errors = self.include(path, &self.options.import.clone()).err().unwrap_or_default();
+        self.events.extend(errors.into_iter().map(Event::Said));
         std::mem::take(&mut self.events)
     }
 
-    /// All that has been evaluated as text, with each module printed afresh after `passes`.
-    pub fn canonical(&self, passes: &Pipeline, style: Style) -> Result<String, Diagnostic> {
-        self.state.document.canonical(passes, style)
+    /// Whether all that has been evaluated is a shader, with no steps.
+    pub fn is_bare_shader(&self) -> bool {
+        self.state.is_bare_shader
     }
 
-    fn include(&mut self, path: &Path) -> Result<(), Diagnostic> {
-        let source = self.sources.add(files::name(path), files::read_text(path)?);
-        self.folders.push(path.parent().unwrap_or(Path::new("")).to_owned());
-        self.eval_source(source);
-        self.folders.pop();
-        Ok(())
+    /// All that has been evaluated as the text of a file in `folder`, with each module printed afresh after `passes`.
+    /// With `lines`, each statement is headed by the line that it came from.
+    pub fn canonical(
+        &self,
+        folder: &Path,
+        passes: &Pipeline,
+        style: Style,
+        lines: bool,
+    ) -> Result<String, Diagnostic> {
+        let starts = RefCell::new(HashMap::<SourceId, Vec<Span>>::new());
+        let annotate = |span: Span| {
+            let (sources, mut starts) =
+                (Some(&self.sources).filter(|_| lines && span != Span::default())?, starts.borrow_mut());
+            let lines = starts
+                .entry(span.source)
+                .or_insert_with(|| crate::import::spirv::lines(sources, sources.whole(span.source)));
+            let line = lines.partition_point(|line| line.start <= span.start).checked_sub(1)?;
+            let name = Path::new(sources.name(span.source)).file_name()?.to_string_lossy();
+            let text = String::from_iter(sources.slice(lines[line]).chars().take(72));
+            Some(printable(format!("{name}:{}: {text}", line + 1).trim_end()).replace('\n', " "))
+        };
+        self.state.document.canonical(folder, passes, style, &annotate)
     }
 
     fn path(&self, written: &str) -> PathBuf {
@@ -186,6 +213,8 @@ impl Session {
             let (span, first_event) = (form.span, self.events.len());
             let done = if form.head() == Some("module") {
                 self.start_module(form, chunk)
+            } else if form.head() == Some("import") {
+                self.import(&form, chunk)
             } else if is_definition(&form) {
                 // Definitions that stand together are read together, so they may use one another.
                 let mut together = vec![(form, chunk)];

@@ -2,24 +2,17 @@
 
 use sxir_grammar::read::Syntax;
 use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::{Diagnostic, FuncId, GlobalId, Severity, Word, count};
+use sxir_grammar::{Diagnostic, FuncId, Severity, Word, count};
 use sxir_interp::{Buffer, Settings};
 use sxir_passes::Pipeline;
 
-use super::data::ensure_room;
 use super::expression::{Evaluated, Expression};
-use super::steps::device_name;
+use super::plan::Plan;
+use super::steps::{device_name, subgroup_size};
+use super::store::ensure_room;
 use super::{Errors, Event, Mode, STEPS, Session};
 use crate::check::{Case, Judge};
 use crate::device::{Api, DeviceName};
-
-/// A dispatch that is ready to run.
-struct Plan {
-    case: Case,
-    /// The name under which each of the case's buffers is kept. An expression's result comes after them.
-    keys: Vec<String>,
-    result: Option<Buffer>,
-}
 
 impl Session {
     pub(super) fn run(&mut self, form: &Form, args: Args) -> Result<(), Errors> {
@@ -42,9 +35,21 @@ impl Session {
         let module = self.state.module.clone();
         let kernels: Vec<FuncId> = module.kernels().collect();
         let names = kernels.iter().map(|&id| &*module.funcs[id].name);
+        let graphics = |shader: FuncId| {
+            let (name, stage) = (&module.funcs[shader].name, module.entry(shader).stage);
+            Diagnostic::new(format!(
+                "sxir cannot yet run the {stage} stage, which `{name}` is; it runs only compute kernels"
+            ))
+            .unsupported()
+        };
         let kernel = match (args.optional(), &kernels[..]) {
             (None, &[only]) => only,
-            (None, []) => return Err(Diagnostic::new("there is no kernel to run")),
+            (None, []) => {
+                return Err(module
+                    .entries()
+                    .next()
+                    .map_or(Diagnostic::new("there is no kernel to run"), graphics));
+            }
             (None, _) => {
                 return Err(Diagnostic::new("there are several kernels, so name one").choices("", names));
             }
@@ -53,6 +58,7 @@ impl Session {
                 let error = Diagnostic::at(name.span, format!("no kernel is named `{word}`"));
                 match module.func_named(word) {
                     Some(id) if kernels.contains(&id) => id,
+                    Some(id) if module.funcs[id].entry.is_some() => return Err(graphics(id)),
                     Some(_) => return Err(error.note(format!("it is a function: write `(call {word} ...)`"))),
                     None => return Err(error.choices(word, names)),
                 }
@@ -61,7 +67,7 @@ impl Session {
         args.end()?;
         let mut groups = [1; 3];
         if let Some(counts) = args.option("groups") {
-            let items = counts.as_list().unwrap_or(std::slice::from_ref(counts));
+            let items = counts.items();
             if !(1..=3).contains(&items.len()) {
                 return Err(counts.unwanted("one to three counts"));
             }
@@ -70,46 +76,13 @@ impl Session {
                 .zip(items)
                 .try_for_each(|(count, item)| item.u32().map(|read| *count = read))?;
         }
-        self.plan(
-            Case {
-                module,
-                kernel,
-                groups,
-                bindings: Vec::new(),
-                settings: self.options.settings,
-                span: form.span,
-            },
-            None,
-        )
-    }
-
-    /// Finds the case's buffers. When only verifying there is nothing to plan.
-    fn plan(
-        &mut self,
-        mut case: Case,
-        result: Option<(GlobalId, Buffer)>,
-    ) -> Result<Option<Plan>, Diagnostic> {
-        if self.options.mode == Mode::Verify {
-            return Ok(None);
+        let mut settings = self.options.settings;
+        if let Some(size) = args.option("subgroup-size") {
+            (settings.subgroup_size, settings.requires_subgroup_size) = (subgroup_size(size)?, true);
         }
-        let (module, data) = (&case.module, &mut self.state.data);
-        let mut keys: Vec<String> = Vec::new();
-        for global in module
-            .globals_used(case.kernel)
-            .into_iter()
-            .filter(|&id| module.global_pointer(id).space.is_host())
-        {
-            // The result is the last global, so its buffer is the last too.
-            let is_result = result.as_ref().is_some_and(|&(id, _)| id == global);
-            if !is_result {
-                data.prepare(module, global)?;
-            }
-            let key = data.key(module, global);
-            let known = keys.iter().position(|other| other == key).filter(|_| !is_result);
-            case.bindings.push((global, known.unwrap_or(keys.len())));
-            keys.extend((known.is_none() && !is_result).then(|| key.clone()));
-        }
-        Ok(Some(Plan { case, keys, result: result.map(|(_, buffer)| buffer) }))
+        let original =
+            self.state.document.current().and_then(|text| Some(text.imported.as_ref()?.original.clone()));
+        self.plan(Case { groups, original, ..Case::new(module, kernel, settings, form.span) }, None)
     }
 
     /// Runs a plan as the mode says, and gives its result.
@@ -165,13 +138,12 @@ impl Session {
                 Err(why) => self.events.push(Event::Absent(api, why.to_owned())),
             }
         }
-        let passes = self.options.passes.clone();
-        let mut verdicts = vec![judge.passes(passes.as_ref().unwrap_or(&Pipeline::standard()))];
-        verdicts.extend(
-            devices
-                .iter()
-                .map(|device| judge.device(&**device, passes.as_ref().unwrap_or(&Pipeline::default()))),
-        );
+        let (given, none) = (self.options.passes.as_ref(), Pipeline::default());
+        let mut verdicts = vec![
+            judge.passes(given.unwrap_or(&Pipeline::standard())),
+            judge.round_trip(given.unwrap_or(&none)),
+        ];
+        verdicts.extend(devices.iter().flat_map(|device| judge.device(&**device, given.unwrap_or(&none))));
         // A device that nobody asked for by name may be unable to take part.
         for unable in judge
             .diagnostics
@@ -218,14 +190,7 @@ impl Session {
 
     fn plan_expression(&mut self, form: &Form) -> Result<(Expression, Option<Plan>), Errors> {
         let expression = Expression::read(self.module(), form)?;
-        let case = Case {
-            module: expression.module.clone(),
-            kernel: expression.kernel,
-            groups: [1; 3],
-            bindings: Vec::new(),
-            settings: self.options.settings,
-            span: form.span,
-        };
+        let case = Case::new(expression.module.clone(), expression.kernel, self.options.settings, form.span);
         let plan = self.plan(case, expression.result.zip(expression.empty_result()))?;
         Ok((expression, plan))
     }

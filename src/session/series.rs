@@ -1,14 +1,13 @@
 //! The values in a `data` or an `expect`: a run of scalars, each of which takes the type of its place.
 
 use std::cell::Cell;
-use std::path::PathBuf;
 
 use sxir_grammar::read::Syntax;
 use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::{Diagnostic, Scalar, Shape, Span, number};
-use sxir_interp::Buffer;
+use sxir_interp::{Addressed, Buffer};
 
-use super::npy;
+use super::{Session, npy};
 
 pub const SERIES: &[Syntax] = &[
     Syntax {
@@ -26,7 +25,12 @@ pub const SERIES: &[Syntax] = &[
     },
     Syntax {
         usage: "(file \"PATH\")",
-        summary: "The scalars of a .npy file; or, alone in a `data`, any other file's bytes as they are.",
+        summary: "The scalars of a .npy file. Alone, it may also be a .png for an image, or any other file for its very bytes.",
+    },
+    Syntax { usage: "(contents BUFFER)", summary: "The scalars that another buffer now holds." },
+    Syntax {
+        usage: "(address-of BUFFER)",
+        summary: "A u64 for `deref`: where a buffer, or a view of one, is on whichever device runs.",
     },
 ];
 
@@ -41,10 +45,20 @@ pub(super) struct Series<'f> {
 enum Part<'f> {
     Literal(Number<'f>),
     Zeros,
-    Iota { from: Option<Number<'f>>, step: Option<Number<'f>> },
+    Iota {
+        from: Option<Number<'f>>,
+        step: Option<Number<'f>>,
+    },
     Repeat(Series<'f>),
-    Random { seed: u64, from: Option<Number<'f>>, to: Option<Number<'f>> },
+    Random {
+        seed: u64,
+        from: Option<Number<'f>>,
+        to: Option<Number<'f>>,
+    },
     File(Scalar, Buffer),
+    Scalars(Vec<(Scalar, u64)>),
+    /// `_`, which in an `expect` is any value.
+    Anything,
 }
 
 /// A literal, with what it came to the last time that it was wanted.
@@ -82,14 +96,22 @@ fn integer(number: &Option<Number>, default: i128) -> Result<i128, Diagnostic> {
 }
 
 impl<'f> Series<'f> {
-    /// `locate` turns a path as it is written into one that can be opened.
-    pub fn read(items: &[&'f Form], locate: &dyn Fn(&str) -> PathBuf) -> Result<Self, Diagnostic> {
+    pub fn read(items: &[&'f Form], session: &Session) -> Result<Self, Diagnostic> {
         let mut series = Self { parts: Vec::new(), length: 0, names: Vec::new() };
-        items.iter().try_for_each(|item| series.add(item, locate))?;
+        items.iter().try_for_each(|item| series.add(item, session))?;
         Ok(series)
     }
 
-    fn add(&mut self, form: &'f Form, locate: &dyn Fn(&str) -> PathBuf) -> Result<(), Diagnostic> {
+    /// The scalars of a buffer, as if they were written at `span`.
+    pub fn of(shape: &Shape, buffer: &Buffer, span: Span) -> Self {
+        Self {
+            parts: vec![(0, span, Part::Scalars(scalars(shape, buffer)))],
+            length: shape.scalar_count(),
+            names: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, form: &'f Form, session: &Session) -> Result<(), Diagnostic> {
         let (length, part) = match (form.head(), form.as_list()) {
             (Some(head), _) => {
                 let unknown =
@@ -97,15 +119,16 @@ impl<'f> Series<'f> {
                 Self::generator(
                     head,
                     Args::new(form, Syntax::find(SERIES, head).ok_or_else(unknown)?)?,
-                    locate,
+                    session,
                 )
                 .map_err(|error| error.or_at(form.span))?
             }
-            (None, Some(items)) => return items.iter().try_for_each(|item| self.add(item, locate)),
+            (None, Some(items)) => return items.iter().try_for_each(|item| self.add(item, session)),
             _ if form.as_keyword().is_some() => {
                 self.names.push((self.length, form));
                 return Ok(());
             }
+            _ if form.as_symbol() == Some("_") => (1, Part::Anything),
             _ if form.as_literal().is_some() => (1, Part::Literal(Number::new(form))),
             _ => return Err(form.unwanted("a number or a series")),
         };
@@ -114,21 +137,32 @@ impl<'f> Series<'f> {
         Ok(())
     }
 
-    fn generator(
-        head: &str,
-        mut args: Args<'f>,
-        locate: &dyn Fn(&str) -> PathBuf,
-    ) -> Result<(u64, Part<'f>), Diagnostic> {
+    fn generator(head: &str, mut args: Args<'f>, session: &Session) -> Result<(u64, Part<'f>), Diagnostic> {
         if head == "file" {
             let path = args.next("a path")?.string("a path in double quotes")?;
             args.end()?;
             if !npy::has_extension(path) {
                 return Err(Diagnostic::new(
-                    "a raw file has no types, so it can only be all of a `data`; here, use .npy",
+                    "a raw file or a picture can only be all of what fills a buffer or an image; here, use .npy",
                 ));
             }
-            let (ty, scalars) = npy::read(&locate(path))?;
+            let (ty, scalars) = npy::read(&session.path(path))?;
             return Ok((scalars.bytes().len() as u64 / u64::from(ty.bytes()), Part::File(ty, scalars)));
+        }
+        if let "contents" | "address-of" = head {
+            let name = args.next("a buffer")?;
+            args.end()?;
+            let scalars = if head == "contents" {
+                session.buffer(name).map(|(shape, buffer)| scalars(&shape, &buffer))?
+            } else {
+                let window = session.subject(name)?.window;
+                let number = session.state.data.addressed.iter().position(|key| *key == window.key);
+                let number = number.ok_or_else(|| {
+                    Diagnostic::at(name.span, "no address of this buffer has been given to another")
+                })?;
+                vec![(Scalar::U64, Addressed::address(number as u16) + window.offset)]
+            };
+            return Ok((scalars.len() as u64, Part::Scalars(scalars)));
         }
         let count = args.next("a count")?.scalar(Scalar::U64)?;
         let [from, step, to] = ["from", "step", "to"].map(|name| args.option(name).map(Number::new));
@@ -141,7 +175,7 @@ impl<'f> Series<'f> {
                 to,
             },
             _ => {
-                let inner = Self::read(&[vec![args.next("a value")?], args.rest()].concat(), locate)?;
+                let inner = Self::read(&[vec![args.next("a value")?], args.rest()].concat(), session)?;
                 return Ok((count.saturating_mul(inner.length), Part::Repeat(inner)));
             }
         };
@@ -178,6 +212,13 @@ impl<'f> Series<'f> {
         Cursor { series: self, position: 0, part: 0 }
     }
 
+    pub fn is_anything(&self, position: u64) -> bool {
+        match &self.parts[self.part_at(position)] {
+            (start, _, Part::Repeat(inner)) => inner.is_anything((position - start) % inner.length),
+            (.., part) => matches!(part, Part::Anything),
+        }
+    }
+
     fn part_at(&self, position: u64) -> usize {
         self.parts.partition_point(|&(start, ..)| start <= position) - 1
     }
@@ -200,7 +241,14 @@ impl<'f> Series<'f> {
         };
         match part {
             Part::Literal(number) => number.bits(ty),
-            Part::Zeros => Ok(0),
+            Part::Zeros | Part::Anything => Ok(0),
+            Part::Scalars(scalars) => match scalars[index as usize] {
+                (found, bits) if found == ty => Ok(bits),
+                (found, _) => Err(Diagnostic::at(
+                    *span,
+                    format!("found {}, wanted {}", number::a(found), number::a(ty)),
+                )),
+            },
             Part::Repeat(inner) => {
                 inner.scalar(inner.part_at(index % inner.length), index % inner.length, ty)
             }
@@ -240,6 +288,12 @@ impl<'f> Series<'f> {
             }
         }
     }
+}
+
+fn scalars(shape: &Shape, buffer: &Buffer) -> Vec<(Scalar, u64)> {
+    let mut scalars = Vec::new();
+    shape.each(|ty, offset| scalars.push((ty, buffer.get(ty, offset))));
+    scalars
 }
 
 /// SplitMix64's output for a state. Saved scripts depend on it, so it can never change.

@@ -5,10 +5,11 @@ use std::fmt::Write;
 use sxir_grammar::print::{self, Style};
 use sxir_grammar::syntax::{Args, Doc, Form};
 use sxir_grammar::{AXES, Diagnostic, Shape, count, number};
-use sxir_interp::Buffer;
+use sxir_interp::{Buffer, Texels};
 
 use super::document::Chunk;
 use super::expression::Evaluated;
+use super::subject::Kind;
 use super::{Errors, Event, Mode, Session};
 
 /// Scalars that are shown of something large, unless more are asked for.
@@ -26,7 +27,7 @@ pub(super) struct Located<'a> {
 /// Follows an index, a field or a list of those.
 pub(super) fn locate<'a>(mut shape: &'a Shape, path: &Form) -> Result<Located<'a>, Diagnostic> {
     let (mut first, mut offset, mut rest) = (0, 0, None);
-    for step in path.as_list().unwrap_or(std::slice::from_ref(path)) {
+    for step in path.items() {
         rest = None;
         shape = match shape {
             Shape::Scalar(_) => return Err(step.unwanted("the path to end, at a scalar")),
@@ -133,15 +134,21 @@ impl Session {
             (*count, budget) = ((*count).min(elements.into()), u64::MAX);
         }
         let module = self.module();
-        let ty = print::type_text(module, module.global_pointer(self.host_global(name)?).pointee);
-        let mut text = format!("; {}: {ty}", name.as_symbol().unwrap_or_default());
+        let subject = self.subject(name)?;
+        let ty = match (&subject.kind, self.data_of(&subject)?.texels) {
+            (Kind::Typed(module, pointer), _) => format!(": {}", print::type_text(module, pointer.pointee)),
+            (_, Some(Texels { format, size: [x, y, z], .. })) => format!(": {x}×{y}×{z} of {format}"),
+            (Kind::Global(slot), _) => {
+                format!(": {}", print::type_text(module, module.global_pointer(slot.global).pointee))
+            }
+            _ => String::new(),
+        };
+        let mut text = format!("; {}{ty}", subject.name);
         if let Shape::Repeat { count: length, is_vector: false, .. } = whole {
             let _ = write!(text, ", {}", count(length, "element"));
         }
-        self.events.push(Event::Shown(format!(
-            "{text}\n{}",
-            Doc::render(&[doc(&shape, buffer, offset, &mut budget)])
-        )));
+        text += &format!("\n{}", Doc::render(&[doc(&shape, &buffer, offset, &mut budget)]));
+        self.events.push(Event::Shown(text));
         Ok(())
     }
 

@@ -17,19 +17,31 @@ use crate::files;
 pub const STEPS: &[Syntax] = &[
     Syntax {
         usage: "(data NAME values...)",
-        summary: "Fills a buffer, uniform or push constant with literals and series.",
+        summary: "Fills a buffer, uniform or push constant, or one of its fields, with literals and series.",
+    },
+    Syntax {
+        usage: "(memory NAME TYPE values... [:layout LAYOUT])",
+        summary: "Makes a buffer that is the script's own, to bind or to take the address of.",
+    },
+    Syntax {
+        usage: "(texels NAME values... [:size SIZE] [:format FORMAT] [:layers N] [:levels N])",
+        summary: "Makes an image, for a global or the script's own: from a .png, from stored channels, or of zeros.",
+    },
+    Syntax {
+        usage: "(sampling NAME [:filter FILTER] [:mag FILTER] [:min FILTER] [:mipmap FILTER] [:wrap WRAP] [:border BORDER] [:min-lod N] [:max-lod N] [:unnormalized] [:compare RELATION])",
+        summary: "Sets a sampler, or a texture's own. It starts as nearest and repeating.",
     },
     Syntax {
         usage: "(bind NAME OTHER)",
-        summary: "Gives NAME the very buffer that OTHER has. Both must be `:aliased`.",
+        summary: "Gives the global NAME the very buffer that OTHER is or has, or a view of it.",
     },
     Syntax { usage: "(specialize NAME value)", summary: "Sets a specialization constant." },
     Syntax {
-        usage: "(run [KERNEL] [:groups COUNT])",
+        usage: "(run [KERNEL] [:groups COUNT] [:subgroup-size N])",
         summary: "Dispatches a kernel over `16`, `(4 4)` or `(2 2 2)` workgroups; by default, one.",
     },
     Syntax {
-        usage: "(expect SUBJECT values... [:at PATH] [:tolerance N] [:relative N] [:ulps N])",
+        usage: "(expect SUBJECT values... [:at PATH] [:tolerance N] [:relative N] [:ulps N] [:rmse N] [:compare RELATION])",
         summary: "Tests a buffer or an expression: all of it, or from `:at` on; bit for bit, or within a tolerance.",
     },
     Syntax {
@@ -46,9 +58,13 @@ pub const STEPS: &[Syntax] = &[
     },
     Syntax {
         usage: "(save [NAME] \"PATH\")",
-        summary: "Writes a buffer as .npy or raw .bin, or with no name the module and its steps as .sexp.",
+        summary: "Writes a buffer as .npy or raw .bin, an image as .png, or with no name the module and its steps as .sexp.",
     },
-    Syntax { usage: "(open \"PATH\")", summary: "Starts afresh from a file." },
+    Syntax { usage: "(open \"PATH\")", summary: "Starts afresh from a script or a shader." },
+    Syntax {
+        usage: "(starter)",
+        summary: "Prints steps to start from, for the module's kernel and all that it needs.",
+    },
     Syntax {
         usage: "(opt [PASS...] [:apply])",
         summary: "Prints the module after passes, `O` by default; `:apply` keeps the result.",
@@ -68,7 +84,12 @@ const MOST_OPEN: usize = 16;
 
 /// Whether a step typed at the REPL belongs in the script that `save` writes.
 pub(super) fn is_worth_saving(form: &Form) -> bool {
-    matches!(form.head(), Some("data" | "bind" | "specialize" | "run" | "expect" | "expect-fault" | "set"))
+    prepares(form) || matches!(form.head(), Some("run" | "expect" | "expect-fault"))
+}
+
+/// Whether a step only gets ready for others.
+pub(super) fn prepares(form: &Form) -> bool {
+    matches!(form.head(), Some("data" | "memory" | "texels" | "sampling" | "bind" | "specialize" | "set"))
 }
 
 impl Session {
@@ -80,10 +101,13 @@ impl Session {
             AXES.contains(&word) || fields.any(|(name, _)| name == word)
         };
         // Among values, a keyword names the field that comes next.
-        let is_value = |word: &str| head == "data" || head == "expect" && is_field(word);
+        let is_value = |word: &str| head == "data" || matches!(head, "expect" | "memory") && is_field(word);
         let mut args = Args::among(form, form.tail(), usage, is_value)?;
         match head {
             "bind" => return self.bind(args),
+            "memory" => return self.memory(form, args),
+            "texels" => return self.texels(form, args),
+            "sampling" => return self.sampling(args),
             "specialize" => return self.specialize(args),
             "run" => return self.run(form, args),
             "expect" => return self.expect(form, args),
@@ -96,6 +120,7 @@ impl Session {
             "check" => self.check_last(&args.rest())?,
             "show" => self.show(&mut args)?,
             "save" => self.save(&mut args)?,
+            "starter" => self.events.push(Event::Shown(self.starter_steps()?)),
             "opt" => return self.opt(args),
             "emit" => self.emit(args.next("a format")?)?,
             "devices" => self.events.push(Event::Shown(describe_devices(&self.options.devices))),
@@ -108,10 +133,11 @@ impl Session {
     /// A buffer's name, or else an expression.
     fn other(&mut self, form: &Form) -> Result<(), Errors> {
         let head = form.head().unwrap_or_default();
-        let is_known = Op::from_word(head).is_some()
+        let is_known = self.is_buffer(form)
+            || Op::from_word(head).is_some()
             || Scalar::from_word(head).is_some()
             || Syntax::find(read::SHORTHAND, head).is_some();
-        let outer = STEPS.iter().chain(read::DEFINITIONS).map(Syntax::head).chain(["module"]);
+        let outer = STEPS.iter().chain(read::DEFINITIONS).map(Syntax::head).chain(["module", "import"]);
         let meant = match head {
             "print" => Some("show"),
             "shared" => Some("workgroup"),
@@ -132,10 +158,10 @@ impl Session {
                 Err(Diagnostic::new("a `var` lives only inside a function; out here, use `let` or a buffer")
                     .into())
             }
-            (_, Some(_)) if self.is_buffer(form) && self.options.mode != Mode::Verify => {
+            _ if self.is_buffer(form) && self.options.mode != Mode::Verify => {
                 Ok(self.show_buffer(form, None, None)?)
             }
-            (_, Some(_)) if self.is_buffer(form) => Ok(()),
+            _ if self.is_buffer(form) => Ok(()),
             (_, Some(word @ ("help" | "quit" | "exit")))
                 if self.module().constants.values().all(|constant| constant.name != word) =>
             {
@@ -170,18 +196,13 @@ impl Session {
     fn set(&mut self, args: &Args) -> Result<(), Diagnostic> {
         let mut options = self.options.clone();
         if let Some(size) = args.option("subgroup-size") {
-            options.settings.subgroup_size = size
-                .u32()
-                .ok()
-                .filter(|&size| Settings::is_subgroup_size(size))
-                .ok_or_else(|| size.unwanted("a power of two from 1 to 128"))?;
+            options.settings.subgroup_size = subgroup_size(size)?;
         }
         if let Some(trips) = args.option("max-trips") {
             options.settings.max_trips = trips.scalar(Scalar::U64)?;
         }
         if let Some(passes) = args.option("passes") {
-            options.passes =
-                pipeline(&Vec::from_iter(passes.as_list().unwrap_or(std::slice::from_ref(passes))))?;
+            options.passes = pipeline(&Vec::from_iter(passes.items()))?;
         }
         if let Some(device) = args.option("device") {
             options.on = device_name(device)?;
@@ -203,7 +224,7 @@ impl Session {
             .into());
         }
         let (before, first_event) = (std::mem::take(&mut self.state), self.events.len());
-        let opened = self.include(&path);
+        let opened = self.include(&path, &Default::default());
         // A file whose module cannot be read is no place to start from.
         let failed = opened.is_err() || self.events[first_event..].iter().any(Event::ends_script);
         if failed && self.state.document.current().is_none() {
@@ -212,7 +233,7 @@ impl Session {
             // What is then typed edits the file, and its own steps test the edit.
             self.state.document.reliance = Reliance::Nothing;
         }
-        Ok(opened?)
+        opened
     }
 
     fn save(&mut self, args: &mut Args) -> Result<(), Diagnostic> {
@@ -223,19 +244,25 @@ impl Session {
         // A script may come from anyone, so it can replace only files of these kinds.
         let bytes = match (buffer, path.extension().and_then(|extension| extension.to_str())) {
             (None, Some("sexp")) => {
-                self.state.document.as_written(path.parent().unwrap_or(&path)).into_bytes()
+                self.state.document.as_written(path.parent().unwrap_or(&path))?.into_bytes()
             }
             (None, _) => {
                 return Err(Diagnostic::at(file.span, "a session is saved to a file that ends in .sexp"));
             }
             (Some(name), Some("npy")) => {
-                self.buffer(name).and_then(|(shape, buffer)| super::npy::write(&shape, buffer))?
+                self.buffer(name).and_then(|(shape, buffer)| super::npy::write(&shape, &buffer))?
+            }
+            (Some(name), Some("png")) => {
+                let subject = self.subject(name)?;
+                let data = self.extent(&subject).and_then(|_| self.data_of(&subject))?;
+                let texels = data.texels.ok_or_else(|| name.unwanted("an image, to save as a picture"))?;
+                super::png::write(texels, subject.window.level, &data.buffer)?
             }
             (Some(name), Some("bin")) => self.buffer(name)?.1.bytes().to_vec(),
             (Some(_), _) => {
                 return Err(Diagnostic::at(
                     file.span,
-                    "a buffer is saved to a file that ends in .npy, or in .bin for raw bytes",
+                    "a buffer is saved to a file that ends in .npy, in .png if it is an image, or in .bin for raw bytes",
                 ));
             }
         };
@@ -256,6 +283,13 @@ impl Session {
         self.events.push(Event::Shown(text));
         Ok(())
     }
+}
+
+pub(super) fn subgroup_size(form: &Form) -> Result<u32, Diagnostic> {
+    form.u32()
+        .ok()
+        .filter(|&size| Settings::is_subgroup_size(size))
+        .ok_or_else(|| form.unwanted("a power of two from 1 to 128"))
 }
 
 pub(super) fn device_name(form: &Form) -> Result<DeviceName, Diagnostic> {

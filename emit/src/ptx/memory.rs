@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use sxir_grammar::{Diagnostic, FuncId, Inst, Op, Order, Pointer, Scalar, Scope, Space, Sync, Value};
+use sxir_grammar::{Diagnostic, FuncId, Imm, Inst, Op, Order, Pointer, Scalar, Scope, Space, Sync, Value};
 
 use super::{Emitter, Parameter, code, exact, identifier, typed};
 
@@ -15,13 +15,17 @@ pub(super) struct Address {
     offset: u64,
     /// The register with the size of the buffer that it is in, if that has a runtime array.
     buffer_size: Option<String>,
+    is_volatile: bool,
 }
 
 fn state_space(space: Space) -> &'static str {
     match space {
-        Space::Buffer | Space::Uniform | Space::PushConstant => "global",
+        Space::Buffer | Space::Uniform | Space::PushConstant | Space::Physical => "global",
         Space::Workgroup => "shared",
         Space::Private | Space::Local => "local",
+        Space::Input | Space::Output | Space::Handle | Space::Texel => {
+            unreachable!("no kernel has {space} memory here")
+        }
     }
 }
 
@@ -49,25 +53,32 @@ impl Emitter<'_> {
                 }
                 continue;
             }
-            parameters.push((Parameter::Address(id), format!(".param .u64 {name}")));
+            let parameter =
+                if pointer.count.is_some() { Parameter::Table(id) } else { Parameter::Address(id) };
+            parameters.push((parameter, format!(".param .u64 {name}")));
             let generic = self.compute(Scalar::U64, "ld.param.u64", &[&format!("[{name}]")]);
             let base = self.compute(Scalar::U64, "cvta.to.global.u64", &[&generic]);
-            let buffer_size =
-                module.contains(pointer.pointee, &|ty| module.is_runtime_array(ty)).then(|| {
-                    parameters.push((Parameter::Size(id), format!(".param .u32 {name}_size")));
-                    self.compute(Scalar::U32, "ld.param.u32", &[&format!("[{name}_size]")])
-                });
-            self.addresses.insert(Value::Global(id), Address { base, offset: 0, buffer_size });
+            let buffer_size = (pointer.count.is_none()
+                && module.contains(pointer.pointee, &|ty| module.is_runtime_array(ty)))
+            .then(|| {
+                parameters.push((Parameter::Size(id), format!(".param .u32 {name}_size")));
+                self.compute(Scalar::U32, "ld.param.u32", &[&format!("[{name}_size]")])
+            });
+            self.addresses.insert(
+                Value::Global(id),
+                Address { base, offset: 0, buffer_size, is_volatile: global.volatile },
+            );
         }
         Ok(parameters)
     }
 
     /// Declares shared or local memory, and gives its size.
     fn variable(&mut self, value: Value, pointer: Pointer, name: &str) -> u64 {
-        let size = self.module.size(pointer.pointee, pointer.layout);
+        let size = self.module.size(pointer.pointee, pointer.layout).max(1);
+        let is_volatile = matches!(value, Value::Global(id) if self.module.globals[id].volatile);
         let _ = writeln!(self.declarations, "  .{} .align 8 .b8 {name}[{size}];", state_space(pointer.space));
         let base = self.compute(Scalar::U64, "mov.u64", &[name]);
-        self.addresses.insert(value, Address { base, offset: 0, buffer_size: None });
+        self.addresses.insert(value, Address { base, offset: 0, buffer_size: None, is_volatile });
         size
     }
 
@@ -91,15 +102,41 @@ impl Emitter<'_> {
             {
                 address.offset += offset;
             } else {
-                // An index in range is not negative, so its sign does not matter.
-                let opcode = if self.scalar(index).bits() == 64 { "mad.lo.u64" } else { "mad.wide.u32" };
-                let (index, stride) =
-                    (self.in_register(index), module.stride(pointer.pointee, pointer.layout).to_string());
-                address.base = self.compute(Scalar::U64, opcode, &[&index, &stride, &address.base]);
+                address.base =
+                    self.advance(&address.base, index, module.stride(pointer.pointee, pointer.layout));
             }
             pointer = module.follow(pointer, &[index]);
         }
         self.addresses.insert(inst.result(), address);
+    }
+
+    /// Only from an address can an index be negative and still lead somewhere.
+    fn advance(&mut self, base: &str, index: Value, stride: u64) -> String {
+        let opcode = match self.scalar(index) {
+            Scalar::I64 | Scalar::U64 => "mad.lo.u64",
+            ty if ty.is_signed() && stride <= i32::MAX as u64 => "mad.wide.s32",
+            _ => "mad.wide.u32",
+        };
+        let index = self.in_register(index);
+        self.compute(Scalar::U64, opcode, &[&index, &stride.to_string(), base])
+    }
+
+    /// A `pick` or a `deref`.
+    pub(super) fn locate(&mut self, inst: &Inst) {
+        let (generic, buffer_size, is_volatile) = if let Imm::Deref(_, is_volatile) = inst.imm {
+            (self.in_register(inst.operands[0]), None, is_volatile)
+        } else {
+            let table = self.addresses[&inst.operands[0]].clone();
+            let entry = self.advance(&table.base, inst.operands[1], 16);
+            let generic = self.compute(Scalar::U64, "ld.global.u64", &[&format!("[{entry}]")]);
+            (
+                generic,
+                Some(self.compute(Scalar::U32, "ld.global.u32", &[&format!("[{entry}+8]")])),
+                table.is_volatile,
+            )
+        };
+        let base = self.compute(Scalar::U64, "cvta.to.global.u64", &[&generic]);
+        self.addresses.insert(inst.result(), Address { base, offset: 0, buffer_size, is_volatile });
     }
 
     pub(super) fn array_length(&mut self, inst: &Inst) -> String {
@@ -133,6 +170,8 @@ impl Emitter<'_> {
                 order => order.to_string(),
             };
             qualifiers = format!("{order}.{}.{qualifiers}", scope(inst.sync()));
+        } else if self.addresses[&inst.operands[0]].is_volatile {
+            qualifiers = format!("volatile.{qualifiers}");
         }
         // A bool is kept as a word.
         let (held, stored) = match ty {

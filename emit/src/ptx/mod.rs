@@ -37,9 +37,19 @@ pub enum Parameter {
     Address(GlobalId),
     /// A `.u32` count of bytes, for a buffer with a runtime array.
     Size(GlobalId),
+    /// For a global with a count, a `.u64` device pointer to each element's pointer and size, as pairs of `.u64`.
+    Table(GlobalId),
 }
 
 pub fn ptx(module: &Module) -> Result<Ptx, Diagnostic> {
+    let mut used = module.kernels().flat_map(|kernel| module.globals_used(kernel));
+    if let Some(id) = used.find(|&id| module.global_pointer(id).handle().is_some()) {
+        let message = format!(
+            "sxir cannot yet emit images and samplers as PTX, and `{}` is one",
+            module.globals[id].name
+        );
+        return Err(Diagnostic::at(module.globals[id].span, message).unsupported());
+    }
     let module = crate::lowered(module, Format::Ptx)?;
     let mut text =
         format!("// {}\n.version 6.3\n.target sm_70\n.address_size 64\n", identifier(&module.name));

@@ -12,6 +12,7 @@ impl Emitter<'_> {
         match inst.op {
             Op::Var => self.declare_local(inst),
             Op::At => self.follow_path(inst),
+            Op::Pick | Op::Deref => self.locate(inst),
             Op::ArrayLength => return Some(self.array_length(inst)),
             op if op.accesses_memory() => return self.access(inst),
             Op::Barrier => self.line("barrier.sync 0"),

@@ -3,9 +3,11 @@
 use cranelift_entity::SecondaryMap;
 use rspirv::dr::{self, Operand};
 use rspirv::spirv::{self as spv, Word as Id};
-use sxir_grammar::{Body, FuncId, GlobalId, Inst, Label, Local, Op, Region, Ty, Value};
+use sxir_grammar::{Body, FuncId, Inst, Label, Local, Op, Region, Ty, Value};
 
+use super::memory::Chain;
 use super::{Emitter, ids, statement, types};
+use rustc_hash::FxHashMap;
 
 /// The function being emitted.
 pub(super) struct Function<'e, 'a> {
@@ -16,9 +18,9 @@ pub(super) struct Function<'e, 'a> {
     blocks: Vec<dr::Block>,
     /// They must all come first in the first block.
     pub variables: Vec<dr::Instruction>,
-    locals: SecondaryMap<Local, Id>,
-    /// The buffer that each pointer to a runtime array is in.
-    pub buffers: SecondaryMap<Local, Option<GlobalId>>,
+    pub locals: SecondaryMap<Local, Id>,
+    /// The pointers that are not simply a variable or a parameter.
+    pub chains: FxHashMap<Local, Chain>,
     /// For each open construct: where its exits go, and where its continues do.
     joins: SecondaryMap<Label, [Join; 2]>,
 }
@@ -43,9 +45,9 @@ impl Emitter<'_> {
         let header = vec![spv::FunctionControl::NONE.into(), Operand::IdRef(signature)];
         let def = dr::Instruction::new(spv::Op::Function, Some(result), Some(self.funcs[&id]), header);
 
-        let (blocks, variables, locals, buffers, joins) = Default::default();
+        let (blocks, variables, locals, chains, joins) = Default::default();
         let mut function =
-            Function { e: self, id, body: &func.body, blocks, variables, locals, buffers, joins };
+            Function { e: self, id, body: &func.body, blocks, variables, locals, chains, joins };
         let parameters = func.body.region.params.iter().zip(params).map(|(&param, ty)| {
             let id = function.e.id();
             function.define(param, id);
@@ -72,26 +74,14 @@ impl<'a> Function<'_, 'a> {
 
     pub fn value(&mut self, value: Value) -> Id {
         match value {
+            _ if self.ty(value).is_pointer() => self.pointer(value),
             Value::Local(local) => self.locals[local],
-            Value::Literal(_) | Value::Constant(_) => self.e.constant(value),
-            Value::Global(_) => self.access_chain(self.ty(value), value, Vec::new()),
+            _ => self.e.constant(value),
         }
     }
 
     pub fn values(&mut self, values: &[Value]) -> Vec<Id> {
         values.iter().map(|&value| self.value(value)).collect()
-    }
-
-    /// A pointer of type `ty`, by `indices` from `base`.
-    pub fn access_chain(&mut self, ty: Ty, base: Value, mut indices: Vec<Id>) -> Id {
-        let Value::Global(global) = base else {
-            indices.insert(0, self.value(base));
-            return self.emit(spv::Op::AccessChain, ty, ids(indices));
-        };
-        let variable = self.e.globals[&global];
-        indices
-            .splice(0..0, [variable.id].into_iter().chain(variable.member.map(|member| self.e.word(member))));
-        if indices.len() == 1 { variable.id } else { self.emit(spv::Op::AccessChain, ty, ids(indices)) }
     }
 
     fn define(&mut self, local: Local, id: Id) {
@@ -119,7 +109,12 @@ impl<'a> Function<'_, 'a> {
     }
 
     fn emit_whole(&mut self, op: spv::Op, results: &[Ty], operands: Vec<Operand>) -> Id {
-        let (ty, id) = (self.e.results_type(results), self.e.id());
+        let ty = self.e.results_type(results);
+        self.emit_as(op, ty, operands)
+    }
+
+    pub fn emit_as(&mut self, op: spv::Op, ty: Id, operands: Vec<Operand>) -> Id {
+        let id = self.e.id();
         self.current().instructions.push(dr::Instruction::new(op, Some(ty), Some(id), operands));
         id
     }
@@ -149,7 +144,7 @@ impl<'a> Function<'_, 'a> {
             let results = match inst.op {
                 Op::Block | Op::If | Op::Switch => self.selection(inst),
                 Op::Loop => self.repetition(inst),
-                Op::Exit | Op::Continue | Op::Return | Op::Unreachable => return self.terminator(inst),
+                op if op.is_terminator() => return self.terminator(inst),
                 _ => self.operation(inst),
             };
             inst.results.iter().zip(results).for_each(|(&local, id)| self.define(local, id));
@@ -160,6 +155,11 @@ impl<'a> Function<'_, 'a> {
         let values = self.values(&inst.operands);
         match (inst.op, &values[..]) {
             (Op::Unreachable, _) => self.push(spv::Op::Unreachable, Vec::new()),
+            (Op::Discard, _) => self.push(spv::Op::Kill, Vec::new()),
+            (Op::Terminate, _) => {
+                self.e.extend("SPV_KHR_terminate_invocation", 6);
+                self.push(spv::Op::TerminateInvocation, Vec::new());
+            }
             (Op::Return, []) => self.push(spv::Op::Return, Vec::new()),
             (Op::Return, &[only]) => self.push(spv::Op::ReturnValue, ids([only])),
             (Op::Return, _) => {

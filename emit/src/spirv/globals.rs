@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use rspirv::dr::Operand;
 use rspirv::spirv::{self as spv, BuiltIn, Decoration, StorageClass, Word as Id};
 use sxir_grammar::target::Feature;
-use sxir_grammar::{Explicit, FuncId, GlobalId, Imm, Layout, Member, Module, Order, Space, Ty, Value};
+use sxir_grammar::{
+    Diagnostic, Explicit, FuncId, GlobalId, Layout, Length, Member, Module, Pointer, Space, Stage, Ty, Value,
+};
 
 use super::{Emitter, ids};
 
@@ -14,13 +16,20 @@ pub(super) struct Variable {
     pub id: Id,
     /// Which member of the variable's block the global is, unless it is the whole.
     pub member: Option<u32>,
+    /// For a buffer, that block's type.
+    pub block: Id,
+}
+
+impl Variable {
+    pub fn whole(id: Id) -> Self {
+        Self { id, member: None, block: 0 }
+    }
 }
 
 impl Emitter<'_> {
-    pub(super) fn globals(&mut self) {
+    pub(super) fn globals(&mut self) -> Result<(), Diagnostic> {
         let module = self.module;
-        let used: BTreeSet<GlobalId> =
-            module.kernels().flat_map(|kernel| module.globals_used(kernel)).collect();
+        let used: BTreeSet<GlobalId> = module.entries().flat_map(|entry| self.interface_of(entry)).collect();
         let space = |id: &GlobalId| module.global_pointer(*id).space;
         let buffers = || {
             used.iter().filter(|id| space(id) == Space::Buffer).map(|&id| module.global_pointer(id).pointee)
@@ -29,32 +38,55 @@ impl Emitter<'_> {
         if self.version < 3 && !self.has_old_buffers {
             self.extensions.insert("SPV_KHR_storage_buffer_storage_class");
         }
-        // Under this memory model, a write is seen across a barrier or a fence only in a coherent buffer.
-        let orders = |inst: &sxir_grammar::Inst| {
-            matches!(inst.imm, Imm::Sync(sync) if sync.order != Order::Relaxed)
-                || inst.op == sxir_grammar::Op::WarpBarrier
-        };
-        let is_coherent = module.funcs.values().any(|func| func.body.region.any(&orders));
-
         let (mut pushed, others): (Vec<GlobalId>, Vec<GlobalId>) =
             used.iter().partition(|id| space(id) == Space::PushConstant);
         for id in others {
             self.span = module.globals[id].span;
-            let variable = if space(&id).is_host() {
-                self.bound_block(id, is_coherent)
-            } else {
-                self.plain_variable(id)
+            let variable = match space(&id) {
+                Space::Buffer | Space::Uniform => self.bound_block(id),
+                Space::Handle => self.handle_variable(id),
+                Space::Input | Space::Output => self.interface_variable(id),
+                _ => self.plain_variable(id),
             };
             self.name(variable.id, &module.globals[id].name);
+            if module.globals[id].volatile {
+                self.decorate(variable.id, Decoration::Volatile, None);
+            }
             self.globals.insert(id, variable);
         }
         pushed.sort_by_key(|&id| module.globals[id].offset);
-        if !pushed.is_empty() {
-            self.push_constants(&pushed);
-        }
+        self.group_push_constants(&pushed)
     }
 
-    fn variable(&mut self, class: StorageClass, pointee: Id, initial: Option<Id>) -> Id {
+    /// An entry point may use only one block of push constants. All share one if they can.
+    fn group_push_constants(&mut self, pushed: &[GlobalId]) -> Result<(), Diagnostic> {
+        let module = self.module;
+        let overlap = |pair: &[GlobalId]| {
+            let (pointer, [first, next]) = (
+                module.global_pointer(pair[0]),
+                [0, 1].map(|own| module.globals[pair[own]].offset.unwrap_or(0)),
+            );
+            u64::from(first) + module.size(pointer.pointee, pointer.layout) > next.into()
+        };
+        if !pushed.windows(2).any(overlap) {
+            pushed.first().inspect(|_| self.push_constants(pushed));
+            return Ok(());
+        }
+        for entry in module.entries() {
+            let own = Vec::from_iter(
+                module.globals_used(entry).into_iter().filter(|global| pushed.contains(global)),
+            );
+            if let [_, second, ..] = own[..] {
+                let message =
+                    "where entry points' push constants overlap, each can use only one; make it a struct";
+                return Err(Diagnostic::at(module.globals[second].span, message).unsupported());
+            }
+        }
+        pushed.chunks(1).for_each(|alone| self.push_constants(alone));
+        Ok(())
+    }
+
+    pub(super) fn variable(&mut self, class: StorageClass, pointee: Id, initial: Option<Id>) -> Id {
         let ty = self.pointer_to(class, pointee);
         self.declare(spv::Op::Variable, Some(ty), [class.into()].into_iter().chain(ids(initial)).collect())
     }
@@ -63,15 +95,14 @@ impl Emitter<'_> {
         let pointer = self.module.global_pointer(id);
         let ty = self.ty(pointer.pointee);
         let initial = self.module.globals[id].initial.map(|literal| self.constant(Value::Literal(literal)));
-        Variable { id: self.variable(self.class(pointer.space), ty, initial), member: None }
+        Variable::whole(self.variable(self.class(pointer.space), ty, initial))
     }
 
-    /// A global as a member of a block, with what its type and layout need.
-    fn as_member(&mut self, id: GlobalId) -> Member {
-        let (module, pointer) = (self.module, self.module.global_pointer(id));
-        self.span = module.globals[id].span;
+    /// What a pointer leads to as a member of a block, with what its type and layout need.
+    fn as_member(&mut self, pointer: Pointer, offset: Option<u32>) -> Member {
+        let module = self.module;
         let narrow = match pointer.space {
-            Space::Buffer => [Feature::Buffer8, Feature::Buffer16],
+            Space::Buffer | Space::Physical => [Feature::Buffer8, Feature::Buffer16],
             Space::Uniform => [Feature::Uniform8, Feature::Uniform16],
             _ => [Feature::PushConstant8, Feature::PushConstant16],
         };
@@ -80,11 +111,8 @@ impl Emitter<'_> {
             .zip(narrow)
             .filter(|&(bits, _)| holds_bits(module, pointer.pointee, bits))
             .for_each(|(_, feature)| self.need(feature));
-        let member = Member {
-            ty: pointer.pointee,
-            layout: pointer.layout,
-            offset: module.globals[id].offset.unwrap_or(0).into(),
-        };
+        let member =
+            Member { ty: pointer.pointee, layout: pointer.layout, offset: offset.unwrap_or(0).into() };
         if !obeys(module, member, Layout::Std430) {
             self.need(Feature::ScalarLayout);
         } else if pointer.space == Space::Uniform && !obeys(module, member, Layout::Std140) {
@@ -93,42 +121,63 @@ impl Emitter<'_> {
         member
     }
 
-    fn bound_block(&mut self, id: GlobalId, is_coherent: bool) -> Variable {
-        let (global, pointer) = (&self.module.globals[id], self.module.global_pointer(id));
-        let whole = self.as_member(id);
+    /// A new block for what a pointer leads to, and which member of the block that is unless it is the whole.
+    pub(super) fn block(&mut self, name: &str, pointer: Pointer) -> (Id, Option<u32>) {
+        let whole = self.as_member(pointer, None);
         let (block, member) = match whole.ty {
             Ty::Struct(_) => (self.struct_type(whole.ty, Some(whole.layout)), None),
-            _ => {
-                (self.fields_type(&format!("{}_block", global.name), &[(&global.name, whole)], true), Some(0))
-            }
+            _ => (self.fields_type(&format!("{name}_block"), &[(name, whole)], true), Some(0)),
         };
-        let is_buffer = pointer.space == Space::Buffer;
-        self.decorate(
-            block,
-            if is_buffer && self.has_old_buffers { Decoration::BufferBlock } else { Decoration::Block },
-            None,
-        );
-        let id = self.variable(self.class(pointer.space), block, None);
-        let binding = global.binding.expect("a buffer or uniform has a binding");
+        let is_old = pointer.space == Space::Buffer && self.has_old_buffers;
+        self.decorate(block, if is_old { Decoration::BufferBlock } else { Decoration::Block }, None);
+        (block, member)
+    }
+
+    fn bound_block(&mut self, id: GlobalId) -> Variable {
+        let (global, pointer) = (&self.module.globals[id], self.module.global_pointer(id));
+        let (block, member) = self.block(&global.name, pointer);
+        let variable = self.bound_variable(id, block);
+        if pointer.space == Space::Buffer && pointer.read_only {
+            self.decorate(variable, Decoration::NonWritable, None);
+        }
+        Variable { id: variable, member, block }
+    }
+
+    /// The variable for a global with a binding, which holds one `each`, or its count of them.
+    pub(super) fn bound_variable(&mut self, id: GlobalId, each: Id) -> Id {
+        let (global, pointer) = (&self.module.globals[id], self.module.global_pointer(id));
+        if pointer.count == Some(Length::Runtime) {
+            self.need(Feature::RuntimeDescriptors);
+        }
+        let whole = pointer.count.map_or(each, |count| self.array_of(each, count));
+        let id = self.variable(self.class(pointer.space), whole, None);
+        let binding = global.binding.expect("the global has a binding");
         self.decorate(id, Decoration::DescriptorSet, Some(binding.set.into()));
         self.decorate(id, Decoration::Binding, Some(binding.index.into()));
+        let may_change = pointer.is_writable() || pointer.space == Space::Buffer && global.aliased;
         for (applies, decoration) in [
-            (pointer.read_only, Decoration::NonWritable),
-            (is_coherent && (!pointer.read_only || global.aliased), Decoration::Coherent),
-            (global.aliased, Decoration::Aliased),
+            (global.coherent || self.is_coherent && may_change, Decoration::Coherent),
+            (global.aliased && may_change, Decoration::Aliased),
         ] {
-            if applies && is_buffer {
+            if applies {
                 self.decorate(id, decoration, None);
             }
         }
-        Variable { id, member }
+        id
     }
 
-    /// An entry point may use only one block of push constants, so they all share it.
     fn push_constants(&mut self, pushed: &[GlobalId]) {
         let module = self.module;
-        let fields: Vec<(&str, Member)> =
-            pushed.iter().map(|&id| (&*module.globals[id].name, self.as_member(id))).collect();
+        let fields: Vec<(&str, Member)> = pushed
+            .iter()
+            .map(|&id| {
+                self.span = module.globals[id].span;
+                (
+                    &*module.globals[id].name,
+                    self.as_member(module.global_pointer(id), module.globals[id].offset),
+                )
+            })
+            .collect();
         if fields
             .windows(2)
             .any(|pair| pair[1].1.offset < pair[0].1.offset + padded_size(module, pair[0].1, Layout::Std430))
@@ -140,7 +189,10 @@ impl Emitter<'_> {
         let id = self.variable(StorageClass::PushConstant, block, None);
         self.name(id, "pushed");
         self.globals.extend(
-            pushed.iter().zip(0..).map(|(&global, member)| (global, Variable { id, member: Some(member) })),
+            pushed
+                .iter()
+                .zip(0..)
+                .map(|(&global, member)| (global, Variable { id, member: Some(member), block })),
         );
     }
 
@@ -149,6 +201,10 @@ impl Emitter<'_> {
             let ty = self.ty(ty);
             let id = self.variable(StorageClass::Input, ty, None);
             self.decorate(id, Decoration::BuiltIn, Some(Operand::BuiltIn(builtin)));
+            // No integer can be interpolated.
+            if self.module.entries().any(|entry| self.module.entry(entry).stage == Stage::Fragment) {
+                self.decorate(id, Decoration::Flat, None);
+            }
             id
         });
         self.builtins.insert(builtin, id);
@@ -157,7 +213,7 @@ impl Emitter<'_> {
     }
 }
 
-fn holds_bits(module: &Module, ty: Ty, bits: u32) -> bool {
+pub(super) fn holds_bits(module: &Module, ty: Ty, bits: u32) -> bool {
     module.contains(ty, &|ty| ty.scalar().is_some_and(|scalar| scalar.bits() == bits))
 }
 
@@ -197,7 +253,7 @@ fn obeys(module: &Module, member: Member, rule: Layout) -> bool {
     let is_aligned = |distance: u64| distance.is_multiple_of(alignment(module, member, rule));
     is_aligned(offset)
         && match ty {
-            Ty::Scalar(_) | Ty::Vector(..) | Ty::Pointer(_) => true,
+            Ty::Scalar(_) | Ty::Vector(..) | Ty::Pointer(_) | Ty::Handle(_) => true,
             Ty::Matrix(..) => is_aligned(rows_apart(module, member).unwrap_or(module.stride(ty, layout))),
             Ty::Array(_) => {
                 is_aligned(module.stride(ty, layout)) && obeys(module, module.member(ty, layout, 0), rule)

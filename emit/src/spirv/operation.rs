@@ -1,12 +1,12 @@
 //! The SPIR-V instruction for each operation.
 
 use rspirv::dr::{self, Operand};
-use rspirv::spirv::{self as spv, BuiltIn, GlslStd450Op as Glsl, Op as Core, Word as Id};
+use rspirv::spirv::{self as spv, GlslStd450Op as Glsl, Op as Core, Word as Id};
 use sxir_grammar::target::Feature;
-use sxir_grammar::{Floats, Imm, Inst, Op, Scalar, Ty, Value, number};
+use sxir_grammar::{Floats, Group, Imm, Inst, Op, Scalar, Ty, Value, number};
 
 use super::control::Function;
-use super::ids;
+use super::{ids, spelling};
 
 enum Code {
     Core(Core),
@@ -21,6 +21,7 @@ impl Function<'_, '_> {
         let types: Vec<Ty> = inst.operands.iter().map(|&operand| self.ty(operand)).collect();
         let scalar = types.first().and_then(|ty| ty.scalar()).unwrap_or(Scalar::U32);
         let (is_float, is_bool) = (scalar.is_float(), scalar == Scalar::Bool);
+        let is_strict = inst.floats == Floats::Strict;
         let kind = if is_float { 0 } else { 2 - usize::from(scalar.is_signed()) };
         // By the kind of the first operand: float, signed, unsigned.
         let core = |codes: [Core; 3]| Code::Core(codes[kind]);
@@ -37,9 +38,11 @@ impl Function<'_, '_> {
             Op::Neg => arithmetic([Core::FNegate, Core::SNegate, Core::SNegate]),
             Op::Abs => extended([Glsl::FAbs, Glsl::SAbs, Glsl::SAbs]),
             Op::Sign => extended([Glsl::FSign, Glsl::SSign, Glsl::SSign]),
-            Op::Min => extended([Glsl::NMin, Glsl::SMin, Glsl::UMin]),
-            Op::Max => extended([Glsl::NMax, Glsl::SMax, Glsl::UMax]),
-            Op::Clamp => extended([Glsl::NClamp, Glsl::SClamp, Glsl::UClamp]),
+            Op::Min => extended([if is_strict { Glsl::NMin } else { Glsl::FMin }, Glsl::SMin, Glsl::UMin]),
+            Op::Max => extended([if is_strict { Glsl::NMax } else { Glsl::FMax }, Glsl::SMax, Glsl::UMax]),
+            Op::Clamp => {
+                extended([if is_strict { Glsl::NClamp } else { Glsl::FClamp }, Glsl::SClamp, Glsl::UClamp])
+            }
             Op::MulHigh => {
                 let operands = ids(self.values(&inst.operands));
                 return self
@@ -158,25 +161,59 @@ impl Function<'_, '_> {
 
             Op::Vector | Op::Make => Code::Core(Core::CompositeConstruct),
             Op::Extract | Op::Insert | Op::Swizzle => return vec![self.rearrange(inst, results[0])],
-            Op::Load => Code::Core(Core::Load),
-            Op::Store | Op::Var | Op::At | Op::ArrayLength => return Vec::from_iter(self.memory(inst)),
+            Op::Var | Op::Load | Op::Store => return Vec::from_iter(self.access(inst)),
+            Op::ArrayLength => return vec![self.array_length(inst.operands[0])],
+            Op::At | Op::Pick | Op::Deref | Op::Texel => {
+                self.lead(inst);
+                return Vec::new();
+            }
+            Op::ImageRead
+            | Op::ImageWrite
+            | Op::Fetch
+            | Op::Sample
+            | Op::SampleProjected
+            | Op::Gather
+            | Op::QueryLod
+            | Op::ImageSize
+            | Op::ImageLevels
+            | Op::ImageSamples => return self.image_operation(inst, &results),
+            Op::Ddx
+            | Op::DdxFine
+            | Op::DdxCoarse
+            | Op::Ddy
+            | Op::DdyFine
+            | Op::DdyCoarse
+            | Op::Fwidth
+            | Op::FwidthFine
+            | Op::FwidthCoarse
+            | Op::InterpolateAtCentroid
+            | Op::InterpolateAtSample
+            | Op::InterpolateAtOffset
+            | Op::Demote
+            | Op::IsHelper
+            | Op::EmitVertex
+            | Op::EndPrimitive => return self.stage_operation(inst, &results),
             Op::Call => {
                 let callee = self.e.funcs[&inst.callee().expect("a call has a callee")];
                 let operands = ids([callee].into_iter().chain(self.values(&inst.operands)));
                 return self.emit_all(Core::FunctionCall, &results, operands);
             }
 
-            Op::GlobalId => return self.position(inst, BuiltIn::GlobalInvocationId),
-            Op::LocalId => return self.position(inst, BuiltIn::LocalInvocationId),
-            Op::LocalIndex => return self.position(inst, BuiltIn::LocalInvocationIndex),
-            Op::WorkgroupId => return self.position(inst, BuiltIn::WorkgroupId),
-            Op::WorkgroupCount => return self.position(inst, BuiltIn::NumWorkgroups),
             Op::WorkgroupSize => return vec![self.workgroup_size(inst)],
-            Op::LaneId => return self.position(inst, BuiltIn::SubgroupLocalInvocationId),
-            Op::SubgroupId => return self.position(inst, BuiltIn::SubgroupId),
-            Op::SubgroupCount => return self.position(inst, BuiltIn::NumSubgroups),
-            Op::SubgroupSize => return self.position(inst, BuiltIn::SubgroupSize),
-
+            Op::GlobalId
+            | Op::LocalId
+            | Op::LocalIndex
+            | Op::WorkgroupId
+            | Op::WorkgroupCount
+            | Op::LaneId
+            | Op::SubgroupId
+            | Op::SubgroupCount
+            | Op::SubgroupSize
+            | Op::MaskEq
+            | Op::MaskLt
+            | Op::MaskLe
+            | Op::MaskGt
+            | Op::MaskGe => return self.position(inst),
             Op::AtomicLoad
             | Op::AtomicStore
             | Op::AtomicExchange
@@ -207,6 +244,8 @@ impl Function<'_, '_> {
             | Op::ShuffleXor
             | Op::ShuffleUp
             | Op::ShuffleDown
+            | Op::QuadBroadcast
+            | Op::QuadSwap
             | Op::SubgroupAdd
             | Op::SubgroupMul
             | Op::SubgroupMin
@@ -218,7 +257,9 @@ impl Function<'_, '_> {
             | Op::WarpShuffle => {
                 return vec![self.subgroup(inst, results[0])];
             }
-            Op::Modf | Op::Frexp => unreachable!("`{}` has been expanded", inst.op),
+            Op::Modf | Op::Frexp | Op::AddSaturating | Op::PackedDot | Op::Rotate => {
+                unreachable!("`{}` has been expanded", inst.op)
+            }
             Op::Block
             | Op::If
             | Op::Switch
@@ -226,23 +267,28 @@ impl Function<'_, '_> {
             | Op::Exit
             | Op::Continue
             | Op::Return
-            | Op::Unreachable => {
+            | Op::Unreachable
+            | Op::Discard
+            | Op::Terminate => {
                 unreachable!("`{}` is control flow", inst.op)
             }
         };
         let operands = ids(self.values(&inst.operands));
         let made = match code {
             Code::Core(op) | Code::Rounding(op) => self.emit_all(op, &results, operands),
-            Code::Extended(op) => {
-                let call = [Operand::IdRef(self.glsl()), Operand::LiteralExtInstInteger(op as u32)];
-                self.emit_all(Core::ExtInst, &results, call.into_iter().chain(operands).collect())
-            }
+            Code::Extended(op) => self.extended(op, &results, operands),
         };
-        if inst.floats == Floats::Strict && is_float && matches!(code, Code::Rounding(_) | Code::Extended(_))
-        {
+        if is_strict && is_float && matches!(code, Code::Rounding(_) | Code::Extended(_)) {
             self.e.decorate(made[0], spv::Decoration::NoContraction, None);
+        } else if inst.floats == Floats::Relaxed && results[0].scalar() == Some(Scalar::F32) {
+            self.e.decorate(made[0], spv::Decoration::RelaxedPrecision, None);
         }
         made
+    }
+
+    pub(super) fn extended(&mut self, op: Glsl, results: &[Ty], operands: Vec<Operand>) -> Vec<Id> {
+        let call = [Operand::IdRef(self.glsl()), Operand::LiteralExtInstInteger(op as u32)];
+        self.emit_all(Core::ExtInst, results, call.into_iter().chain(operands).collect())
     }
 
     fn glsl(&mut self) -> Id {
@@ -272,7 +318,7 @@ impl Function<'_, '_> {
         self.emit(Core::Select, ty, ids(operands))
     }
 
-    fn convert(&mut self, value: Value, ty: Ty, floats: Floats) -> Id {
+    pub(super) fn convert(&mut self, value: Value, ty: Ty, floats: Floats) -> Id {
         let (source, x) = (self.ty(value), self.value(value));
         let (from, to) =
             (self.e.module.scalar_of(self.body, value), ty.scalar().expect("a conversion gives scalars"));
@@ -308,15 +354,6 @@ impl Function<'_, '_> {
         converted
     }
 
-    /// SPIR-V takes every index as signed, which a narrow unsigned one is too short for.
-    fn index(&mut self, index: Value) -> Id {
-        match (self.e.module.known_index(index), self.e.module.scalar_of(self.body, index)) {
-            (Some(known), _) => self.e.word(known),
-            (_, Scalar::U8 | Scalar::U16) => self.convert(index, Ty::U32, Floats::Strict),
-            _ => self.value(index),
-        }
-    }
-
     fn rearrange(&mut self, inst: &Inst, ty: Ty) -> Id {
         let composite = self.value(inst.operands[0]);
         let literals = |path: Vec<u32>| path.into_iter().map(Operand::from);
@@ -344,52 +381,14 @@ impl Function<'_, '_> {
         self.emit(op, ty, operands)
     }
 
-    fn memory(&mut self, inst: &Inst) -> Option<Id> {
-        let buffer = |function: &Self| match inst.operands[0] {
-            Value::Global(global) => Some(global),
-            other => function.buffers[other.local()?],
-        };
-        let (pointer, value) = match inst.op {
-            Op::At => {
-                self.buffers[inst.results[0]] = buffer(self);
-                let indices = inst.operands[1..].iter().map(|&index| self.index(index)).collect();
-                return Some(self.access_chain(self.ty(inst.result()), inst.operands[0], indices));
-            }
-            // A runtime array is the last member of its block.
-            Op::ArrayLength => {
-                let global = buffer(self).expect("a runtime array is in a buffer");
-                let (variable, whole) =
-                    (self.e.globals[&global], self.e.module.global_pointer(global).pointee);
-                let member =
-                    variable.member.unwrap_or_else(|| self.e.module.member_count(whole).unwrap_or(1) - 1);
-                return Some(self.emit(
-                    Core::ArrayLength,
-                    Ty::U32,
-                    vec![Operand::IdRef(variable.id), member.into()],
-                ));
-            }
-            Op::Var => {
-                let (ty, id) = (self.e.ty(self.ty(inst.result())), self.e.id());
-                self.variables.push(dr::Instruction::new(
-                    Core::Variable,
-                    Some(ty),
-                    Some(id),
-                    vec![spv::StorageClass::Function.into()],
-                ));
-                (id, inst.operands.first())
-            }
-            _ => (self.value(inst.operands[0]), inst.operands.get(1)),
-        };
-        if let Some(&value) = value {
-            let value = self.value(value);
-            self.push(Core::Store, ids([pointer, value]));
-        }
-        Some(pointer)
-    }
-
-    fn position(&mut self, inst: &Inst, builtin: BuiltIn) -> Vec<Id> {
+    fn position(&mut self, inst: &Inst) -> Vec<Id> {
+        let builtin = spelling::position(inst.op).expect("the operation reads a built-in");
         if inst.op.involves_subgroups() {
-            self.e.need(Feature::SubgroupBasic);
+            self.e.need(if inst.op.group() == Group::Subgroup {
+                Feature::SubgroupBallot
+            } else {
+                Feature::SubgroupBasic
+            });
         }
         let ty =
             if let Imm::Axis(_) = inst.imm { Ty::Vector(3, Scalar::U32) } else { self.ty(inst.result()) };

@@ -3,7 +3,7 @@
 use rspirv::dr::Operand;
 use rspirv::spirv::{self as spv, GroupOperation, MemorySemantics as Semantics, Op as Core, Word as Id};
 use sxir_grammar::target::Feature::{self, *};
-use sxir_grammar::{Imm, Inst, Memory, Op, Order, Scalar, Scan, Scope, Space, Sync, Ty};
+use sxir_grammar::{Imm, Inst, Memories, Memory, Op, Order, Scalar, Scan, Scope, Space, Sync, Ty};
 
 use super::control::Function;
 use super::ids;
@@ -11,6 +11,7 @@ use super::ids;
 impl Function<'_, '_> {
     fn scope(&mut self, scope: Scope) -> Id {
         self.e.word(match scope {
+            Scope::Invocation => spv::Scope::Invocation,
             Scope::Subgroup => spv::Scope::Subgroup,
             Scope::Workgroup => spv::Scope::Workgroup,
             Scope::Device => spv::Scope::Device,
@@ -22,11 +23,14 @@ impl Function<'_, '_> {
         if sync.scope == Scope::Subgroup {
             self.e.need(SubgroupBasic);
         }
-        let memory = match sync.memory {
-            Memory::All => Semantics::UNIFORM_MEMORY | Semantics::WORKGROUP_MEMORY,
-            Memory::Buffer => Semantics::UNIFORM_MEMORY,
-            Memory::Workgroup => Semantics::WORKGROUP_MEMORY,
-        };
+        let has_images =
+            self.e.module.globals.keys().any(|id| self.e.module.global_pointer(id).handle().is_some());
+        let kinds = sync.memory.iter().filter_map(|memory| match memory {
+            Memory::Buffer => Some(Semantics::UNIFORM_MEMORY),
+            Memory::Workgroup => Some(Semantics::WORKGROUP_MEMORY),
+            Memory::Image => (has_images || sync.memory != Memories::ALL).then_some(Semantics::IMAGE_MEMORY),
+        });
+        let memory: Semantics = kinds.collect();
         let semantics = match sync.order {
             Order::Relaxed => Semantics::empty(),
             Order::Acquire => Semantics::ACQUIRE | memory,
@@ -37,11 +41,17 @@ impl Function<'_, '_> {
     }
 
     pub(super) fn barrier(&mut self, inst: &Inst) -> Vec<Id> {
-        let of_subgroup = Sync { scope: Scope::Subgroup, order: Order::AcquireRelease, memory: Memory::All };
+        let of_subgroup =
+            Sync { scope: Scope::Subgroup, order: Order::AcquireRelease, memory: Memories::ALL };
         let [scope, semantics] =
             self.ordering(if inst.op == Op::WarpBarrier { of_subgroup } else { inst.sync() });
         match inst.op {
             Op::Fence => self.push(Core::MemoryBarrier, ids([scope, semantics])),
+            // A tessellation control shader, whose barrier orders only its outputs, cannot name the workgroup's memory.
+            _ if matches!(inst.imm, Imm::Sync(sync) if sync.order == Order::Relaxed) => {
+                let none = self.scope(Scope::Invocation);
+                self.push(Core::ControlBarrier, ids([scope, none, semantics]));
+            }
             _ => self.push(Core::ControlBarrier, ids([scope, scope, semantics])),
         }
         Vec::new()
@@ -131,6 +141,8 @@ impl Function<'_, '_> {
             Op::ShuffleXor => (Core::GroupNonUniformShuffleXor, SubgroupShuffle),
             Op::ShuffleUp => (Core::GroupNonUniformShuffleUp, SubgroupShuffleRelative),
             Op::ShuffleDown => (Core::GroupNonUniformShuffleDown, SubgroupShuffleRelative),
+            Op::QuadBroadcast => (Core::GroupNonUniformQuadBroadcast, SubgroupQuad),
+            Op::QuadSwap => (Core::GroupNonUniformQuadSwap, SubgroupQuad),
             Op::SubgroupAdd => (
                 by_type(Core::GroupNonUniformFAdd, Core::GroupNonUniformIAdd, Core::GroupNonUniformIAdd),
                 arithmetic,
@@ -173,7 +185,13 @@ impl Function<'_, '_> {
         };
         let header =
             [Operand::IdRef(self.scope(Scope::Subgroup))].into_iter().chain(group.map(Operand::from));
-        let operands = header.chain(ids(self.values(operands).into_iter().chain(cluster))).collect();
+        let mut operands = self.values(operands);
+        if inst.op == Op::QuadSwap {
+            operands[1] = self
+                .e
+                .word(self.e.module.known_index(inst.operands[1]).expect("any other has been expanded") - 1);
+        }
+        let operands = header.chain(ids(operands.into_iter().chain(cluster))).collect();
         if inst.op == Op::WarpBallot {
             let ballot = self.emit(op, Ty::BALLOT, operands);
             return self.extract(ty, ballot, &[0]);
@@ -184,6 +202,13 @@ impl Function<'_, '_> {
 
 fn atomic_feature(op: Op, ty: Scalar, space: Space) -> Option<Feature> {
     let in_buffer_or_workgroup = match (ty, op) {
+        (Scalar::F32, Op::AtomicAdd) if space == Space::Texel => return Some(ImageFloat32AtomicAdd),
+        (Scalar::F32, Op::AtomicMin | Op::AtomicMax) if space == Space::Texel => {
+            return Some(ImageFloat32AtomicMinMax);
+        }
+        (Scalar::F32, op) if space == Space::Texel && op != Op::AtomicCompareExchange => {
+            return Some(ImageFloat32Atomics);
+        }
         (Scalar::I64 | Scalar::U64, _) => [BufferInt64Atomics, WorkgroupInt64Atomics],
         (Scalar::F32 | Scalar::F64, Op::AtomicCompareExchange) => [FloatCompareExchange; 2],
         (Scalar::F32, Op::AtomicAdd) => [BufferFloat32AtomicAdd, WorkgroupFloat32AtomicAdd],

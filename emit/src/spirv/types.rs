@@ -48,12 +48,7 @@ impl Emitter<'_> {
                 let array = module.array(array);
                 let element =
                     self.laid_out(array.element, layout.map(|layout| module.member(ty, layout, 0).layout));
-                let (op, length) = match array.length {
-                    Length::Fixed(length) => (spv::Op::TypeArray, Some(self.word(length))),
-                    Length::Spec(id) => (spv::Op::TypeArray, Some(self.constant(Value::Constant(id)))),
-                    Length::Runtime => (spv::Op::TypeRuntimeArray, None),
-                };
-                let id = self.declare(op, None, ids([element].into_iter().chain(length)));
+                let id = self.array_of(element, array.length);
                 if let Some(layout) = layout {
                     self.decorate(
                         id,
@@ -64,10 +59,21 @@ impl Emitter<'_> {
                 id
             }
             Ty::Struct(_) => self.struct_type(ty, layout),
+            Ty::Handle(handle) => self.handle_type(handle),
             Ty::Pointer(_) => self.pointer_type(module.pointer(ty).expect("the type is a pointer")),
         };
         self.types.insert(key, id);
         id
+    }
+
+    /// A new type each time.
+    pub(super) fn array_of(&mut self, element: Id, length: Length) -> Id {
+        let (op, length) = match length {
+            Length::Fixed(length) => (spv::Op::TypeArray, Some(self.word(length))),
+            Length::Spec(id) => (spv::Op::TypeArray, Some(self.constant(Value::Constant(id)))),
+            Length::Runtime => (spv::Op::TypeRuntimeArray, None),
+        };
+        self.declare(op, None, ids([element].into_iter().chain(length)))
     }
 
     fn scalar_type(&mut self, scalar: Scalar) -> Id {
@@ -111,10 +117,7 @@ impl Emitter<'_> {
                 .debug_names
                 .push(statement(spv::Op::MemberName, vec![Operand::IdRef(id), index.into(), name.into()]));
             for (decoration, value) in self.placement(field).into_iter().filter(|_| has_layout) {
-                let operands = [Operand::IdRef(id), index.into(), decoration.into()]
-                    .into_iter()
-                    .chain(value.map(|n| (n as u32).into()));
-                self.out.annotations.push(statement(spv::Op::MemberDecorate, operands.collect()));
+                self.decorate_member(id, index, decoration, value.map(|n| (n as u32).into()));
             }
         }
         id
@@ -147,11 +150,16 @@ impl Emitter<'_> {
             Space::Workgroup => StorageClass::Workgroup,
             Space::Private => StorageClass::Private,
             Space::Local => StorageClass::Function,
+            Space::Input => StorageClass::Input,
+            Space::Output => StorageClass::Output,
+            Space::Physical => StorageClass::PhysicalStorageBuffer,
+            Space::Handle => StorageClass::UniformConstant,
+            Space::Texel => StorageClass::Image,
         }
     }
 
     fn pointer_type(&mut self, pointer: Pointer) -> Id {
-        let pointee = self.laid_out(pointer.pointee, pointer.space.is_host().then_some(pointer.layout));
+        let pointee = self.laid_out(pointer.pointee, pointer.space.has_layout().then_some(pointer.layout));
         self.pointer_to(self.class(pointer.space), pointee)
     }
 
@@ -188,6 +196,7 @@ impl Emitter<'_> {
             Ty::Scalar(scalar) => {
                 scalar_constant(scalar, scalars.next().expect("there are enough scalars"), false)
             }
+            _ if module.scalar_count(ty) == 0 => (spv::Op::ConstantNull, Vec::new()),
             _ => (
                 spv::Op::ConstantComposite,
                 ids(module.member_tys(ty).map(|member| self.literal(member, scalars))),
@@ -203,6 +212,14 @@ impl Emitter<'_> {
         }
         let literal = self.module.current(value).expect("the value is a constant");
         let spec = if let Value::Constant(id) = value { Some(&self.module.constants[id]) } else { None };
+        if let Some((formula, name)) =
+            spec.and_then(|constant| Some((constant.formula.as_ref()?, &constant.name)))
+        {
+            let id = self.formula(formula);
+            self.name(id, name);
+            self.values.insert(value, id);
+            return id;
+        }
         let id = match (&literal.scalars, spec.and_then(|constant| Some((constant.spec_id?, &constant.name))))
         {
             (None, _) => self.undefined(literal.ty),
@@ -223,13 +240,12 @@ impl Emitter<'_> {
 
     /// A length, which may be an i32, as the u32 that a workgroup's size must be.
     pub(super) fn spec_as_u32(&mut self, constant: ConstantId) -> Id {
-        let id = self.constant(Value::Constant(constant));
-        if self.module.literal(self.module.constants[constant].value).ty == Ty::U32 {
-            return id;
-        }
-        let (ty, zero) = (self.ty(Ty::U32), self.word(0));
-        let sum = [Operand::LiteralSpecConstantOpInteger(spv::Op::IAdd)].into_iter().chain(ids([id, zero]));
-        self.declare(spv::Op::SpecConstantOp, Some(ty), sum.collect())
+        let (id, literal) = (self.constant(Value::Constant(constant)), self.module.constants[constant].value);
+        self.spec_convert(
+            id,
+            self.module.literal(literal).ty.scalar().expect("a length is a scalar"),
+            Scalar::U32,
+        )
     }
 }
 

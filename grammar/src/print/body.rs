@@ -4,13 +4,18 @@
 //! text makes the same instructions in the same order. A literal is written bare only where the reader
 //! is sure to give it the same type.
 
+use std::borrow::Cow;
+
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
-use super::{Style, names, option, scalar_docs, type_doc};
+use super::loops::{self, Counted};
+use super::{Annotate, Style, flags, layout_option, names, option, scalar_docs, type_doc};
 use crate::syntax::Doc;
 use crate::typing::Takes;
-use crate::{AXES, Body, Imm, Inst, Label, Local, Module, Op, Region, Scalar, Scan, Ty, Value, number};
+use crate::{
+    AXES, Body, Group, Imm, Inst, Label, Local, Module, Op, Region, Scalar, Scan, Ty, Value, number,
+};
 
 /// How deep one expression may nest, and how deep in the text it may still hold constructs.
 const EXPRESSION_DEPTH: usize = 12;
@@ -45,6 +50,10 @@ pub(super) struct Printer<'a> {
     module: &'a Module,
     body: &'a Body,
     style: Style,
+    annotate: Annotate<'a>,
+    /// The last comment that it gave, which is not repeated.
+    annotation: Option<String>,
+    counted: FxHashMap<Label, Counted>,
     uses: SecondaryMap<Local, u32>,
     /// Exits and continues that are not simply the end of their construct's region.
     jumps: SecondaryMap<Label, u32>,
@@ -57,7 +66,7 @@ pub(super) struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(module: &'a Module, body: &'a Body, style: Style) -> Self {
+    pub fn new(module: &'a Module, body: &'a Body, style: Style, annotate: Annotate<'a>) -> Self {
         let (mut jumps, mut exited) = (SecondaryMap::<Label, u32>::new(), SecondaryMap::new());
         body.region.walk(&mut |inst| {
             if matches!(inst.op, Op::Exit | Op::Continue) {
@@ -69,11 +78,17 @@ impl<'a> Printer<'a> {
             }
         });
         let (names, labels) = names::choose(module, body);
+        let uses = body.use_counts();
+        let is_temporary =
+            |local: Local| style == Style::Nested && uses[local] == 1 && body.locals[local].name.is_none();
         Self {
             module,
             body,
             style,
-            uses: body.use_counts(),
+            annotate,
+            annotation: None,
+            counted: loops::counted(module, body, &is_temporary),
+            uses,
             jumps,
             exited,
             names,
@@ -104,11 +119,25 @@ impl<'a> Printer<'a> {
         self.style == Style::Nested && self.uses[local] == 1 && self.body.locals[local].name.is_none()
     }
 
+    /// The operands that are written. A `for` has its whole range, and its `continue`s have none.
+    fn written(&self, inst: &'a Inst) -> Cow<'a, [Value]> {
+        let counted = matches!(inst.op, Op::Loop | Op::Continue).then(|| self.counted.get(&inst.label()));
+        match counted.flatten() {
+            None => Cow::Borrowed(&inst.operands),
+            Some(_) if inst.op == Op::Continue => Cow::Borrowed(&[]),
+            Some(&Counted { end, step }) => {
+                let is_usual = matches!(step, Value::Literal(_)) && self.module.known(step) == Some(&[1]);
+                [inst.operands[0], end].into_iter().chain((!is_usual).then_some(step)).collect()
+            }
+        }
+    }
+
     /// Sorts a region of the construct `owner`, or of the function, into trees.
     fn lines(&self, region: &'a Region, owner: Option<Label>) -> Lines<'a> {
         let mut statements: Vec<Tree> = Vec::new();
         let (terminator, insts) = region.insts.split_last().expect("a region ends in a terminator");
-        let mut insts = insts.iter().peekable();
+        let counts_on = self.written(terminator).len() < terminator.operands.len();
+        let mut insts = insts[..insts.len() - usize::from(counts_on)].iter().peekable();
         while let Some(inst) = insts.next() {
             // An `at` just before its access is written as a path inside it, ahead of the other operands.
             let access = insts.next_if(|next| {
@@ -148,7 +177,8 @@ impl<'a> Printer<'a> {
                         || self.depth < EXPRESSION_DEPTH && self.is_small(tree.inst))
             })
         };
-        let mut inner: Vec<Option<Tree>> = inst.operands.iter().rev().map(|&operand| take(operand)).collect();
+        let mut inner: Vec<Option<Tree>> =
+            self.written(inst).iter().rev().map(|&operand| take(operand)).collect();
         inner.reverse();
         if let Some(at) = path {
             inner[0] = Some(Tree { is_path: true, ..self.tree(at, None, before) });
@@ -174,7 +204,11 @@ impl<'a> Printer<'a> {
     }
 
     fn write(&mut self, lines: Lines<'a>) -> Vec<Doc> {
-        let mut docs: Vec<Doc> = lines.statements.into_iter().map(|tree| self.statement(tree)).collect();
+        let mut docs = Vec::new();
+        for tree in lines.statements {
+            docs.extend(self.comment(tree.inst));
+            docs.push(self.statement(tree));
+        }
         docs.extend(match lines.end {
             End::Implied => None,
             End::Result(tree) | End::Terminator(tree) => Some(self.expression(tree)),
@@ -184,6 +218,12 @@ impl<'a> Printer<'a> {
             }
         });
         docs
+    }
+
+    fn comment(&mut self, inst: &Inst) -> Option<Doc> {
+        let text = (self.annotate)(inst.span).filter(|text| Some(text) != self.annotation.as_ref())?;
+        self.annotation = Some(text.clone());
+        Some(Doc::Comment { text: format!(";; {text}"), trailing: false })
     }
 
     fn statement(&mut self, tree: Tree<'a>) -> Doc {
@@ -221,9 +261,16 @@ impl<'a> Printer<'a> {
                 items[0] = Doc::word(to)
             }
             Imm::Type(ty) => items.push(type_doc(self.module, ty)),
+            Imm::Deref(..) => {
+                items.push(type_doc(self.module, self.module.pointer_of(self.body, inst.result()).pointee))
+            }
             _ => {}
         }
         items.extend(self.operands(tree));
+        let keyed = items.split_off(items.len() - inst.extras().len());
+        items.extend(
+            inst.extras().iter().zip(keyed).flat_map(|(extra, doc)| [Doc::word(format!(":{extra}")), doc]),
+        );
         items.extend(options);
         Doc::list(items)
     }
@@ -232,6 +279,11 @@ impl<'a> Printer<'a> {
         let keyword = |axis: &u8| Doc::word(format!(":{}", AXES[usize::from(*axis)]));
         let mut docs = match (&inst.imm, inst.op.default_imm()) {
             (Imm::Axis(axis), _) => vec![keyword(axis)],
+            (Imm::Uniform, _) => vec![Doc::word(":uniform")],
+            (&Imm::Deref(_, volatile), _) => {
+                let layout = layout_option(self.module, self.module.pointer_of(self.body, inst.result()));
+                layout.into_iter().chain(flags([("volatile", volatile)])).collect()
+            }
             (Imm::Components(chosen), _) => chosen.iter().map(keyword).collect(),
             (Imm::Scan(Scan::Inclusive), _) => option("scan", "inclusive").into(),
             (Imm::Scan(Scan::Exclusive), _) => option("scan", "exclusive").into(),
@@ -239,7 +291,10 @@ impl<'a> Printer<'a> {
             (Imm::Sync(sync), Imm::Sync(default)) => {
                 let scope = (sync.scope != default.scope).then(|| option("scope", sync.scope));
                 let order = (sync.order != default.order).then(|| option("order", sync.order));
-                let memory = (sync.memory != default.memory).then(|| option("memory", sync.memory));
+                let memory = (sync.memory != default.memory).then(|| {
+                    let mut kinds = Vec::from_iter(sync.memory.iter().map(Doc::word));
+                    [Doc::word(":memory"), if kinds.len() == 1 { kinds.remove(0) } else { Doc::list(kinds) }]
+                });
                 [scope, order, memory].into_iter().flatten().flatten().collect()
             }
             _ => Vec::new(),
@@ -257,7 +312,7 @@ impl<'a> Printer<'a> {
             .operands
             .first()
             .map(|&root| self.module.pointer(self.ty(root)).map_or(self.ty(root), |to| to.pointee));
-        for (index, (inner, &operand)) in tree.inner.into_iter().zip(&inst.operands).enumerate() {
+        for (index, (inner, &operand)) in tree.inner.into_iter().zip(self.written(inst).iter()).enumerate() {
             let in_path = index > 0 && matches!(inst.op, Op::At | Op::Extract)
                 || inst.op == Op::Insert && (1..inst.operands.len() - 1).contains(&index);
             let keyword = member.filter(|_| in_path).and_then(|ty| {
@@ -287,19 +342,22 @@ impl<'a> Printer<'a> {
 
     /// The type that the reader is sure to give a bare literal in this place.
     fn hint(&self, inst: &Inst, index: usize) -> Option<Ty> {
-        let own = self.ty(inst.operands[index]);
+        let operands = self.written(inst);
+        let own = self.ty(operands[index]);
         let takes = inst.op.info().takes;
         let rule = |index: usize| {
             takes.get(index).map(|&(_, rule)| if rule.is_anchor() { Takes::Same } else { rule })
         };
         // The first literal carries the type if no other operand can.
         let is_led = |among: &dyn Fn(usize) -> bool| {
-            let speaks = |other: usize| other < index || !matches!(inst.operands[other], Value::Literal(_));
-            (0..inst.operands.len()).any(|other| other != index && among(other) && speaks(other))
+            let speaks = |other: usize| other < index || !matches!(operands[other], Value::Literal(_));
+            (0..operands.len()).any(|other| other != index && among(other) && speaks(other))
         };
         match inst.op {
             Op::Return | Op::Continue | Op::Call | Op::Make | Op::Var => Some(own),
-            Op::Insert => (index + 1 == inst.operands.len()).then_some(own),
+            Op::Insert => (index + 1 == operands.len()).then_some(own),
+            Op::Loop => Some(own).filter(|_| self.counted.contains_key(&inst.label()) && is_led(&|_| true)),
+            op if op.group() == Group::Image => Some(own),
             Op::Vector => own.scalar().map(Ty::from).filter(|_| is_led(&|_| true)),
             _ => match rule(index)? {
                 Takes::Same => is_led(&|other| rule(other) == Some(Takes::Same)).then_some(own),
@@ -340,9 +398,12 @@ impl<'a> Printer<'a> {
 
     fn construct(&mut self, tree: Tree<'a>) -> Doc {
         let inst = tree.inst;
+        if inst.op == Op::Loop {
+            return self.repetition(tree);
+        }
         let mut items = vec![Doc::word(inst.op)];
-        if matches!(inst.op, Op::Block | Op::Loop) || self.needs_label(inst) {
-            items.extend(matches!(inst.op, Op::If | Op::Switch).then(|| Doc::word(":label")));
+        if inst.op == Op::Block || self.needs_label(inst) {
+            items.extend((inst.op != Op::Block).then(|| Doc::word(":label")));
             items.push(self.label(inst.label()));
         }
         let operands = self.operands(tree);
@@ -359,15 +420,41 @@ impl<'a> Printer<'a> {
                 let default = self.region(inst, inst.cases().len());
                 items.extend((!default.is_empty()).then(|| Doc::form("else", default)));
             }
-            _ => {
-                let params = inst.regions[0].params.iter().zip(operands);
-                let params: Vec<Doc> =
-                    params.map(|(&param, initial)| Doc::list(vec![self.name(param), initial])).collect();
-                items.extend((inst.op == Op::Loop).then(|| Doc::list(params)));
-                items.extend(self.region(inst, 0));
-            }
+            _ => items.extend(self.region(inst, 0)),
         }
         Doc::list(items)
+    }
+
+    /// A `loop`, or the `for` or `while` that it is.
+    fn repetition(&mut self, tree: Tree<'a>) -> Doc {
+        let (inst, label) = (tree.inst, tree.inst.label());
+        let (params, mut lines) = (&inst.regions[0].params, self.lines(&inst.regions[0], Some(label)));
+        let negated = lines.statements.first().and_then(|guard| guard.inner.first()?.as_ref());
+        let position =
+            || inst.regions[0].insts.iter().position(|other| std::ptr::eq(other, lines.statements[0].inst));
+        let is_while = params.is_empty()
+            && negated.is_some_and(|not| not.inst.op == Op::Not)
+            && position().is_some_and(|skipped| loops::test(self.body, inst, skipped).is_some());
+        if !is_while && !self.counted.contains_key(&label) {
+            let mut items = vec![self.label(label)];
+            let params = params.iter().zip(self.operands(tree));
+            items.push(Doc::list(
+                params.map(|(&param, initial)| Doc::list(vec![self.name(param), initial])).collect(),
+            ));
+            items.extend(self.write(lines));
+            return Doc::form("loop", items);
+        }
+        // The test's exit and the last `continue` are part of the shorthand.
+        let is_named = self.jumps[label] > 2 || self.body.labels[label].is_some();
+        let mut items =
+            Vec::from_iter(is_named.then(|| [Doc::word(":label"), self.label(label)]).into_iter().flatten());
+        let test = lines.statements.remove(0).inner.remove(0).expect("the test is written in its guard");
+        items.push(match params[..] {
+            [counter] => Doc::list([vec![self.name(counter)], self.operands(tree)].concat()),
+            _ => self.operands(test).remove(0),
+        });
+        items.extend(self.write(Lines { end: End::Implied, ..lines }));
+        Doc::form(if is_while { "while" } else { "for" }, items)
     }
 
     /// Whether `region` does nothing but leave `inst`, with the literal `truth` if one is given.
@@ -453,7 +540,7 @@ fn next_number(numbered: &mut u32) -> String {
 }
 
 /// Several statements as one form.
-fn group(mut docs: Vec<Doc>) -> Doc {
+pub(super) fn group(mut docs: Vec<Doc>) -> Doc {
     let stands_alone = matches!(&docs[..], [only] if !matches!(only.head(), Some("let" | "var")));
     if stands_alone { docs.remove(0) } else { Doc::form("do", docs) }
 }

@@ -1,12 +1,14 @@
 //! Modules to text. Reading what is printed gives the same module, and printing that gives the same text.
 
 mod body;
+mod loops;
 mod names;
+mod stage;
 
 use crate::syntax::Doc;
 use crate::{
-    Diagnostic, Explicit, Floats, FuncId, GlobalId, Layout, Length, Literal, Module, Pointer, Space, Ty,
-    limits, number,
+    Diagnostic, Explicit, Floats, FuncId, GlobalId, Handle, Layout, Length, Literal, Module, Pointer, Space,
+    Span, Stage, Ty, Usage, Word, limits, number,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,12 +20,15 @@ pub enum Style {
     Flat,
 }
 
+/// Gives a statement's comment from its span, if it should have one.
+pub type Annotate<'a> = &'a dyn Fn(Span) -> Option<String>;
+
 /// The module's text, unless it would nest too deeply to be read back.
 pub fn module(module: &Module, style: Style) -> Result<String, Diagnostic> {
-    Ok(Doc::render(&[module_doc(module, style)?]))
+    Ok(Doc::render(&[module_doc(module, style, &|_| None)?]))
 }
 
-pub fn module_doc(module: &Module, style: Style) -> Result<Doc, Diagnostic> {
+pub fn module_doc(module: &Module, style: Style, annotate: Annotate) -> Result<Doc, Diagnostic> {
     let mut items = vec![Doc::word("module"), Doc::word(&module.name)];
     if module.floats != Floats::Strict {
         items.extend([Doc::word(":floats"), Doc::word(module.floats)]);
@@ -32,7 +37,7 @@ pub fn module_doc(module: &Module, style: Style) -> Result<Doc, Diagnostic> {
     items.extend(data_definitions(module));
     for id in module.funcs.keys() {
         items.extend((items.len() > header).then_some(Doc::BlankLine));
-        let doc = func_doc(module, id, style);
+        let doc = func_doc(module, id, style, annotate);
         if doc.depth() >= limits::TEXT_DEPTH {
             let func = &module.funcs[id];
             let message = format!(
@@ -48,7 +53,7 @@ pub fn module_doc(module: &Module, style: Style) -> Result<Doc, Diagnostic> {
 }
 
 pub fn func(module: &Module, id: FuncId, style: Style) -> String {
-    Doc::render(&[func_doc(module, id, style)])
+    Doc::render(&[func_doc(module, id, style, &|_| None)])
 }
 
 pub fn type_text(module: &Module, ty: Ty) -> String {
@@ -66,7 +71,12 @@ fn data_definitions(module: &Module) -> Vec<Doc> {
     for constant in module.constants.values() {
         let literal = module.literal(constant.value);
         let mut items = vec![Doc::word(&constant.name), type_doc(module, literal.ty)];
-        items.extend(scalar_docs(module, literal));
+        items.extend(match &constant.formula {
+            Some(formula) => {
+                vec![body::group(body::Printer::new(module, formula, Style::Nested, &|_| None).statements())]
+            }
+            None => scalar_docs(module, literal),
+        });
         items.extend(constant.spec_id.filter(|_| !ids_in_order).into_iter().flat_map(|id| option("id", id)));
         docs.push(Doc::form(if constant.spec_id.is_some() { "spec-constant" } else { "constant" }, items));
     }
@@ -90,10 +100,17 @@ impl Module {
 /// `pushed` is where the push constants so far end.
 fn global_doc(module: &Module, id: GlobalId, bound_in_order: bool, pushed: &mut u64) -> Doc {
     let (global, pointer) = (&module.globals[id], module.global_pointer(id));
-    let mut items = vec![Doc::word(&global.name), type_doc(module, pointer.pointee)];
+    let (head, kind) = kind_docs(module, pointer);
+    let mut items = [vec![Doc::word(&global.name)], kind].concat();
     items.extend(global.initial.into_iter().flat_map(|initial| scalar_docs(module, module.literal(initial))));
-    items.extend(pointer_options(module, pointer));
-    items.extend(global.aliased.then(|| Doc::word(":aliased")));
+    items.extend(flags([
+        ("zeroed", global.zeroed),
+        ("aliased", global.aliased),
+        ("coherent", global.coherent),
+        ("volatile", global.volatile),
+    ]));
+    items.extend(global.attachment.into_iter().flat_map(|index| option("attachment", index)));
+    items.extend(stage::interface(module, pointer.pointee, &global.interface));
     if let Some(binding) = global.binding.filter(|_| !bound_in_order) {
         items.extend((binding.set != 0).then(|| option("set", binding.set)).into_iter().flatten());
         items.extend(option("binding", binding.index));
@@ -104,21 +121,15 @@ fn global_doc(module: &Module, id: GlobalId, bound_in_order: bool, pushed: &mut 
         }
         *pushed = offset + module.size(pointer.pointee, pointer.layout);
     }
-    Doc::form(pointer.space, items)
+    Doc::form(head, items)
 }
 
-fn func_doc(module: &Module, id: FuncId, style: Style) -> Doc {
+fn func_doc(module: &Module, id: FuncId, style: Style, annotate: Annotate) -> Doc {
     let func = &module.funcs[id];
-    let mut printer = body::Printer::new(module, &func.body, style);
+    let mut printer = body::Printer::new(module, &func.body, style, annotate);
     let mut items = vec![Doc::word(&func.name)];
-    if let Some(size) = func.workgroup {
-        let axes = size.iter().rposition(|&length| length != Length::Fixed(1)).map_or(1, |last| last + 1);
-        let lengths: Vec<Doc> =
-            size[..axes].iter().filter_map(|&length| length_doc(module, length)).collect();
-        items.extend([
-            Doc::word(":workgroup"),
-            if axes == 1 { lengths[0].clone() } else { Doc::list(lengths) },
-        ]);
+    if let Some(entry) = &func.entry {
+        items.extend(stage::entry(module, entry));
     } else {
         let params = func.body.region.params.iter().zip(&func.params);
         items.push(Doc::list(
@@ -128,7 +139,9 @@ fn func_doc(module: &Module, id: FuncId, style: Style) -> Doc {
         if func.results.len() > 1 { items.push(Doc::form("values", results)) } else { items.extend(results) }
     }
     items.extend(printer.statements());
-    Doc::form(if func.workgroup.is_some() { "kernel" } else { "func" }, items)
+    let head =
+        func.entry.as_ref().map(|entry| if entry.stage == Stage::Compute { "kernel" } else { "shader" });
+    Doc::form(head.unwrap_or("func"), items)
 }
 
 fn length_doc(module: &Module, length: Length) -> Option<Doc> {
@@ -154,22 +167,55 @@ fn type_doc(module: &Module, ty: Ty) -> Doc {
             )
         }
         Ty::Struct(id) => Doc::word(&module.structs[id].name),
-        Ty::Pointer(_) => {
-            let pointer = module.pointer(ty).expect("the type is a pointer");
-            let items = [Doc::word(pointer.space), type_doc(module, pointer.pointee)];
-            Doc::form("ptr", items.into_iter().chain(pointer_options(module, pointer)))
-        }
+        Ty::Handle(handle) => pointer_doc(module, Pointer::to_handle(handle)),
+        Ty::Pointer(_) => pointer_doc(module, module.pointer(ty).expect("the type is a pointer")),
     }
 }
 
-fn pointer_options(module: &Module, pointer: Pointer) -> Vec<Doc> {
-    let mut items = Vec::from_iter(
-        (pointer.read_only && pointer.space == Space::Buffer).then(|| Doc::word(":read-only")),
-    );
-    if pointer.layout != pointer.space.default_layout() {
-        items.extend([Doc::word(":layout"), layout_doc(module, pointer.pointee, pointer.layout)]);
+fn pointer_doc(module: &Module, pointer: Pointer) -> Doc {
+    match kind_docs(module, pointer) {
+        (head, items) if pointer.space == Space::Handle => Doc::form(head, items),
+        (space, items) => Doc::form("ptr", [Doc::word(space)].into_iter().chain(items)),
     }
-    items
+}
+
+/// What a pointer's type and a global's definition have in common: a word, and then a type with options.
+fn kind_docs(module: &Module, pointer: Pointer) -> (&'static str, Vec<Doc>) {
+    let (head, mut items) = match pointer.handle() {
+        None => (pointer.space.word(), vec![type_doc(module, pointer.pointee)]),
+        Some(Handle::Sampler) => ("sampler", Vec::new()),
+        Some(Handle::Image(image)) => {
+            let texel = image.format.map_or(image.scalar.word(), Word::word);
+            let is_combined = image.usage == Usage::Combined;
+            let flags = flags([
+                ("arrayed", image.arrayed),
+                ("multisampled", image.multisampled),
+                ("combined", is_combined),
+            ]);
+            let items = [image.dim.word(), texel].map(Doc::word).into_iter().chain(flags);
+            (if image.usage == Usage::Storage { "image" } else { "texture" }, items.collect())
+        }
+    };
+    items.extend(flags([(
+        "read-only",
+        pointer.read_only != Pointer::new(pointer.space, pointer.pointee).read_only,
+    )]));
+    if let Some(count) = pointer.count {
+        items.extend([Doc::word(":count"), length_doc(module, count).unwrap_or(Doc::word("*"))]);
+    }
+    items.extend(layout_option(module, pointer));
+    (head, items)
+}
+
+fn flags<const N: usize>(flags: [(&str, bool); N]) -> impl Iterator<Item = Doc> {
+    flags.into_iter().filter(|&(_, is_set)| is_set).map(|(name, _)| Doc::word(format!(":{name}")))
+}
+
+fn layout_option(module: &Module, pointer: Pointer) -> Vec<Doc> {
+    match pointer.layout == pointer.space.default_layout() {
+        true => Vec::new(),
+        false => vec![Doc::word(":layout"), layout_doc(module, pointer.pointee, pointer.layout)],
+    }
 }
 
 fn layout_doc(module: &Module, ty: Ty, layout: Layout) -> Doc {

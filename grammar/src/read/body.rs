@@ -98,6 +98,38 @@ pub(super) fn read_expression<'f>(module: &mut Module, scope: &mut Scope<'f>, id
     module.funcs[id].results = results;
 }
 
+/// The body of a constant that is computed from others.
+pub(super) fn read_formula<'f>(
+    module: &mut Module,
+    scope: &mut Scope<'f>,
+    ty: Ty,
+    form: &'f Form,
+) -> Read<Body> {
+    let mut unseen = vec![form];
+    while let Some(form) = unseen.pop() {
+        form.as_symbol().map(|name| scope.resolve(module, (Namespace::Value, name), form)).transpose()?;
+        unseen.extend(form.tail().iter().rev());
+    }
+    let mut reader = Reader::new(module, scope, None);
+    let value = reader.value(form, Some(ty))?;
+    reader.b.span = form.span;
+    reader.expect_types(&[value], &[ty], "the constant")?;
+    reader.b.inst(Op::Return, Imm::None, &[value]);
+    let b = &reader.b;
+    let is_whole = |&value: &Value| matches!(b.ty(value), Ty::Scalar(scalar) if !scalar.is_float());
+    let suits = |inst: &Inst| {
+        (inst.op.suits_formula() || inst.op == Op::Return) && inst.operands.iter().all(is_whole)
+    };
+    match b.insts.iter().find(|inst| !suits(inst)) {
+        Some(inst) => Err(Diagnostic::at(inst.span, "a constant cannot be computed this way")
+            .note(
+                "it may use arithmetic, comparisons, `select` and conversions, on scalar integers and bools",
+            )
+            .into()),
+        None => Ok(reader.b.finish()),
+    }
+}
+
 /// `%1`, `%2` and so on stand for values and labels that have no name.
 pub(super) fn own_name(name: &str) -> Option<String> {
     let is_number =
@@ -172,7 +204,7 @@ impl<'a, 'f> Reader<'a, 'f> {
     fn statement(&mut self, form: &'f Form, want: &Want) -> Read<Flow> {
         let (names, values) = match (form.head(), form.tail()) {
             (Some("let"), [names, value]) => {
-                let names = names.as_list().unwrap_or(std::slice::from_ref(names));
+                let names = names.items();
                 let names = names.iter().map(|name| name.symbol("a name")).collect::<Result<Vec<_>, _>>();
                 let names = names.map_err(|error| error.note(LET))?;
                 let values = self.values(value, Vec::new(), names.len());

@@ -257,7 +257,7 @@ impl<'f> Reader<'_, 'f> {
         for (index, clause) in clauses.iter().enumerate() {
             match (clause.head(), clause.tail()) {
                 (Some("case"), [values, body @ ..]) => {
-                    let values = values.as_list().unwrap_or(std::slice::from_ref(values));
+                    let values = values.items();
                     cases.push(values.iter().map(|value| value.scalar(ty)).collect::<Result<_, _>>()?);
                     bodies.push(body);
                 }

@@ -2,44 +2,74 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Failed, Namespace, Read, Scope, Syntax, body, defined_name};
+use super::{Failed, Namespace, Read, Scope, Syntax, body, defined_name, stage};
 use crate::syntax::{Args, Form};
 use crate::{
-    Binding, Constant, Diagnostic, Func, FuncId, Global, Length, Module, Pointer, Scalar, Space, Struct, Ty,
+    Binding, Constant, Diagnostic, Func, FuncId, Global, Literal, Module, Pointer, Scalar, Space, Struct, Ty,
     Value, Word, limits,
 };
 
 pub const DEFINITIONS: &[Syntax] = &[
     Syntax { usage: "(struct NAME (field TYPE)...)", summary: "A type with named fields." },
-    Syntax { usage: "(constant NAME TYPE scalars...)", summary: "A name for a literal." },
+    Syntax {
+        usage: "(constant NAME TYPE scalars...)",
+        summary: "A name for a literal, or for integer arithmetic on other constants.",
+    },
     Syntax {
         usage: "(spec-constant NAME TYPE default [:id N])",
         summary: "A scalar that can be changed before the module runs.",
     },
     Syntax {
-        usage: "(buffer NAME TYPE [:read-only] [:aliased] [:set N] [:binding N] [:layout LAYOUT])",
+        usage: "(buffer NAME TYPE [:read-only] [:aliased] [:coherent] [:volatile] [:count N] [:set N] [:binding N] [:layout LAYOUT])",
         summary: "A storage buffer, std430 unless it says otherwise.",
     },
     Syntax {
-        usage: "(uniform NAME TYPE [:aliased] [:set N] [:binding N] [:layout LAYOUT])",
+        usage: "(uniform NAME TYPE [:aliased] [:count N] [:set N] [:binding N] [:layout LAYOUT])",
         summary: "A read-only uniform buffer, std140 unless it says otherwise.",
     },
     Syntax {
         usage: "(push-constant NAME TYPE [:offset N] [:layout LAYOUT])",
         summary: "A small read-only value sent with the dispatch.",
     },
-    Syntax { usage: "(workgroup NAME TYPE)", summary: "Memory that a workgroup shares, undefined at first." },
     Syntax {
-        usage: "(private NAME TYPE [scalars...])",
+        usage: "(workgroup NAME TYPE [:zeroed] [:volatile])",
+        summary: "Memory that a workgroup shares, undefined at first unless `:zeroed`.",
+    },
+    Syntax {
+        usage: "(private NAME TYPE [scalars...] [:zeroed])",
         summary: "Memory that each invocation has to itself, seen by all functions.",
+    },
+    Syntax {
+        usage: "(image NAME DIM FORMAT [:arrayed] [:multisampled] [:aliased] [:coherent] [:volatile] [:attachment N] [:count N] [:set N] [:binding N])",
+        summary: "A storage image or texel buffer, or a subpass input. `f32`, `i32` or `u32` leaves its format open.",
+    },
+    Syntax {
+        usage: "(texture NAME DIM SCALAR [:arrayed] [:multisampled] [:combined] [:aliased] [:count N] [:set N] [:binding N])",
+        summary: "A read-only image or texel buffer, with a sampler of its own if `:combined`.",
+    },
+    Syntax {
+        usage: "(sampler NAME [:aliased] [:count N] [:set N] [:binding N])",
+        summary: "A way to filter textures.",
+    },
+    Syntax {
+        usage: "(input NAME TYPE [:builtin NAME] [:location N] [:component N] [:flat] [:no-perspective] [:centroid] [:sample] [:patch] [:invariant] [:volatile] [:block FIELDS])",
+        summary: "What a shader gets from the stage before. FIELDS is a list of `(field options...)`.",
+    },
+    Syntax {
+        usage: "(output NAME TYPE [:builtin NAME] [:location N] [:component N] [:index N] [:flat] [:no-perspective] [:centroid] [:sample] [:patch] [:invariant] [:block FIELDS])",
+        summary: "What a shader gives to the stage after.",
     },
     Syntax {
         usage: "(func NAME ((name TYPE)...) [TYPE] body...)",
         summary: "A function. For several results, its type is `(values TYPE...)`.",
     },
     Syntax {
-        usage: "(kernel NAME :workgroup SIZE body...)",
-        summary: "An entry point. Its size is `64`, `(8 8)` or `(4 4 4)`, and may name constants.",
+        usage: "(kernel NAME :workgroup SIZE [:modes MODES] [:export STRING] body...)",
+        summary: "A compute entry point. Its size is `64`, `(8 8)` or `(4 4 4)`, and may name constants.",
+    },
+    Syntax {
+        usage: "(shader NAME :stage STAGE [:modes MODES] [:export STRING] body...)",
+        summary: "An entry point of a graphics stage. `:export` is its name in SPIR-V, if that is another.",
     },
 ];
 
@@ -164,8 +194,7 @@ fn structure<'f>(module: &mut Module, scope: &mut Scope<'f>, form: &'f Form) -> 
     if Scalar::from_word(name).is_some() {
         return Err(Diagnostic::at(form.tail()[0].span, format!("`{name}` is a type already")).into());
     }
-    let mut forms = vec![args.next("a field")?];
-    forms.extend(args.rest());
+    let forms = args.rest();
     let fields = scope.typed_names(module, &forms)?;
     if let Some(odd) =
         fields.iter().position(|(name, _)| !name.starts_with(|c: char| c.is_alphabetic() || c == '_'))
@@ -185,19 +214,29 @@ fn constant<'f>(module: &mut Module, scope: &mut Scope<'f>, form: &'f Form) -> R
     let mut args = args(form)?;
     let name = args.symbol("a name")?;
     let ty = scope.ty(module, args.next("a type")?)?;
-    let value = super::types::literal(module, ty, &args.rest(), form)?;
     let spec_id = (form.head() == Some("spec-constant")).then_some(args.u32("id")?.unwrap_or(0));
-    let id = module.constants.push(Constant { name: name.to_owned(), value, spec_id, span: form.span });
+    let (value, formula) = match args.rest()[..] {
+        [only] if spec_id.is_none() && (only.head().is_some() || only.as_symbol().is_some()) => {
+            (module.intern(Literal { ty, scalars: None }), Some(body::read_formula(module, scope, ty, only)?))
+        }
+        ref scalars => (super::types::literal(module, ty, scalars, form)?, None),
+    };
+    let id =
+        module.constants.push(Constant { name: name.to_owned(), value, spec_id, formula, span: form.span });
+    module.recompute(id);
     scope.values.insert(name.to_owned(), Value::Constant(id));
     Ok(())
 }
 
 fn global<'f>(module: &mut Module, scope: &mut Scope<'f>, form: &'f Form) -> Read<()> {
-    let space = form.head().and_then(Space::from_word).expect("a global's head is its space");
     let mut args = args(form)?;
     let name = args.symbol("a name")?;
-    let mut pointer = Pointer::new(space, scope.ty(module, args.next("a type")?)?);
-    super::types::pointer_options(module, &mut pointer, &args)?;
+    let mut pointer = match form.head().and_then(Space::from_word) {
+        Some(space) => Pointer::new(space, scope.ty(module, args.next("a type")?)?),
+        None => Pointer::to_handle(super::types::handle(form, &mut args)?),
+    };
+    scope.pointer_options(module, &mut pointer, &args)?;
+    let space = pointer.space;
     let initial = match args.peek() {
         Some(_) if space == Space::Private => {
             Some(super::types::literal(module, pointer.pointee, &args.rest(), form)?)
@@ -213,6 +252,11 @@ fn global<'f>(module: &mut Module, scope: &mut Scope<'f>, form: &'f Form) -> Rea
         offset: (space == Space::PushConstant).then_some(args.u32("offset")?.unwrap_or(0)),
         aliased: args.flag("aliased"),
         initial,
+        zeroed: args.flag("zeroed"),
+        coherent: args.flag("coherent"),
+        volatile: args.flag("volatile"),
+        interface: stage::interface(module, pointer.pointee, &args)?,
+        attachment: args.u32("attachment")?,
         span: form.span,
     };
     scope.values.insert(name.to_owned(), Value::Global(module.globals.push(global)));
@@ -273,20 +317,8 @@ fn signature<'f>(
     let mut args = args(form)?;
     let mut func = Func { name: args.symbol("a name")?.to_owned(), span: form.span, ..Func::default() };
     let mut names = Vec::new();
-    if form.head() == Some("kernel") {
-        let Some(size) = args.option("workgroup") else {
-            let error =
-                Diagnostic::at(form.span, format!("the kernel `{}` lacks a workgroup size", func.name));
-            return Err(error.note("write `:workgroup 64`, or `:workgroup (8 8)`").into());
-        };
-        let lengths = size.as_list().unwrap_or(std::slice::from_ref(size));
-        if !(1..=3).contains(&lengths.len()) {
-            return Err(size.unwanted("one to three sizes").into());
-        }
-        let size = func.workgroup.insert([Length::Fixed(1); 3]);
-        for (axis, length) in lengths.iter().enumerate() {
-            size[axis] = scope.length(module, length)?;
-        }
+    if form.head() != Some("func") {
+        func.entry = Some(stage::entry(module, scope, form, &args)?);
     } else {
         let params = args.next("its parameters")?.list("a list of parameters")?;
         (names, func.params) = scope.typed_names(module, &Vec::from_iter(params))?.into_iter().unzip();

@@ -7,6 +7,8 @@ mod body;
 mod control;
 mod definitions;
 mod operation;
+mod resource;
+mod stage;
 mod types;
 
 pub use definitions::DEFINITIONS;
@@ -16,10 +18,12 @@ pub use types::TYPES;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::syntax::{self, Args, Form};
-use crate::{Diagnostic, Floats, Func, FuncId, Module, SourceId, StructId, Value, limits, verify};
+use crate::{
+    Diagnostic, Floats, Func, FuncId, Module, Pointer, SourceId, Space, StructId, Value, limits, verify,
+};
 
 pub const MODULE: Syntax = Syntax {
-    usage: "(module NAME [:floats strict|fast] definitions...)",
+    usage: "(module NAME [:floats strict|fast|relaxed] definitions...)",
     summary: "Starts a new module. Later definitions are added to it.",
 };
 
@@ -67,11 +71,27 @@ pub fn expression(module: &mut Module, form: &Form) -> Result<FuncId, Vec<Diagno
     Ok(id)
 }
 
+/// A type for memory outside the module, with the layout that it is given or else std430.
+pub fn memory_type(
+    module: &mut Module,
+    ty: &Form,
+    layout: Option<&Form>,
+) -> Result<Pointer, Vec<Diagnostic>> {
+    let mut scope = Scope::of(module);
+    let read = scope.ty(module, ty).and_then(|pointee| {
+        let mut pointer = Pointer::new(Space::Buffer, pointee);
+        pointer.layout = layout.map_or(Ok(pointer.layout), |form| types::layout(module, pointee, form))?;
+        let problem = crate::storage::memory_problem(module, pointer);
+        problem.map_or(Ok(pointer), |problem| Err(Diagnostic::at(ty.span, problem).into()))
+    });
+    scope.recover(read).ok_or(scope.errors)
+}
+
 /// The name that a definition gives, and whether it is a type's, a function's or a value's.
 pub fn defined_name(form: &Form) -> Option<(Namespace, &str)> {
     let namespace = match form.head()? {
         "struct" => Namespace::Type,
-        "func" | "kernel" => Namespace::Func,
+        "func" | "kernel" | "shader" => Namespace::Func,
         head if DEFINITIONS.iter().any(|definition| definition.head() == head) => Namespace::Value,
         _ => return None,
     };

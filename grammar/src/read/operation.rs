@@ -5,7 +5,9 @@ use super::control::last_item;
 use super::{Failed, Namespace, Read, Syntax, types};
 use crate::syntax::{Args, Form};
 use crate::typing::{Gives, Takes, TypeError};
-use crate::{AXES, Diagnostic, Imm, Op, Options, Scalar, Scan, Span, Sync, Ty, Value, Word, number};
+use crate::{
+    AXES, Diagnostic, Imm, Memories, Op, Options, Scalar, Scan, Span, Sync, Ty, Value, Word, number,
+};
 
 /// The forms of a body that are not operations.
 pub const SHORTHAND: &[Syntax] = &[
@@ -103,9 +105,11 @@ impl<'f> Reader<'_, 'f> {
                 .into());
             }
             _ => match (Op::from_word(head), Scalar::from_word(head)) {
-                (Some(Op::Unreachable), _) => {
-                    return self.operation(Op::Unreachable, form, None).map(|_| Flow::Leaves);
+                (Some(op), _) if op.is_terminator() => {
+                    return self.operation(op, form, None).map(|_| Flow::Leaves);
                 }
+                (Some(Op::Deref), _) => self.deref(form)?,
+                (Some(op), _) if op.info().options == Options::Extras => self.image_operation(op, form)?,
                 (Some(op), _) => self.operation(op, form, want.hint())?,
                 (_, Some(scalar)) => self.cast(scalar, form)?,
                 _ => return Err(self.unknown_operation(head, form).into()),
@@ -175,6 +179,10 @@ impl<'f> Reader<'_, 'f> {
             let wanted =
                 rule.and_then(|rule| rule.hint(self.b.module, anchor.map(|(value, _)| self.b.ty(value))));
             match (self.b.ty(values[index]), wanted) {
+                (ty, _) if self.b.module.pointer(ty).is_some_and(|to| to.count.is_some()) => {
+                    diagnostic.note("`pick` chooses one of them")
+                }
+                (ty, _) if self.b.module.pointer(ty).is_some_and(|to| to.handle().is_some()) => diagnostic,
                 (Ty::Pointer(_), _) if op.anchor() != Some(index) || !op.accesses_memory() => {
                     diagnostic.note("to use the value behind a pointer, `load` it")
                 }
@@ -321,7 +329,7 @@ impl<'f> Reader<'_, 'f> {
     fn path(&mut self, mut ty: Ty, forms: &'f [Form], operands: &mut Operands) -> Read<(Ty, &'f [Form])> {
         for (taken, form) in forms.iter().enumerate() {
             let names: Vec<&str> = match ty {
-                Ty::Scalar(_) | Ty::Pointer(_) => return Ok((ty, &forms[taken..])),
+                Ty::Scalar(_) | Ty::Pointer(_) | Ty::Handle(_) => return Ok((ty, &forms[taken..])),
                 Ty::Vector(length, _) => AXES[..length.into()].to_vec(),
                 Ty::Struct(id) => self.b.module.structs[id].fields.iter().map(|(name, _)| &**name).collect(),
                 Ty::Matrix(..) | Ty::Array(_) => Vec::new(),
@@ -424,9 +432,10 @@ impl<'f> Reader<'_, 'f> {
                 *imm = Imm::Sync(Sync {
                     scope: args.word("scope")?.unwrap_or(default.scope),
                     order: args.word("order")?.unwrap_or(default.order),
-                    memory: args.word("memory")?.unwrap_or(default.memory),
+                    memory: args.option("memory").map_or(Ok(default.memory), memories)?,
                 });
             }
+            (Options::Uniform, _) => *imm = args("[:uniform]").map(|_| Imm::Uniform)?,
             (Options::Scan, _) => {
                 let args = args("[:scan inclusive|exclusive] [:cluster SIZE]")?;
                 *imm = Imm::Scan(match (args.option("scan"), args.option("cluster")) {
@@ -438,7 +447,8 @@ impl<'f> Reader<'_, 'f> {
                 });
             }
             _ if op.takes_freedom() => {
-                self.b.floats = args("[:floats strict|fast]")?.word("floats")?.unwrap_or(self.b.floats)
+                self.b.floats =
+                    args("[:floats strict|fast|relaxed]")?.word("floats")?.unwrap_or(self.b.floats)
             }
             _ => {
                 return Err(options[options.len() - 1]
@@ -448,5 +458,14 @@ impl<'f> Reader<'_, 'f> {
             }
         }
         Ok(())
+    }
+}
+
+/// `all`, one kind of memory, or a list of them.
+fn memories(form: &Form) -> Result<Memories, Diagnostic> {
+    match (form.as_symbol(), form.items()) {
+        (Some("all"), _) => Ok(Memories::ALL),
+        (_, []) => Err(form.unwanted("a kind of memory")),
+        (_, kinds) => kinds.iter().map(|kind| kind.word("`all` or a kind of memory")).collect(),
     }
 }

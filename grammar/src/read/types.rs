@@ -3,8 +3,8 @@
 use super::{Namespace, Read, Scope, Syntax};
 use crate::syntax::{Args, Form};
 use crate::{
-    Diagnostic, Explicit, Layout, Length, Literal, LiteralId, Module, Pointer, Scalar, Space, Ty, Value,
-    Word, closest, count, limits,
+    Diagnostic, Explicit, Handle, Image, Layout, Length, Literal, LiteralId, Module, Pointer, Scalar, Space,
+    TexelFormat, Ty, Usage, Value, Word, closest, count, limits,
 };
 
 pub const TYPES: &[Syntax] = &[
@@ -15,9 +15,18 @@ pub const TYPES: &[Syntax] = &[
         summary: "Elements: so many, or with no length as many as its buffer holds.",
     },
     Syntax {
-        usage: "(ptr SPACE TYPE [:read-only] [:layout LAYOUT])",
-        summary: "A pointer, for a parameter. The space is `local` or the word that defines a global.",
+        usage: "(ptr SPACE TYPE [:read-only] [:count N] [:layout LAYOUT])",
+        summary: "A pointer, for a parameter. The space is `local`, `physical` or the word that defines a global.",
     },
+    Syntax {
+        usage: "(image DIM FORMAT [:arrayed] [:multisampled] [:count N])",
+        summary: "An image, for a parameter.",
+    },
+    Syntax {
+        usage: "(texture DIM SCALAR [:arrayed] [:multisampled] [:combined] [:count N])",
+        summary: "A texture, for a parameter.",
+    },
+    Syntax { usage: "(sampler [:count N])", summary: "A sampler, for a parameter." },
 ];
 
 impl<'f> Scope<'f> {
@@ -55,9 +64,15 @@ impl<'f> Scope<'f> {
                 within_limits(module, ty, form).map(|()| ty)?
             }
             _ => {
-                let space: Space = args.next("a space")?.word("a kind of memory")?;
-                let mut pointer = Pointer::new(space, self.ty(module, args.next("a type")?)?);
-                pointer_options(module, &mut pointer, &args)?;
+                let mut pointer = if head == "ptr" {
+                    let space = args.next("a space")?;
+                    let word = Some(space.word("a kind of memory")?).filter(|&word| word != Space::Handle);
+                    let space = word.ok_or_else(|| space.unwanted("a kind of memory"))?;
+                    Pointer::new(space, self.ty(module, args.next("a type")?)?)
+                } else {
+                    Pointer::to_handle(handle(form, &mut args)?)
+                };
+                self.pointer_options(module, &mut pointer, &args)?;
                 module.pointer_ty(pointer)
             }
         };
@@ -88,6 +103,30 @@ impl<'f> Scope<'f> {
                 _ => return Err(error.into()),
             };
         Err(error.note(format!("did you mean `{meant}`?")).into())
+    }
+
+    pub(super) fn pointer_options(
+        &mut self,
+        module: &mut Module,
+        pointer: &mut Pointer,
+        args: &Args<'f>,
+    ) -> Read<()> {
+        let space = pointer.space;
+        let laid_out = args.option("layout").or(args.option("read-only")).filter(|_| !space.has_layout());
+        if let Some(option) = laid_out.or(args.option("count").filter(|_| !space.has_binding())) {
+            return Err(
+                Diagnostic::at(option.span, format!("{space} memory does not take this option")).into()
+            );
+        }
+        pointer.read_only |= args.flag("read-only");
+        if let Some(form) = args.option("layout") {
+            pointer.layout = layout(module, pointer.pointee, form)?;
+        }
+        if let Some(count) = args.option("count") {
+            let is_open = count.as_symbol() == Some("*");
+            pointer.count = Some(if is_open { Length::Runtime } else { self.length(module, count)? });
+        }
+        Ok(())
     }
 
     /// A positive number, or a constant that is one.
@@ -139,7 +178,7 @@ pub(super) fn within_limits(module: &Module, ty: Ty, form: &Form) -> Result<(), 
     while let Some((ty, depth)) = stack.pop() {
         match ty {
             _ if depth > limits::TYPE_DEPTH => return Err(too_deep(form)),
-            Ty::Pointer(_) => {
+            Ty::Pointer(_) | Ty::Handle(_) => {
                 return Err(Diagnostic::at(form.span, "an array or struct cannot hold a pointer"));
             }
             Ty::Array(id) => stack.push((module.array(id).element, depth + 1)),
@@ -159,24 +198,27 @@ pub(super) fn within_limits(module: &Module, ty: Ty, form: &Form) -> Result<(), 
     Ok(())
 }
 
-pub(super) fn pointer_options(
-    module: &mut Module,
-    pointer: &mut Pointer,
-    args: &Args,
-) -> Result<(), Diagnostic> {
-    if let Some(option) =
-        args.option("layout").or(args.option("read-only")).filter(|_| !pointer.space.is_host())
-    {
-        return Err(Diagnostic::at(option.span, format!("{} memory takes no options", pointer.space)));
-    }
-    pointer.read_only |= args.flag("read-only");
-    if let Some(form) = args.option("layout") {
-        pointer.layout = layout(module, pointer.pointee, form)?;
-    }
-    Ok(())
+/// The kind of image or sampler that a type or a definition names.
+pub(super) fn handle(form: &Form, args: &mut Args) -> Result<Handle, Diagnostic> {
+    let usage = match form.head() {
+        Some("sampler") => return Ok(Handle::Sampler),
+        Some("image") => Usage::Storage,
+        _ if args.flag("combined") => Usage::Combined,
+        _ => Usage::Texture,
+    };
+    let dim = args.next("its dimensions")?.word("a kind of image")?;
+    let texel = args.next("the format or the scalar type of its texels")?;
+    let (scalar, format) = match texel.word("a scalar type") {
+        Err(_) if usage == Usage::Storage => texel
+            .word("a format or a scalar type")
+            .map(|format: TexelFormat| (format.scalar(), Some(format)))?,
+        scalar => (scalar?, None),
+    };
+    let (arrayed, multisampled) = (args.flag("arrayed"), args.flag("multisampled"));
+    Ok(Handle::Image(Image { usage, dim, scalar, format, arrayed, multisampled }))
 }
 
-fn layout(module: &mut Module, ty: Ty, form: &Form) -> Result<Layout, Diagnostic> {
+pub(super) fn layout(module: &mut Module, ty: Ty, form: &Form) -> Result<Layout, Diagnostic> {
     if let Some(&(_, rule)) = Layout::RULES.iter().find(|(name, _)| Some(*name) == form.as_symbol()) {
         return Ok(rule);
     }

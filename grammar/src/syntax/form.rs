@@ -45,6 +45,11 @@ impl Form {
         self.as_list()?.first()?.as_symbol()
     }
 
+    /// A list's items, or an atom as the only one.
+    pub fn items(&self) -> &[Form] {
+        self.as_list().unwrap_or(std::slice::from_ref(self))
+    }
+
     /// A list's items after the first.
     pub fn tail(&self) -> &[Form] {
         self.as_list().and_then(|items| items.get(1..)).unwrap_or_default()
@@ -91,7 +96,8 @@ impl Form {
 
     /// One of the words of `W`.
     pub fn word<W: Word>(&self, wanted: &str) -> Result<W, Diagnostic> {
-        let written = self.as_symbol().unwrap_or_default();
+        // A word such as `2d` looks like a number.
+        let written = self.as_symbol().or(self.as_literal()).unwrap_or_default();
         W::from_word(written).ok_or_else(|| self.unwanted(wanted).choices(written, W::words()))
     }
 }
@@ -99,7 +105,7 @@ impl Form {
 /// The items of a list after its head, sorted into positional ones and `:keyword` options.
 pub struct Args<'f> {
     form: &'f Form,
-    usage: &'f str,
+    usage: String,
     positional: std::vec::IntoIter<&'f Form>,
     options: Vec<(&'f str, &'f Form)>,
 }
@@ -107,12 +113,12 @@ pub struct Args<'f> {
 impl<'f> Args<'f> {
     /// `usage` shows how the form is written, and is also what declares its options: in it, `:at N` takes
     /// a value and `[:read-only]` is a flag.
-    pub fn new(form: &'f Form, usage: &'f str) -> Result<Self, Diagnostic> {
+    pub fn new(form: &'f Form, usage: &str) -> Result<Self, Diagnostic> {
         Self::within(form, form.tail(), usage)
     }
 
     /// The same for some of a form's items.
-    pub fn within(form: &'f Form, items: &'f [Form], usage: &'f str) -> Result<Self, Diagnostic> {
+    pub fn within(form: &'f Form, items: &'f [Form], usage: &str) -> Result<Self, Diagnostic> {
         Self::among(form, items, usage, |_| false)
     }
 
@@ -120,7 +126,7 @@ impl<'f> Args<'f> {
     pub fn among(
         form: &'f Form,
         items: &'f [Form],
-        usage: &'f str,
+        usage: &str,
         is_value: impl Fn(&str) -> bool,
     ) -> Result<Self, Diagnostic> {
         let declared = || usage.split([' ', '[']).filter(|word| word.starts_with(':'));
@@ -150,7 +156,7 @@ impl<'f> Args<'f> {
                 value.ok_or_else(|| problem("needs a value").note(format!("write `{usage}`")))?,
             ));
         }
-        Ok(Self { form, usage, positional: positional.into_iter(), options })
+        Ok(Self { form, usage: usage.to_owned(), positional: positional.into_iter(), options })
     }
 
     pub fn next(&mut self, wanted: &str) -> Result<&'f Form, Diagnostic> {

@@ -40,6 +40,14 @@ pub fn parse(text: &str, source: SourceId) -> Result<Parsed, Diagnostic> {
     Ok(Parsed { forms, comments: scanned.comments })
 }
 
+/// A name from another language as a symbol, with `_` for whatever a symbol cannot have.
+pub fn symbol(name: &str) -> String {
+    let kept = name.chars().map(|c| if c.is_ascii_alphanumeric() || "-.@$".contains(c) { c } else { '_' });
+    let symbol: String = kept.take(limits::ATOM_BYTES / 2).collect();
+    let is_fine = symbol.starts_with(|c: char| c.is_alphabetic() || c == '_') && !number::is_literal(&symbol);
+    if is_fine { symbol } else { format!("_{symbol}") }
+}
+
 /// Pairs lexpr's values with the scanner's spans, which come in the same order.
 fn locate(value: &lexpr::Value, spans: &mut impl Iterator<Item = Span>, text: &str) -> Form {
     let span = spans.next().expect("the scanner saw every form");

@@ -1,5 +1,7 @@
 //! Lays s-expressions out in lines. The printer and the formatter share it, so they agree.
 
+use super::{Form, Kind};
+
 const WIDTH: usize = 100;
 
 #[derive(Clone, Debug)]
@@ -30,7 +32,7 @@ struct Style {
 fn style(items: &[Doc]) -> Option<Style> {
     let has_type = || items.get(3).is_some_and(Doc::looks_like_type) && items.len() > 4;
     let (header, statements, inline) = match items.first()?.atom()? {
-        "module" | "kernel" | "switch" => (1, 0, WIDTH),
+        "module" | "kernel" | "shader" | "switch" => (1, 0, WIDTH),
         "func" => (if has_type() { 3 } else { 2 }, 0, WIDTH),
         "loop" => (2, 0, WIDTH),
         "cond" => (0, 0, WIDTH),
@@ -58,6 +60,11 @@ fn header_end(items: &[Doc], mut header: usize) -> usize {
 impl Doc {
     pub fn word(word: impl ToString) -> Self {
         Self::Atom(word.to_string())
+    }
+
+    /// Text in double quotes. It must be on one line.
+    pub fn string(text: &str) -> Self {
+        Self::Atom(format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")))
     }
 
     pub fn list(items: Vec<Doc>) -> Self {
@@ -155,6 +162,17 @@ impl Doc {
             page.text.push('\n');
         }
         page.text
+    }
+}
+
+impl From<&Form> for Doc {
+    fn from(form: &Form) -> Self {
+        match &form.kind {
+            Kind::List(items) => Self::list(items.iter().map(Self::from).collect()),
+            Kind::Symbol(text) | Kind::Literal(text) => Self::word(text),
+            Kind::Keyword(name) => Self::word(format!(":{name}")),
+            Kind::String(text) => Self::string(text),
+        }
     }
 }
 

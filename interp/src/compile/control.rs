@@ -1,7 +1,7 @@
 //! Constructs, calls and terminators, as steps that move lanes between masks.
 
 use cranelift_entity::SecondaryMap;
-use sxir_grammar::{FuncId, Inst, Label, Op, Region};
+use sxir_grammar::{FuncId, Inst, Label, Op, Region, Scalar};
 
 use super::{Compiled, Compiler, Frame};
 use crate::program::{Kind, Others, Row};
@@ -52,6 +52,11 @@ impl<'a> Compiler<'a> {
         let site = self.site;
         region.insts.iter().for_each(|inst| self.inst(frame, inst));
         self.site = site;
+        self.land();
+    }
+
+    /// Ends a region, so that the steps which skip to its end know where that is.
+    fn land(&mut self) {
         let end = self.steps.len();
         for step in std::mem::take(&mut self.open.last_mut().expect("a construct is open").to_end) {
             *self.steps[step].jump_mut().expect("the step jumps") = end;
@@ -119,6 +124,38 @@ impl<'a> Compiler<'a> {
         if inst.op == Op::Loop {
             self.control(Kind::Repeat { depth, top }, &[]);
         }
+        self.leave()
+    }
+
+    /// A switch that no instruction spells out: `arm` gives `results` for the lanes whose `selector` is each of
+    /// `keys`. Any other lane must not need them.
+    pub(super) fn choose(
+        &mut self,
+        selector: Row,
+        keys: &[u64],
+        results: &[Scalar],
+        mut arm: impl FnMut(&mut Self, usize) -> Vec<Row>,
+    ) -> Vec<Row> {
+        if let Some(index) = keys.iter().position(|&key| self.known(selector) == Some(key)) {
+            return arm(self, index);
+        }
+        let results: Vec<Row> = results.iter().map(|&ty| self.row(ty)).collect();
+        let depth = self.enter(None, results.clone(), Vec::new());
+        self.control(Kind::Enter { depth, is_loop: false }, &[]);
+        for (index, &key) in keys.iter().enumerate() {
+            self.skipping(Kind::Case { depth, values: [key].into(), skip: 0 }, &[selector]);
+            for (&result, source) in results.iter().zip(arm(self, index)) {
+                self.push(Kind::Move(Others::Arrived(depth)), result, &[source]);
+            }
+            self.control(Kind::Exit { depth }, &[]);
+            self.land();
+        }
+        self.skipping(Kind::Else { depth, skip: 0 }, &[]);
+        results
+            .iter()
+            .for_each(|&result| self.push(Kind::Move(Others::Arrived(depth)), result, &[Row::NONE]));
+        self.control(Kind::Exit { depth }, &[]);
+        self.land();
         self.leave()
     }
 

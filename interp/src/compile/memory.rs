@@ -2,14 +2,18 @@
 //! scaled indices, which become an address at each access.
 
 use rustc_hash::FxHashSet;
-use sxir_grammar::{GlobalId, Imm, Inst, Layout, Op, Pointer, Scalar, Shape, Space, Ty, Value};
+use sxir_grammar::{GlobalId, Imm, Inst, Layout, Op, Pointer, Scalar, Space, Ty, Value};
 
+use super::resource::Host;
 use super::{Compiled, Compiler, Frame};
 use crate::program::{Access, Kind, Memory, Others, Row, Site};
 use crate::{Buffer, Dispatch};
 
 /// Scalars in the largest variable that may live in rows.
 const MOST_IN_ROWS: u64 = 256;
+
+/// The row that indexes a memory, and the access to each scalar there.
+pub(super) type Accesses = (Row, Vec<(Scalar, Access)>);
 
 /// A variable, in a way that stays the same from one attempt at compiling to the next.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,29 +31,29 @@ pub(super) struct Variables {
 }
 
 pub(super) struct Root {
-    name: String,
+    pub name: String,
     variable: Variable,
-    home: Home,
+    pub home: Home,
 }
 
-enum Home {
+pub(super) enum Home {
     /// A row for each scalar, declared with this many constructs open.
     Rows { rows: Vec<Row>, depth: usize },
     /// Offsets are bytes, by the pointer's layout.
-    Buffer { memory: usize, size: u64 },
+    Host(Host),
     /// Offsets count scalars. Scalar `n` is in slot `n`·`spread` + `base`, and a slot has `slot` bytes.
     Slots { memory: usize, slot: u32, spread: u32, base: Row },
 }
 
 #[derive(Clone)]
 pub(super) struct Place {
-    root: usize,
-    ty: Ty,
-    layout: Layout,
-    offset: u64,
-    indices: Vec<(Row, u64)>,
-    /// An index into a runtime array, and its length. It is an error only once it is used.
-    unchecked: Option<(Row, u32)>,
+    pub root: usize,
+    pub ty: Ty,
+    pub layout: Layout,
+    pub offset: u64,
+    pub indices: Vec<(Row, u64)>,
+    /// An index into a runtime array, with the array's offset and stride. It is an error only once it is used.
+    pub unchecked: Option<(Row, u64, u64)>,
     /// Whether it is not the root itself.
     is_part: bool,
 }
@@ -66,18 +70,18 @@ impl<'a> Compiler<'a> {
                 caller: None,
             });
             let place = if pointer.space.is_host() {
-                let memory = dispatch.buffer_of(id).expect("the dispatch has been checked");
-                let size = buffers[memory].bytes().len() as u64;
-                self.root(&global.name, Variable::Global(id), Home::Buffer { memory, size }, pointer)
+                let host = self.bind(dispatch, id, buffers);
+                self.root(&global.name, Variable::Global(id), Home::Host(host), pointer)
             } else {
                 let initial = global.initial.map(|literal| self.scalars_of(literal));
-                self.variable(&global.name, Variable::Global(id), pointer, &initial.unwrap_or_default())
+                let initial = initial.as_deref().or(global.zeroed.then_some(&[]));
+                self.variable(&global.name, Variable::Global(id), pointer, initial)
             };
             self.globals.insert(id, place);
         }
     }
 
-    fn root(&mut self, name: &str, variable: Variable, home: Home, pointer: Pointer) -> Place {
+    pub(super) fn root(&mut self, name: &str, variable: Variable, home: Home, pointer: Pointer) -> Place {
         self.roots.push(Root { name: name.to_owned(), variable, home });
         let root = self.roots.len() - 1;
         Place {
@@ -91,9 +95,17 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Finds a home for a workgroup, private or local variable, and gives it its first value.
-    fn variable(&mut self, name: &str, variable: Variable, pointer: Pointer, initial: &[Row]) -> Place {
+    /// Finds a home for a workgroup, private or local variable, and gives it its first value if it has one.
+    /// A value of no rows stands for zeros.
+    fn variable(
+        &mut self,
+        name: &str,
+        variable: Variable,
+        pointer: Pointer,
+        initial: Option<&[Row]>,
+    ) -> Place {
         let (module, ty) = (self.module, pointer.pointee);
+        let (undefined, initial) = (initial.is_none().then(|| Box::from(name)), initial.unwrap_or_default());
         let scalars = module.scalar_count(ty);
         let table: Option<Vec<u64>> = initial.iter().map(|&row| self.known(row)).collect();
         let slot = if module.contains(ty, &|ty| ty.scalar().is_some_and(|scalar| scalar.bits() == 64)) {
@@ -106,8 +118,9 @@ impl<'a> Compiler<'a> {
             && scalars <= MOST_IN_ROWS
             && !self.variables.indexed.contains(&variable)
         {
-            let rows = module.scalars(ty).into_iter().map(|ty| match initial {
-                [] => self.step(Kind::Undefine(Some(name.into())), ty, &[]),
+            let rows = module.scalars(ty).into_iter().map(|ty| match (&undefined, initial) {
+                (Some(_), _) => self.step(Kind::Undefine(undefined.clone()), ty, &[]),
+                (None, []) => self.step(Kind::Move(Others::None), ty, &[Row::NONE]),
                 _ => self.row(ty),
             });
             Home::Rows { rows: rows.collect(), depth: self.open.len() }
@@ -132,7 +145,7 @@ impl<'a> Compiler<'a> {
             };
             self.memories.push(Memory::Scratch { words: copies * scalars as usize * slot });
             if initial.is_empty() {
-                self.push(Kind::Forget(memory, name.into()), Row::NONE, &[]);
+                self.push(Kind::Forget(memory, undefined), Row::NONE, &[]);
             }
             Home::Slots { memory, slot: 4 * slot as u32, spread, base }
         };
@@ -141,7 +154,7 @@ impl<'a> Compiler<'a> {
         place
     }
 
-    fn place(&mut self, frame: &Frame, value: Value) -> Place {
+    pub(super) fn place(&mut self, frame: &Frame, value: Value) -> Place {
         match self.value(frame, value) {
             Compiled::Pointer(place) => place,
             Compiled::Rows(_) => unreachable!("the value is a pointer"),
@@ -153,7 +166,8 @@ impl<'a> Compiler<'a> {
         if let Imm::Type(ty) = inst.imm {
             let name = frame.body.locals[inst.results[0]].name.as_deref().unwrap_or("a variable");
             let initial = self.scalars(frame, &inst.operands);
-            return self.variable(name, Variable::Local(self.site), Pointer::new(Space::Local, ty), &initial);
+            let initial = inst.operands.first().map(|_| &initial[..]);
+            return self.variable(name, Variable::Local(self.site), Pointer::new(Space::Local, ty), initial);
         }
         let mut place = self.place(frame, inst.operands[0]);
         for &index in &inst.operands[1..] {
@@ -170,26 +184,21 @@ impl<'a> Compiler<'a> {
         let position = if is_struct { field } else { 1 };
         let member = module.member(place.ty, place.layout, position);
         let distance = match self.roots[place.root].home {
-            Home::Buffer { .. } => member.offset,
+            Home::Host(_) => member.offset,
             Home::Rows { .. } | Home::Slots { .. } => module.scalars_before(place.ty, position),
         };
-        let length = module.member_count(place.ty).unwrap_or_else(|| self.runtime_length(&place));
+        let length = module.member_count(place.ty);
         let known = self.known(index).map(|bits| self.ty(index).to_i128(bits));
         if is_struct {
             place.offset += distance;
-        } else if let Some(known) = known.filter(|known| (0..length.into()).contains(known)) {
+        } else if let Some(known) = known.filter(|known| (0..length.unwrap_or(0).into()).contains(known)) {
             place.offset += distance * known as u64;
         } else {
-            match module.is_runtime_array(place.ty) {
-                true => place.unchecked = Some((index, length)),
-                false => self.check_bounds(&place, index, length),
+            match length {
+                None => place.unchecked = Some((index, place.offset, distance)),
+                Some(length) => self.check_bounds(&place, index, length),
             }
-            let narrowed = if self.ty(index).bits() == 32 {
-                index
-            } else {
-                self.compute(Op::Convert, Scalar::U32, &[index])
-            };
-            place.indices.push((narrowed, distance));
+            place.indices.push((index, distance));
             let root = &self.roots[place.root];
             if matches!(root.home, Home::Rows { .. }) {
                 self.variables.indexed.insert(root.variable);
@@ -197,13 +206,6 @@ impl<'a> Compiler<'a> {
             }
         }
         Place { ty: member.ty, layout: member.layout, is_part: true, ..place }
-    }
-
-    fn runtime_length(&self, place: &Place) -> u32 {
-        let Home::Buffer { size, .. } = self.roots[place.root].home else {
-            unreachable!("a runtime array is in a buffer")
-        };
-        (size.saturating_sub(place.offset) / self.module.stride(place.ty, place.layout)) as u32
     }
 
     fn check_bounds(&mut self, place: &Place, index: Row, length: u32) {
@@ -214,51 +216,71 @@ impl<'a> Compiler<'a> {
             Ty::Matrix(..) => format!("a matrix in `{name}`"),
             _ => format!("an array in `{name}`"),
         };
-        self.push(Kind::Bounds(length, what.into()), Row::NONE, &[index]);
+        self.bounds(index, length, &what);
     }
 
-    /// The row that indexes memory for `place`, and the access to each of its scalars.
-    fn address(&mut self, place: &Place) -> (Row, Vec<(Scalar, Access)>) {
-        if let Some((index, length)) = place.unchecked {
-            self.check_bounds(&Place { is_part: false, ..place.clone() }, index, length);
+    pub(super) fn bounds(&mut self, index: Row, length: u32, what: &str) {
+        if self.known(index).is_none_or(|bits| !(0..length.into()).contains(&self.ty(index).to_i128(bits))) {
+            self.push(Kind::Bounds(length, what.into()), Row::NONE, &[index]);
         }
-        let mut indices = place.indices.clone();
-        let mut offsets = Vec::new();
-        let memory = match self.roots[place.root].home {
-            Home::Buffer { memory, .. } => {
-                Shape::of(self.module, place.ty, place.layout, 0)
-                    .each(|ty, offset| offsets.push((ty, place.offset + offset as u64)));
-                memory
-            }
-            Home::Slots { memory, slot, spread, base } => {
-                let bytes = u64::from(slot) * u64::from(spread);
-                offsets.extend(
-                    self.module
-                        .scalars(place.ty)
-                        .into_iter()
-                        .zip(place.offset..)
-                        .map(|(ty, n)| (ty, n * bytes)),
-                );
-                indices.iter_mut().for_each(|(_, stride)| *stride *= bytes);
-                indices.extend((self.known(base) != Some(0)).then_some((base, slot.into())));
-                memory
-            }
-            Home::Rows { .. } => unreachable!("rows have no address"),
+    }
+
+    /// The row that indexes scratch memory for `place`, and the access to each of its scalars.
+    fn slots(&mut self, place: &Place) -> Accesses {
+        let Home::Slots { memory, slot, spread, base } = self.roots[place.root].home else {
+            unreachable!("the place is in slots")
         };
-        let scale = indices.iter().fold(0, |divisor, &(_, stride)| gcd(divisor, stride));
+        let bytes = u64::from(slot) * u64::from(spread);
+        let offsets = self.module.scalars(place.ty).into_iter().zip((place.offset..).map(|n| n * bytes));
+        let mut indices =
+            Vec::from_iter(place.indices.iter().map(|&(index, stride)| (index, stride * bytes)));
+        indices.extend((self.known(base) != Some(0)).then_some((base, slot.into())));
+        self.accesses(memory, &indices, offsets)
+    }
+
+    /// Makes one index of several, each with its stride in bytes, for the scalars at these offsets.
+    pub(super) fn accesses(
+        &mut self,
+        memory: usize,
+        indices: &[(Row, u64)],
+        offsets: impl IntoIterator<Item = (Scalar, u64)>,
+    ) -> Accesses {
+        let (known, indices): (Vec<_>, Vec<_>) =
+            indices.iter().partition(|&&(index, _)| self.known(index).is_some());
+        let known =
+            known.iter().filter_map(|&&(index, stride)| Some(self.known(index)?.saturating_mul(stride)));
+        let start = known.fold(0, u64::saturating_add);
+        let scale = indices.iter().fold(0, |divisor, &&(_, stride)| gcd(divisor, stride));
         let mut sum = self.constant(Scalar::U32, 0);
-        for (index, stride) in indices {
+        for &(index, stride) in indices.into_iter().filter(|&&(_, stride)| stride != 0) {
+            let index = if self.ty(index).bits() == 32 {
+                index
+            } else {
+                self.compute(Op::Convert, Scalar::U32, &[index])
+            };
             let factor = self.constant(Scalar::U32, (stride / scale) & Scalar::U32.mask());
             let term = self.compute(Op::Mul, Scalar::U32, &[index, factor]);
             sum = self.compute(Op::Add, Scalar::U32, &[term, sum]);
         }
-        (
-            sum,
-            offsets
-                .into_iter()
-                .map(|(ty, offset)| (ty, Access { memory, scale: scale as u32, offset: offset as u32 }))
-                .collect(),
-        )
+        let access = |offset: u64| {
+            let offset = u32::try_from(start.saturating_add(offset)).unwrap_or(u32::MAX);
+            Access { memory, scale: scale as u32, offset, is_cached: false }
+        };
+        (sum, offsets.into_iter().map(|(ty, offset)| (ty, access(offset))).collect())
+    }
+
+    /// Has `touch` make the steps for a place in memory, and gives what it gives, which is `results`.
+    fn touch(
+        &mut self,
+        place: &Place,
+        results: &[Scalar],
+        touch: impl Fn(&mut Self, Accesses) -> Vec<Row>,
+    ) -> Vec<Row> {
+        if let Home::Host(host) = &self.roots[place.root].home {
+            return self.touch_host(&host.clone(), place, results, touch);
+        }
+        let accesses = self.slots(place);
+        touch(self, accesses)
     }
 
     /// The rows of a place that lives in rows, and how many constructs were open at its declaration.
@@ -278,11 +300,12 @@ impl<'a> Compiler<'a> {
                 .zip(values)
                 .for_each(|(row, &value)| self.push(Kind::Move(others), row, &[value]));
         }
-        let (index, accesses) = self.address(place);
-        accesses
-            .into_iter()
-            .zip(values)
-            .for_each(|((_, access), &value)| self.push(Kind::Store(access), Row::NONE, &[index, value]));
+        self.touch(place, &[], |compiler, (index, accesses)| {
+            for ((_, access), &value) in accesses.into_iter().zip(values) {
+                compiler.push(Kind::Store(access), Row::NONE, &[index, value]);
+            }
+            Vec::new()
+        });
     }
 
     /// A load, a store, an atomic or an `array-length`.
@@ -290,7 +313,7 @@ impl<'a> Compiler<'a> {
         let place = self.place(frame, inst.operands[0]);
         let values = self.scalars(frame, &inst.operands[1..]);
         match inst.op {
-            Op::ArrayLength => vec![self.constant(Scalar::U32, self.runtime_length(&place).into())],
+            Op::ArrayLength => self.array_length(&place),
             Op::Store => {
                 let root = &self.roots[place.root];
                 let is_table = matches!(root.home, Home::Slots { memory, .. } if matches!(self.memories[memory], Memory::Table(_)));
@@ -301,19 +324,17 @@ impl<'a> Compiler<'a> {
             }
             Op::Load => match self.rows_at(&place) {
                 Some((rows, _)) => rows.into_iter().map(|row| self.copy(row)).collect(),
-                None => {
-                    let (index, accesses) = self.address(&place);
+                None => self.touch(&place, &self.module.scalars(place.ty), |compiler, (index, accesses)| {
                     accesses
                         .into_iter()
-                        .map(|(ty, access)| self.step(Kind::Load(access), ty, &[index]))
+                        .map(|(ty, access)| compiler.step(Kind::Load(access), ty, &[index]))
                         .collect()
-                }
+                }),
             },
-            op => {
-                let (index, accesses) = self.address(&place);
-                let args: Vec<Row> = [index].into_iter().chain(values.into_iter().rev()).collect();
-                vec![self.step(Kind::Atomic(op, accesses[0].1), accesses[0].0, &args)]
-            }
+            op => self.touch(&place, &self.module.scalars(place.ty), |compiler, (index, accesses)| {
+                let args: Vec<Row> = [index].into_iter().chain(values.iter().rev().copied()).collect();
+                vec![compiler.step(Kind::Atomic(op, accesses[0].1), accesses[0].0, &args)]
+            }),
         }
     }
 }

@@ -5,17 +5,21 @@
 
 mod allocate;
 mod control;
+mod image;
 mod memory;
+mod resource;
 
 use cranelift_entity::SecondaryMap;
 use memory::{Place, Root, Variables};
+use resource::Resource;
 use rustc_hash::FxHashMap;
 use sxir_grammar::{
-    Body, Diagnostic, Floats, GlobalId, Imm, Inst, LiteralId, Local, Module, Op, Scalar, Scope, Value, limits,
+    Body, Diagnostic, Floats, GlobalId, Group, Imm, Inst, LiteralId, Local, Module, Op, Scalar, Scope, Value,
+    limits,
 };
 
 use crate::engine::Kernels;
-use crate::program::{Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step, Tracking};
+use crate::program::{Access, Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step, Tracking};
 use crate::recipe::{BreachKind, Node, Recipe};
 use crate::{Buffer, Dispatch, scalar};
 
@@ -113,6 +117,11 @@ struct Compiler<'a> {
     positions: FxHashMap<(Op, u8), Row>,
     memories: Vec<Memory>,
     roots: Vec<Root>,
+    /// Those that have an address come first.
+    resources: Vec<Resource>,
+    addressed: usize,
+    /// Why the kernel cannot run with what it has been given.
+    problem: Option<Diagnostic>,
     globals: FxHashMap<GlobalId, Place>,
     variables: &'a mut Variables,
     /// Cleared when a variable turns out to need another kind of home than it was given.
@@ -142,6 +151,9 @@ impl<'a> Compiler<'a> {
             positions: FxHashMap::default(),
             memories: (0..buffers.len()).map(Memory::Buffer).collect(),
             roots: Vec::new(),
+            resources: Vec::from_iter(dispatch.addressed.iter().map(|own| Resource::addressed(own, buffers))),
+            addressed: dispatch.addressed.len(),
+            problem: None,
             globals: FxHashMap::default(),
             variables,
             is_final: true,
@@ -152,6 +164,7 @@ impl<'a> Compiler<'a> {
         compiler.find_positions();
         compiler.place_globals(dispatch, buffers);
         compiler.call(dispatch.kernel, Vec::new(), None);
+        compiler.problem.take().map_or(Ok(()), Err)?;
         if compiler.steps.len() > MOST_STEPS {
             return Err(Diagnostic::at(
                 func.span,
@@ -220,7 +233,8 @@ impl<'a> Compiler<'a> {
 
     fn compute(&mut self, op: Op, ty: Scalar, args: &[Row]) -> Row {
         let known: Vec<Option<u64>> = args.iter().map(|&arg| self.known(arg)).collect();
-        let is_exact = self.tracking != Tracking::Latitude || !ty.is_float() && !self.ty(args[0]).is_float();
+        let is_exact = self.tracking != Tracking::Latitude
+            || !ty.is_float() && !self.ty(args[0]).is_float() && op != Op::Rem;
         if is_exact && known.iter().all(Option::is_some) {
             let bits = std::array::from_fn(|index| known.get(index).copied().flatten().unwrap_or(0));
             return self.constant(ty, scalar::function(op, self.ty(args[0]), ty)(bits));
@@ -330,6 +344,10 @@ impl<'a> Compiler<'a> {
                 Op::Var | Op::At => {
                     return frame.values[inst.results[0]] = Compiled::Pointer(self.pointer(frame, inst));
                 }
+                Op::Pick | Op::Deref | Op::Texel => {
+                    return frame.values[inst.results[0]] = Compiled::Pointer(self.route(frame, inst));
+                }
+                op if op.group() == Group::Image => self.image_operation(frame, inst),
                 _ => self.access(frame, inst),
             }
         };
@@ -337,11 +355,21 @@ impl<'a> Compiler<'a> {
     }
 
     fn follow(&mut self, recipe: &Recipe, inputs: &[Row]) -> Vec<Row> {
+        self.follow_in(None, recipe, inputs)
+    }
+
+    /// The same, for a recipe that may load from an image.
+    fn follow_in(&mut self, image: Option<Access>, recipe: &Recipe, inputs: &[Row]) -> Vec<Row> {
         let mut rows: Vec<Row> = Vec::with_capacity(recipe.nodes.len());
         for &(ty, ref node) in &recipe.nodes {
             rows.push(match node {
                 Node::Input(input) => inputs[*input],
                 Node::Constant(bits) => self.constant(ty, *bits),
+                Node::Apply { op: Op::Load, args, .. } => {
+                    let (image, byte) =
+                        image.zip(self.known(rows[args[1]])).expect("only an image is loaded from");
+                    self.step(Kind::Load(Access { offset: byte as u32, ..image }), ty, &[rows[args[0]]])
+                }
                 Node::Apply { op, imm, args } => {
                     self.primitive(*op, imm, ty, &Vec::from_iter(args.iter().map(|&arg| rows[arg])))
                 }

@@ -155,6 +155,9 @@ impl<'a> Batch<'a> {
         if step.ty.is_float() && matches!(step.kind, Kind::Atomic(op, _) if op.combiner().is_some()) {
             order = self.marks.mark(at, Latitude::FLOAT_ATOMIC);
         }
+        if access.is_cached && self.doubts().records[access.memory].is_written() {
+            order = self.marks.mark(at, Latitude::CACHED);
+        }
         let first_lane = self.first_group * geometry.group_lanes() as u64;
         for lane in self.mask.lanes() {
             let byte = access.byte(self.arg(step, 0, lane) as u32);

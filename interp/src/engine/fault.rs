@@ -139,7 +139,7 @@ impl Batch<'_> {
         let origin = self.marks.origin(mark);
         let source = &self.program.steps[origin.step];
         let (code, cause) = match &source.kind {
-            Kind::Undefine(Some(name)) | Kind::Forget(_, name) => {
+            Kind::Undefine(Some(name)) | Kind::Forget(_, Some(name)) => {
                 (FaultCode::Uninit, format!("it was read from `{name}` before anything was stored there"))
             }
             Kind::Undefine(None) => (FaultCode::Uninit, "it comes from this `undef`".to_owned()),

@@ -223,7 +223,8 @@ impl Batch<'_> {
             Kind::Load(access) | Kind::Store(access) | Kind::Atomic(_, access) => {
                 self.track_access(step, access)?
             }
-            Kind::Forget(memory, _) => {
+            Kind::Forget(memory, ref name) => {
+                let finds_undefined = finds_undefined && name.is_some();
                 let mark = if finds_undefined { self.marks.mark(at, "") } else { 0 };
                 self.marks.memories[memory].fill(Cell::new(mark));
                 self.marks.dirty[memory] = finds_undefined;

@@ -18,6 +18,12 @@ pub(super) fn define<'r>(op: Op, operands: &[Operand<'r>], result: Ty) -> Vec<Te
         Op::All => vec![reduce(whole.clone(), Op::BitAnd)],
         Op::Bitcast => bitcast(whole, to),
         Op::Convert => componentwise(operands, |x| convert(x[0], to)),
+        Op::PackedDot => {
+            let products = bytes(whole[0])
+                .zip(bytes(operands[1].scalars[0]))
+                .map(|(a, b)| a.bitcast(to) * b.bitcast(to));
+            vec![reduce(products, Op::Add)]
+        }
         Op::PackUnorm4x8 => pack(whole, Scalar::U8),
         Op::PackSnorm4x8 => pack(whole, Scalar::I8),
         Op::PackUnorm2x16 => pack(whole, Scalar::U16),
@@ -62,6 +68,12 @@ fn component<'r>(op: Op, args: &[Term<'r>]) -> Term<'r> {
             ((x.to(wide) * y.to(wide)) >> x.ty.bits()).to(x.ty)
         }
 
+        (Op::AddSaturating, &[y]) if !x.ty.is_signed() => x + y.min(!x),
+        (Op::AddSaturating, &[y]) => {
+            // The room on each side is worked out so that it cannot wrap.
+            let (least, greatest) = (x.bits(x.ty.sign_bit()), x.bits(x.ty.sign_bit() - 1));
+            x + y.max(least - x.min(0)).min(greatest - x.max(0))
+        }
         (Op::Eq, &[y]) => x.eq(y),
         (Op::Ne, &[y]) => x.ne(y),
         (Op::Lt, &[y]) => x.lt(y),
@@ -219,6 +231,11 @@ fn pack<'r>(components: &[Term<'r>], field: Scalar) -> Vec<Term<'r>> {
             << (index * field.bits())
     });
     vec![reduce(fields, Op::BitOr)]
+}
+
+/// The bytes of a word, each extended as the word's sign says.
+fn bytes(word: Term) -> impl Iterator<Item = Term> {
+    (0..4).map(move |index| (word << (24 - 8 * index)) >> 24)
 }
 
 fn unpack(packed: Term, field: Scalar) -> Vec<Term> {

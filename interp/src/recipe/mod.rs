@@ -10,6 +10,9 @@
 mod arithmetic;
 mod composite;
 mod geometry;
+pub(crate) mod image;
+pub(crate) mod reach;
+mod sample;
 mod subgroup;
 mod term;
 
@@ -73,7 +76,9 @@ impl Recipe {
             inst.op.effect(),
             Effect::Pure | Effect::Partial | Effect::Position | Effect::Convergent
         );
-        if inst.op.group() == Group::Memory || !computes && inst.op != Op::WarpBarrier {
+        if matches!(inst.op.group(), Group::Memory | Group::Image | Group::Stage)
+            || !computes && inst.op != Op::WarpBarrier
+        {
             return None;
         }
         if let Some(recipe) = composite::known_extract(module, body, inst) {
@@ -100,12 +105,20 @@ impl Recipe {
             Group::Arithmetic | Group::Comparison | Group::Bits | Group::Conversion | Group::Maths => {
                 arithmetic::define(inst.op, &operands, result)
             }
-            Group::Control | Group::Memory | Group::Atomic => {
+            Group::Control | Group::Memory | Group::Atomic | Group::Image | Group::Stage => {
                 unreachable!("`{}` does more than compute", inst.op)
             }
         };
         let outputs = outputs.iter().map(|term| term.node).collect();
         Some(Self { outputs, ..recipe.take() })
+    }
+
+    /// A recipe for something that depends on the dispatch, and so is the engine's alone.
+    fn cook(inputs: &[Scalar], define: impl for<'r> FnOnce(&[Term<'r>]) -> Vec<Term<'r>>) -> Self {
+        let recipe = RefCell::default();
+        let inputs = inputs.iter().enumerate().map(|(input, &ty)| Cook(&recipe).node(ty, Node::Input(input)));
+        let outputs = define(&Vec::from_iter(inputs)).iter().map(|term| term.node).collect();
+        Self { outputs, ..recipe.take() }
     }
 
     /// The results for these operands, unless they are undefined or depend on where the instruction runs.

@@ -16,6 +16,11 @@ pub(super) fn define<'r>(cook: Cook<'r>, inst: &Inst, operands: &[Operand<'r>]) 
         op if op.info().options == Options::Axis && inst.imm == Imm::None => {
             return (0..3).map(|axis| cook.apply(op, Imm::Axis(axis), Scalar::U32, &[])).collect();
         }
+        Op::MaskEq => return lanes_between(lane(), lane() + 1),
+        Op::MaskLt => return lanes_between(lane().number(0), lane()),
+        Op::MaskLe => return lanes_between(lane().number(0), lane() + 1),
+        Op::MaskGt => return lanes_between(lane() + 1, size()),
+        Op::MaskGe => return lanes_between(lane(), size()),
         op if operands.is_empty() && op != Op::Elect => cook.apply(op, inst.imm.clone(), Scalar::U32, &[]),
 
         Op::Elect => is_as_in_first(lane()),
@@ -70,6 +75,22 @@ pub(super) fn define<'r>(cook: Cook<'r>, inst: &Inst, operands: &[Operand<'r>]) 
             return shuffled(source.provided(source.eq(named_first), Behaviour, text, [source, named_first]));
         }
         Op::Shuffle => return shuffled(scalar(1)),
+        Op::Rotate => {
+            let (cluster, size) = (scalar(2), size());
+            let fits = cluster.unary(Op::BitCount).eq(1) & cluster.le(size);
+            let last = cluster.provided(
+                fits,
+                Behaviour,
+                "a subgroup of {1} has no clusters of {0}",
+                [cluster, size],
+            ) - 1;
+            return shuffled((lane() & !last) | ((lane() + scalar(1)) & last));
+        }
+        Op::QuadBroadcast | Op::QuadSwap => {
+            let named = scalar(1);
+            let source = if inst.op == Op::QuadSwap { lane() ^ named } else { (lane() & !3u32) | named };
+            return shuffled(source.provided(named.lt(4), Value, "a quad has no lane {0}", [named; 2]));
+        }
         Op::ShuffleXor => return shuffled(lane() ^ scalar(1)),
         // A distance is capped so that it cannot wrap round to a lane that exists.
         Op::ShuffleUp => return shuffled(lane() - scalar(1).min(size())),
@@ -127,6 +148,12 @@ fn bit<'r>(ballot: &[Term<'r>], lane: Term<'r>) -> Term<'r> {
         .zip(1..)
         .fold(ballot[0], |so_far, (&word, index)| lane.ge(32 * index).select(word, so_far));
     ((word >> (lane & 31)) & 1).ne(0)
+}
+
+/// A ballot of the lanes from `start` up to `end`.
+fn lanes_between<'r>(start: Term<'r>, end: Term<'r>) -> Vec<Term<'r>> {
+    let earlier = within(&[start.number(u32::MAX); 4], start);
+    within(&Vec::from_iter(earlier.into_iter().map(|word| !word)), end)
 }
 
 /// A ballot's words with only the lanes before `end`.

@@ -16,13 +16,15 @@ fn spirv_has(module: &Module, body: &Body, inst: &Inst) -> bool {
     let scalar = ty.scalar();
     let is_word = scalar.is_some_and(|scalar| scalar.bits() == 32);
     match inst.op {
-        Modf | Frexp => false,
+        Modf | Frexp | AddSaturating | PackedDot | Rotate => false,
+        QuadBroadcast => module.known_index(inst.operands[1]).is_some_and(|lane| lane < 4),
+        QuadSwap => module.known_index(inst.operands[1]).is_some_and(|bits| (1..4).contains(&bits)),
         // Vulkan lets these be any rewriting of their formula, or leaves their edge cases open.
         Round | Fract | Ldexp | Mix | Step | Smoothstep | Radians | Degrees | Dot | Cross | Length
         | Distance | Normalize | FaceForward | Reflect | Refract | MatMul | Determinant | Inverse
         | PackUnorm4x8 | PackSnorm4x8 | PackUnorm2x16 | PackSnorm2x16 | UnpackUnorm4x8 | UnpackSnorm4x8
-        | UnpackUnorm2x16 | UnpackSnorm2x16 => inst.floats == Floats::Fast,
-        Rem | Mod | Sign if ty.is_float() => inst.floats == Floats::Fast,
+        | UnpackUnorm2x16 | UnpackSnorm2x16 => inst.floats != Floats::Strict,
+        Rem | Mod | Sign if ty.is_float() => inst.floats != Floats::Strict,
         Mod => !scalar.is_some_and(|scalar| scalar.is_signed()),
         BitCount | BitReverse | FindLsb | FindMsb | BitExtract | BitInsert | AddCarry | SubBorrow => is_word,
         MulHigh => scalar.is_some_and(|scalar| scalar.bits() >= 32),

@@ -8,3 +8,4 @@ pub mod pointers;
 pub mod scalarize;
 pub mod subgroups;
 pub mod widen;
+pub mod zeroed;

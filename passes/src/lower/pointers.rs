@@ -1,18 +1,19 @@
 //! Lowerings of pointers and of the memory behind them.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sxir_grammar::{Builder, FuncId, Inst, Module, Op, Space, Ty, Value};
+use sxir_grammar::{Builder, FuncId, Inst, Module, Op, Pointer, Space, Ty, Value};
 
+use super::zeroed::lower_zeroed;
 use crate::dce::keep_only;
 use crate::inline::{inline, inline_where};
 use crate::rewrite::{rewrite, rewrite_func};
 
-/// SPIR-V passes only a whole variable, and none in a buffer. Nor can a function ask there for the size of
+/// SPIR-V passes only a whole variable, and none that the host supplies. Nor can a function ask there for the size of
 /// whichever kernel called it.
 pub(crate) fn inline_for_spirv(module: &mut Module) {
     let order = module.callees_first(module.funcs.keys());
     let mut awkward = FxHashSet::default();
-    for &func in order.iter().filter(|&&func| module.funcs[func].workgroup.is_none()) {
+    for &func in order.iter().filter(|&&func| module.funcs[func].entry.is_none()) {
         let asks = |inst: &Inst| {
             inst.op == Op::WorkgroupSize || inst.callee().is_some_and(|callee| awkward.contains(&callee))
         };
@@ -22,7 +23,9 @@ pub(crate) fn inline_for_spirv(module: &mut Module) {
     }
     for &id in order.iter().rev() {
         let func = &module.funcs[id];
-        if func.params.iter().any(|&ty| module.pointer(ty).is_some_and(|to| to.space.is_host())) {
+        if func.params.iter().any(|&ty| {
+            module.pointer(ty).is_some_and(|to| !to.space.is_per_lane() && to.space != Space::Workgroup)
+        }) {
             awkward.insert(id);
         }
         // Once a function is inlined, its pointer parameters may be parts of something too.
@@ -49,12 +52,15 @@ pub(crate) fn inline_for_spirv(module: &mut Module) {
     keep_only(module, &kept);
 }
 
-/// In SPIR-V an array or struct with a layout is another type than the same without, so it cannot be
+/// In SPIR-V an array or struct with a layout or an interface is another type than the same without, so it cannot be
 /// loaded as one.
 pub(crate) fn split_copies(module: &mut Module) {
     rewrite(module, |b, inst| {
-        let is_laid_out =
-            |pointer| b.pointer(pointer).space.is_host() && is_aggregate(b.pointer(pointer).pointee);
+        let is_laid_out = |pointer| {
+            let Pointer { space, pointee, .. } = b.pointer(pointer);
+            let is_block = space.is_interface() && matches!(b.module.innermost(pointee), Ty::Struct(_));
+            is_block || space.has_layout() && is_aggregate(pointee)
+        };
         match (inst.op, &inst.operands[..]) {
             (Op::Load, &[pointer]) if is_laid_out(pointer) => vec![load_members(b, pointer)],
             (Op::Store, &[pointer, value]) if is_laid_out(pointer) => {
@@ -112,8 +118,9 @@ pub(super) fn scalar_pointers(b: &mut Builder, pointer: Value) -> Vec<Value> {
 
 /// Once everything is inlined, a private is just a variable of the kernel.
 pub(crate) fn lower_privates(module: &mut Module) {
+    lower_zeroed(module);
     inline(module);
-    for kernel in Vec::from_iter(module.kernels()) {
+    for kernel in Vec::from_iter(module.entries()) {
         let privates: Vec<_> = module
             .globals_used(kernel)
             .into_iter()

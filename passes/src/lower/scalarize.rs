@@ -1,5 +1,5 @@
 //! Takes every composite value apart. What is left is primitives on scalars, and accesses to scalars;
-//! composites remain only in memory.
+//! composites remain only in memory, and around the operations of images and graphics stages.
 
 use cranelift_entity::SecondaryMap;
 use sxir_grammar::{Builder, Group, Inst, Local, Module, Op, Ty, Value};
@@ -50,9 +50,25 @@ impl Scalarizer {
         }
     }
 
+    fn keep_whole(&mut self, b: &mut Builder, inst: Inst) {
+        let whole = inst.operands.iter().map(|&operand| match operand {
+            Value::Local(local) if b.ty(operand).is_pointer() => self.scalars[local][0],
+            Value::Local(local) => b.join(b.ty(operand), &mut self.scalars[local].iter().copied()),
+            _ => operand,
+        });
+        let operands: Vec<Value> = whole.collect();
+        let scalars =
+            b.inst(inst.op, inst.imm, &operands).into_iter().flat_map(|result| b.split(result)).collect();
+        self.define(b, &inst.results, scalars);
+    }
+
     fn insts(&mut self, b: &mut Builder, insts: Vec<Inst>) {
         for mut inst in insts {
             (b.span, b.floats) = (inst.span, inst.floats);
+            if matches!(inst.op.group(), Group::Image | Group::Stage) {
+                self.keep_whole(b, inst);
+                continue;
+            }
             let split = inst.operands.iter().flat_map(|&operand| match operand {
                 Value::Local(local) => self.scalars[local].clone(),
                 _ => b.split(operand),

@@ -1,13 +1,14 @@
 //! What a physical device can do, as a [`Target`], and opening it with all of that enabled.
 
-use std::collections::BTreeSet;
 use std::ffi::CStr;
 
-use ash::{Device, Instance, ext, khr, vk};
+use ash::{Device, Instance, vk};
+use sxir_grammar::Usage;
 use sxir_grammar::target::{Environment, Feature, FloatModes, Format, Target};
 
+use super::features::{EXTENSIONS, Features, RECENT_EXTENSIONS};
 use crate::device::driver::Refusal;
-use crate::device::{Code, Info, Job};
+use crate::device::{Code, Info, Job, Kind};
 
 pub(super) struct Adapter {
     pub handle: vk::PhysicalDevice,
@@ -17,101 +18,10 @@ pub(super) struct Adapter {
     pub queue_family: u32,
     /// Subgroups in the largest workgroup whose subgroup size can be pinned.
     most_pinned: u32,
-    limits: vk::PhysicalDeviceLimits,
-    features: Features,
-}
-
-/// The feature structures that matter here. Those that the device does not know stay zero, and out of the chain.
-#[derive(Clone, Default)]
-struct Features {
-    minor: u32,
-    extensions: Vec<&'static CStr>,
-    core: vk::PhysicalDeviceFeatures,
-    v11: vk::PhysicalDeviceVulkan11Features<'static>,
-    v12: vk::PhysicalDeviceVulkan12Features<'static>,
-    v13: vk::PhysicalDeviceVulkan13Features<'static>,
-    float_atomics: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
-    float_min_max: vk::PhysicalDeviceShaderAtomicFloat2FeaturesEXT<'static>,
-    reconvergence: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>,
-}
-
-const EXTENSIONS: [&CStr; 4] = [
-    ext::shader_atomic_float::NAME,
-    ext::shader_atomic_float2::NAME,
-    khr::shader_maximal_reconvergence::NAME,
-    khr::portability_subset::NAME,
-];
-
-impl Features {
-    fn chain(&mut self) -> vk::PhysicalDeviceFeatures2<'_> {
-        let mut chain = vk::PhysicalDeviceFeatures2::default().features(self.core);
-        let has = |index: usize| self.extensions.contains(&EXTENSIONS[index]);
-        macro_rules! link {
-            ($($structure:ident if $known:expr;)*) => {$(
-                self.$structure.p_next = std::ptr::null_mut();
-                if $known {
-                    chain = chain.push_next(&mut self.$structure);
-                }
-            )*};
-        }
-        link! {
-            v11 if self.minor >= 2;
-            v12 if self.minor >= 2;
-            v13 if self.minor >= 3;
-            float_atomics if has(0);
-            float_min_max if has(1);
-            reconvergence if has(2);
-        }
-        chain
-    }
-
-    fn offered(&self, subgroups: vk::SubgroupFeatureFlags) -> BTreeSet<Feature> {
-        use Feature::*;
-        let Self { core, v11, v12, v13, float_atomics: add, float_min_max: min_max, .. } = self;
-        let subgroup = |flag| subgroups.contains(flag).into();
-        let all = [
-            (Int8, v12.shader_int8),
-            (Int16, core.shader_int16),
-            (Int64, core.shader_int64),
-            (Float16, v12.shader_float16),
-            (Float64, core.shader_float64),
-            (Buffer8, v12.storage_buffer8_bit_access),
-            (Uniform8, v12.uniform_and_storage_buffer8_bit_access),
-            (PushConstant8, v12.storage_push_constant8),
-            (Buffer16, v11.storage_buffer16_bit_access),
-            (Uniform16, v11.uniform_and_storage_buffer16_bit_access),
-            (PushConstant16, v11.storage_push_constant16),
-            (UniformStd430, v12.uniform_buffer_standard_layout),
-            (ScalarLayout, v12.scalar_block_layout),
-            (BufferInt64Atomics, v12.shader_buffer_int64_atomics),
-            (WorkgroupInt64Atomics, v12.shader_shared_int64_atomics),
-            (BufferFloat32Atomics, add.shader_buffer_float32_atomics),
-            (BufferFloat32AtomicAdd, add.shader_buffer_float32_atomic_add),
-            (BufferFloat32AtomicMinMax, min_max.shader_buffer_float32_atomic_min_max),
-            (BufferFloat64Atomics, add.shader_buffer_float64_atomics),
-            (BufferFloat64AtomicAdd, add.shader_buffer_float64_atomic_add),
-            (BufferFloat64AtomicMinMax, min_max.shader_buffer_float64_atomic_min_max),
-            (WorkgroupFloat32Atomics, add.shader_shared_float32_atomics),
-            (WorkgroupFloat32AtomicAdd, add.shader_shared_float32_atomic_add),
-            (WorkgroupFloat32AtomicMinMax, min_max.shader_shared_float32_atomic_min_max),
-            (WorkgroupFloat64Atomics, add.shader_shared_float64_atomics),
-            (WorkgroupFloat64AtomicAdd, add.shader_shared_float64_atomic_add),
-            (WorkgroupFloat64AtomicMinMax, min_max.shader_shared_float64_atomic_min_max),
-            (SubgroupBasic, subgroup(vk::SubgroupFeatureFlags::BASIC)),
-            (SubgroupVote, subgroup(vk::SubgroupFeatureFlags::VOTE)),
-            (SubgroupArithmetic, subgroup(vk::SubgroupFeatureFlags::ARITHMETIC)),
-            (SubgroupBallot, subgroup(vk::SubgroupFeatureFlags::BALLOT)),
-            (SubgroupShuffle, subgroup(vk::SubgroupFeatureFlags::SHUFFLE)),
-            (SubgroupShuffleRelative, subgroup(vk::SubgroupFeatureFlags::SHUFFLE_RELATIVE)),
-            (SubgroupClustered, subgroup(vk::SubgroupFeatureFlags::CLUSTERED)),
-            (SubgroupExtendedTypes, v12.shader_subgroup_extended_types),
-            (SpecWorkgroupSize, v13.maintenance4),
-        ];
-        all.into_iter()
-            .filter(|&(_, is_offered)| is_offered == vk::TRUE)
-            .map(|(feature, _)| feature)
-            .collect()
-    }
+    /// The sizes that it can be pinned at.
+    subgroup_sizes: std::ops::RangeInclusive<u32>,
+    pub limits: vk::PhysicalDeviceLimits,
+    pub features: Features,
 }
 
 /// For f16, f32 and f64. Where a device ties widths together, a mode counts only if all of them have it.
@@ -164,16 +74,13 @@ impl Adapter {
                 let offered = instance.enumerate_device_extension_properties(handle).ok()?;
                 let is_offered =
                     |name: &&CStr| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
-                features.extensions = EXTENSIONS.into_iter().filter(is_offered).collect();
-                // A validation layer from before this extension would take it for an error.
                 let layers = instance.enumerate_device_layer_properties(handle).ok()?;
                 let is_old = |layer: &vk::LayerProperties| {
                     layer.layer_name_as_c_str() == Ok(super::VALIDATION_LAYER)
                         && layer.spec_version < vk::make_api_version(0, 1, 3, 277)
                 };
-                features.extensions.retain(|&name| {
-                    name != khr::shader_maximal_reconvergence::NAME || !layers.iter().any(is_old)
-                });
+                let recent = RECENT_EXTENSIONS.into_iter().filter(|_| !layers.iter().any(is_old));
+                features.extensions = EXTENSIONS.into_iter().chain(recent).filter(is_offered).collect();
                 instance.get_physical_device_features2(handle, &mut features.chain());
                 let chain = vk::PhysicalDeviceProperties2::default().push_next(&mut subgroups);
                 let chain = if features.minor >= 2 { chain.push_next(&mut v12) } else { chain };
@@ -185,12 +92,14 @@ impl Adapter {
         let queue_family =
             families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE))? as u32;
         let newest = Environment::vulkan(features.minor as u8);
+        let offered = features.offered(subgroups.supported_operations);
         let target = Target {
             // From SPIR-V 1.6 a driver may choose a subgroup size for each pipeline, and then none can be judged.
             format: Format::Spirv(Environment { spirv: newest.spirv.min(5), ..newest }),
-            features: features.offered(subgroups.supported_operations),
+            reconverges: offered.contains(&Feature::MaximalReconvergence),
+            features: offered,
             float_modes: float_modes(&v12),
-            reconverges: features.reconvergence.shader_maximal_reconvergence == vk::TRUE,
+            is_generic: false,
         };
         let text = |name: Result<&CStr, _>| name.unwrap_or_default().to_string_lossy().into_owned();
         let version = format!("Vulkan 1.{}", vk::api_version_minor(properties.api_version));
@@ -206,13 +115,24 @@ impl Adapter {
         let can_pin = features.v13.subgroup_size_control == vk::TRUE
             && v13.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
         let most_pinned = if can_pin { v13.max_compute_workgroup_subgroups } else { 0 };
-        Some(Self { handle, info, rank, queue_family, most_pinned, limits: properties.limits, features })
+        Some(Self {
+            handle,
+            info,
+            rank,
+            queue_family,
+            most_pinned,
+            subgroup_sizes: v13.min_subgroup_size..=v13.max_subgroup_size,
+            limits: properties.limits,
+            features,
+        })
     }
 
     /// The subgroup size to insist on for a job. Left to itself, a driver may run narrower than it reports.
     pub fn pinned_subgroup_size(&self, job: &Job) -> Option<u32> {
-        let (size, lanes) = (self.info.subgroup_size, job.workgroup.iter().product::<u32>());
-        (job.uses_subgroups && lanes.div_ceil(size) <= self.most_pinned).then_some(size)
+        let (size, lanes) =
+            (job.subgroup_size.unwrap_or(self.info.subgroup_size), job.workgroup.iter().product::<u32>());
+        let can_pin = lanes.div_ceil(size) <= self.most_pinned && self.subgroup_sizes.contains(&size);
+        (job.uses_subgroups && can_pin).then_some(size)
     }
 
     pub fn open(&self, instance: &Instance) -> Result<Device, vk::Result> {
@@ -233,7 +153,7 @@ impl Adapter {
     }
 
     pub fn check_limits(&self, job: &Job) -> Result<(), Refusal> {
-        let Code::Spirv { bindings, push_constants, .. } = &job.code else {
+        let Code::Spirv { descriptors, push_constants, .. } = &job.code else {
             unreachable!("a Vulkan job is SPIR-V")
         };
         let (limits, within) =
@@ -256,21 +176,63 @@ impl Adapter {
             limits.max_compute_work_group_invocations,
         )?;
         within("bytes of workgroup memory", job.workgroup_bytes, limits.max_compute_shared_memory_size)?;
-        within("bytes of push constants", push_constants.len() as u64, limits.max_push_constants_size)?;
-        let uniforms = bindings.iter().filter(|&&(_, is_uniform, _)| is_uniform).count();
-        within("uniforms", uniforms as u64, limits.max_per_stage_descriptor_uniform_buffers)?;
+        let pushed = push_constants.map_or(0, |buffer| job.buffers[buffer].bytes().len());
+        within("bytes of push constants", pushed as u64, limits.max_push_constants_size)?;
+        let size = self.pinned_subgroup_size(job).unwrap_or(self.info.subgroup_size);
+        if let Some(wanted) = job.subgroup_size.filter(|&wanted| job.uses_subgroups && wanted != size) {
+            return Err(Refusal::Unable(format!(
+                "this needs subgroups of {wanted}, which the device cannot have"
+            )));
+        }
+        let count = |test: fn(Kind) -> bool| {
+            descriptors.values().filter(|own| test(own.kind)).map(|own| own.elements.len() as u64).sum()
+        };
+        within(
+            "uniforms",
+            count(|kind| kind == Kind::Uniform),
+            limits.max_per_stage_descriptor_uniform_buffers,
+        )?;
         within(
             "buffers",
-            (bindings.len() - uniforms) as u64,
+            count(|kind| kind == Kind::Buffer),
             limits.max_per_stage_descriptor_storage_buffers,
         )?;
-        bindings.iter().try_for_each(|&(binding, is_uniform, buffer)| {
+        within(
+            "images",
+            count(|kind| matches!(kind, Kind::Image { usage: Usage::Storage, .. })),
+            limits.max_per_stage_descriptor_storage_images,
+        )?;
+        within(
+            "textures",
+            count(|kind| matches!(kind, Kind::Image { usage: Usage::Texture | Usage::Combined, .. })),
+            limits.max_per_stage_descriptor_sampled_images,
+        )?;
+        within(
+            "samplers",
+            count(|kind| matches!(kind, Kind::Sampler | Kind::Image { usage: Usage::Combined, .. })),
+            limits.max_per_stage_descriptor_samplers,
+        )?;
+        for (binding, descriptor) in descriptors {
             within("descriptor sets", u64::from(binding.set) + 1, limits.max_bound_descriptor_sets)?;
             // Vulkan has no such limit, but drivers keep an array up to the highest.
             within("binding numbers", u64::from(binding.index) + 1, 1 << 16)?;
-            let range =
-                if is_uniform { limits.max_uniform_buffer_range } else { limits.max_storage_buffer_range };
-            within("bytes in one buffer", job.buffers[buffer].bytes().len() as u64, range)
-        })
+            let (range, alignment) = match descriptor.kind {
+                Kind::Uniform => {
+                    (limits.max_uniform_buffer_range, limits.min_uniform_buffer_offset_alignment)
+                }
+                Kind::Buffer => (limits.max_storage_buffer_range, limits.min_storage_buffer_offset_alignment),
+                Kind::Image { .. } | Kind::Sampler => continue,
+            };
+            for view in descriptor.elements.iter().filter_map(|&(view, _)| view) {
+                within("bytes in one buffer", view.bytes(&job.buffers).len() as u64, range)?;
+                if !view.offset.is_multiple_of(alignment) {
+                    return Err(Refusal::Unable(format!(
+                        "this binds a buffer from byte {}; the device needs a multiple of {alignment}",
+                        view.offset
+                    )));
+                }
+            }
+        }
+        Ok(())
     }
 }

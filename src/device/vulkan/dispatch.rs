@@ -6,41 +6,55 @@ use std::time::Instant;
 use ash::prelude::VkResult;
 use ash::{Device, Instance, vk};
 
+use sxir_interp::Texels;
+
 use super::adapter::Adapter;
 use crate::device::driver::Refusal;
 use crate::device::{Code, Done, Job};
 
 pub(super) struct Opened {
-    device: Device,
+    pub device: Device,
     queue: vk::Queue,
     queue_family: u32,
     memory: vk::PhysicalDeviceMemoryProperties,
+    has_addresses: bool,
 }
 
 /// What a job has made. A handle that is still null is harmless to destroy.
-struct Held<'a> {
-    on: &'a Opened,
+pub(super) struct Held<'a> {
+    pub on: &'a Opened,
+    pub made: Made,
+}
+
+#[derive(Default)]
+pub(super) struct Made {
     buffers: Vec<vk::Buffer>,
     memory: Vec<vk::DeviceMemory>,
-    set_layouts: Vec<vk::DescriptorSetLayout>,
+    pub images: Vec<vk::Image>,
+    pub views: Vec<vk::ImageView>,
+    pub texel_views: Vec<vk::BufferView>,
+    pub samplers: Vec<vk::Sampler>,
+    pub set_layouts: Vec<vk::DescriptorSetLayout>,
+    pub descriptors: vk::DescriptorPool,
     layout: vk::PipelineLayout,
     shader: vk::ShaderModule,
     pipeline: vk::Pipeline,
-    descriptors: vk::DescriptorPool,
     commands: vk::CommandPool,
 }
 
 /// One of the job's buffers: the device's own copy, and the one that the host can see.
-struct Pair {
-    on_device: vk::Buffer,
-    staging: vk::Buffer,
+pub(super) struct Pair {
+    pub on_device: vk::Buffer,
+    /// If it is bound as an image, that takes the place of `on_device`.
+    pub image: Option<(vk::Image, Texels)>,
+    pub staging: vk::Buffer,
     mapped: *mut u8,
-    size: u64,
+    pub size: u64,
 }
 
 /// Some drivers read a uniform by whole words or vectors, and give zero for one that is cut short. A storage
 /// buffer is bound at its exact size, which is where its runtime array's length comes from.
-fn padded(size: u64) -> u64 {
+pub(super) fn padded(size: u64) -> u64 {
     size.next_multiple_of(16)
 }
 
@@ -54,42 +68,47 @@ impl Opened {
                 instance.get_physical_device_memory_properties(adapter.handle),
             )
         };
-        Ok(Self { device, queue, queue_family: adapter.queue_family, memory })
+        let has_addresses = adapter.features.v12.buffer_device_address == vk::TRUE;
+        Ok(Self { device, queue, queue_family: adapter.queue_family, memory, has_addresses })
     }
 
-    pub fn run(&self, subgroup_size: Option<u32>, mut job: Job) -> Result<Done, Refusal> {
-        let Code::Spirv { push_constants, .. } = &job.code else { unreachable!("a Vulkan job is SPIR-V") };
-        let (buffers, memory, set_layouts, layout, shader, pipeline, descriptors, commands) =
-            Default::default();
-        let mut held =
-            Held { on: self, buffers, memory, set_layouts, layout, shader, pipeline, descriptors, commands };
-        let device = &self.device;
+    pub fn run(&self, adapter: &Adapter, mut job: Job) -> Result<Done, Refusal> {
+        let (mut held, device, mut addresses) =
+            (Held { on: self, made: Made::default() }, &self.device, Vec::new());
         // SAFETY: the job is within the device's limits and its SPIR-V has been validated. Every handle is this
         // device's and lives until `held` is dropped, each submission is waited for, and a mapping is as long
         // as the buffer that is copied through it.
         let times = unsafe {
-            let pairs = job
-                .buffers
-                .iter()
-                .map(|buffer| held.pair(buffer.bytes().len() as u64))
-                .collect::<VkResult<Vec<_>>>()?;
-            let sets = held.prepare(&job, &pairs, subgroup_size)?;
-            let copy = |commands, from, to, size| {
-                device.cmd_copy_buffer(commands, from, to, &[vk::BufferCopy::default().size(size)])
+            let pairs = job.buffers.iter().map(|buffer| held.pair(buffer.bytes().len() as u64));
+            let mut pairs = pairs.collect::<VkResult<Vec<_>>>()?;
+            if !job.relocations.is_empty() {
+                let address = |pair: &Pair| {
+                    device.get_buffer_device_address(
+                        &vk::BufferDeviceAddressInfo::default().buffer(pair.on_device),
+                    )
+                };
+                addresses = pairs.iter().map(address).collect();
+                job.relocate(&addresses);
+            }
+            let Code::Spirv { descriptors, push_constants, .. } = &job.code else {
+                unreachable!("a Vulkan job is SPIR-V")
             };
+            let push_constants = push_constants.map_or(&[][..], |buffer| job.buffers[buffer].bytes());
+            let sets = held.describe(descriptors, &mut pairs)?;
+            held.prepare(adapter, &job, push_constants.len())?;
             for (pair, buffer) in pairs.iter().zip(&job.buffers) {
                 pair.mapped.copy_from_nonoverlapping(buffer.bytes().as_ptr(), buffer.bytes().len());
             }
-            held.submit(|commands| {
-                pairs.iter().for_each(|pair| copy(commands, pair.staging, pair.on_device, pair.size))
-            })?;
+            held.submit(|commands| pairs.iter().for_each(|pair| pair.copy(device, commands, true)))?;
+
+            let Made { layout, pipeline, .. } = held.made;
             let dispatch = |commands| {
-                device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, held.pipeline);
+                device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, pipeline);
                 if !sets.is_empty() {
                     device.cmd_bind_descriptor_sets(
                         commands,
                         vk::PipelineBindPoint::COMPUTE,
-                        held.layout,
+                        layout,
                         0,
                         &sets,
                         &[],
@@ -98,7 +117,7 @@ impl Opened {
                 if !push_constants.is_empty() {
                     device.cmd_push_constants(
                         commands,
-                        held.layout,
+                        layout,
                         vk::ShaderStageFlags::COMPUTE,
                         0,
                         push_constants,
@@ -109,20 +128,61 @@ impl Opened {
             let timed =
                 |_| Ok(Instant::now()).and_then(|start| held.submit(dispatch).map(|()| start.elapsed()));
             let times = (0..job.repeats).map(timed).collect::<VkResult<Vec<_>>>()?;
-            held.submit(|commands| {
-                pairs.iter().for_each(|pair| copy(commands, pair.on_device, pair.staging, pair.size))
-            })?;
+            held.submit(|commands| pairs.iter().for_each(|pair| pair.copy(device, commands, false)))?;
             for (pair, buffer) in pairs.iter().zip(&mut job.buffers) {
                 pair.mapped.copy_to_nonoverlapping(buffer.bytes_mut().as_mut_ptr(), buffer.bytes().len());
             }
             times
         };
-        Ok(Done { buffers: job.buffers, times })
+        Ok(Done { buffers: job.buffers, addresses, times })
+    }
+}
+
+impl Pair {
+    /// Records a copy to the device, or back.
+    unsafe fn copy(&self, device: &Device, commands: vk::CommandBuffer, is_upload: bool) {
+        let (from, to) =
+            if is_upload { (self.staging, self.on_device) } else { (self.on_device, self.staging) };
+        // SAFETY: the caller is recording, and both sides hold `size` bytes.
+        unsafe {
+            match self.image {
+                Some(image) => super::image::copy(device, commands, self.staging, image, is_upload),
+                None => {
+                    device.cmd_copy_buffer(commands, from, to, &[vk::BufferCopy::default().size(self.size)])
+                }
+            }
+        }
     }
 }
 
 impl Held<'_> {
-    /// A buffer in the first kind of memory that has one of the `wanted` sets of properties.
+    /// Memory of the first kind that has one of the `wanted` sets of properties.
+    pub fn allocate(
+        &mut self,
+        needs: vk::MemoryRequirements,
+        wanted: &[vk::MemoryPropertyFlags],
+    ) -> VkResult<vk::DeviceMemory> {
+        let kinds = || {
+            self.on
+                .memory
+                .memory_types_as_slice()
+                .iter()
+                .zip(0..)
+                .filter(|(_, index)| needs.memory_type_bits >> index & 1 != 0)
+        };
+        let kind =
+            wanted.iter().find_map(|&flags| kinds().find(|(kind, _)| kind.property_flags.contains(flags)));
+        let (_, index) = kind.ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?;
+        let mut addressable =
+            vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+        let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index);
+        let info = if self.on.has_addresses { info.push_next(&mut addressable) } else { info };
+        // SAFETY: the type is one of the device's own.
+        let memory = unsafe { self.on.device.allocate_memory(&info, None) }?;
+        self.made.memory.push(memory);
+        Ok(memory)
+    }
+
     fn buffer(
         &mut self,
         size: u64,
@@ -130,30 +190,18 @@ impl Held<'_> {
     ) -> VkResult<(vk::Buffer, vk::DeviceMemory)> {
         use vk::BufferUsageFlags as Usage;
         let device = &self.on.device;
-        let usage = Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        let bound = Usage::STORAGE_BUFFER
+            | Usage::UNIFORM_BUFFER
+            | Usage::STORAGE_TEXEL_BUFFER
+            | Usage::UNIFORM_TEXEL_BUFFER;
+        let addressed = if self.on.has_addresses { Usage::SHADER_DEVICE_ADDRESS } else { Usage::empty() };
+        let usage = bound | addressed | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
         // SAFETY: the buffer is bound once, to memory of the size and type that it asks for.
         unsafe {
             let buffer = device
                 .create_buffer(&vk::BufferCreateInfo::default().size(padded(size)).usage(usage), None)?;
-            self.buffers.push(buffer);
-            let needs = device.get_buffer_memory_requirements(buffer);
-            let kinds = || {
-                self.on
-                    .memory
-                    .memory_types_as_slice()
-                    .iter()
-                    .zip(0..)
-                    .filter(|(_, index)| needs.memory_type_bits >> index & 1 != 0)
-            };
-            let kind = wanted
-                .iter()
-                .find_map(|&flags| kinds().find(|(kind, _)| kind.property_flags.contains(flags)));
-            let (_, index) = kind.ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?;
-            let memory = device.allocate_memory(
-                &vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index),
-                None,
-            )?;
-            self.memory.push(memory);
+            self.made.buffers.push(buffer);
+            let memory = self.allocate(device.get_buffer_memory_requirements(buffer), wanted)?;
             device.bind_buffer_memory(buffer, memory, 0).map(|()| (buffer, memory))
         }
     }
@@ -167,97 +215,64 @@ impl Held<'_> {
         let mapped =
             unsafe { self.on.device.map_memory(memory, 0, vk::WHOLE_SIZE, vk::MemoryMapFlags::empty()) }?
                 .cast();
-        Ok(Pair { on_device, staging, mapped, size })
+        Ok(Pair { on_device, image: None, staging, mapped, size })
     }
 
-    /// Makes the pipeline, and gives its descriptor sets with the buffers in them.
-    unsafe fn prepare(
-        &mut self,
-        job: &Job,
-        pairs: &[Pair],
-        subgroup_size: Option<u32>,
-    ) -> VkResult<Vec<vk::DescriptorSet>> {
-        let Code::Spirv { words, bindings, push_constants } = &job.code else {
-            unreachable!("a Vulkan job is SPIR-V")
-        };
-        let (device, stage) = (&self.on.device, vk::ShaderStageFlags::COMPUTE);
-        let kind = |is_uniform| {
-            if is_uniform { vk::DescriptorType::UNIFORM_BUFFER } else { vk::DescriptorType::STORAGE_BUFFER }
+    /// Makes the pipeline, for the descriptors that have been described and so many bytes of push constants.
+    unsafe fn prepare(&mut self, adapter: &Adapter, job: &Job, pushed: usize) -> VkResult<()> {
+        let Code::Spirv { words, constants, .. } = &job.code else { unreachable!("a Vulkan job is SPIR-V") };
+        let (device, made, stage) = (&self.on.device, &mut self.made, vk::ShaderStageFlags::COMPUTE);
+        let ranges = Vec::from_iter(
+            (pushed > 0).then(|| vk::PushConstantRange::default().stage_flags(stage).size(pushed as u32)),
+        );
+        let (mut entries, mut data) = (Vec::new(), Vec::new());
+        for (&constant_id, bytes) in constants {
+            entries.push(vk::SpecializationMapEntry {
+                constant_id,
+                offset: data.len() as u32,
+                size: bytes.len(),
+            });
+            data.extend(bytes);
+        }
+        let specialization = vk::SpecializationInfo::default().map_entries(&entries).data(&data);
+        let entry = CString::new(job.entry.as_str()).expect("a name has no NUL");
+        let size = adapter.pinned_subgroup_size(job);
+        let mut pinned = size.map(|size| {
+            vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default().required_subgroup_size(size)
+        });
+        // As on the reference, every subgroup is full wherever it can be.
+        let is_full = size.is_some_and(|size| job.workgroup[0].is_multiple_of(size))
+            && adapter.features.v13.compute_full_subgroups == vk::TRUE;
+        let flags = if is_full {
+            vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS
+        } else {
+            Default::default()
         };
         // SAFETY: the caller has checked the job. Every structure outlives the call that it is passed to.
         unsafe {
-            self.commands = device.create_command_pool(
+            made.commands = device.create_command_pool(
                 &vk::CommandPoolCreateInfo::default().queue_family_index(self.on.queue_family),
                 None,
             )?;
-            for set in 0..bindings.last().map_or(0, |(binding, ..)| binding.set + 1) {
-                let entries = bindings.iter().filter(|(binding, ..)| binding.set == set).map(
-                    |&(binding, is_uniform, _)| {
-                        vk::DescriptorSetLayoutBinding::default()
-                            .binding(binding.index)
-                            .descriptor_type(kind(is_uniform))
-                            .descriptor_count(1)
-                            .stage_flags(stage)
-                    },
-                );
-                let entries = Vec::from_iter(entries);
-                self.set_layouts.push(device.create_descriptor_set_layout(
-                    &vk::DescriptorSetLayoutCreateInfo::default().bindings(&entries),
-                    None,
-                )?);
-            }
-            let pushed =
-                vk::PushConstantRange::default().stage_flags(stage).size(push_constants.len() as u32);
-            let ranges = Vec::from_iter((!push_constants.is_empty()).then_some(pushed));
             let layout = vk::PipelineLayoutCreateInfo::default()
-                .set_layouts(&self.set_layouts)
+                .set_layouts(&made.set_layouts)
                 .push_constant_ranges(&ranges);
-            self.layout = device.create_pipeline_layout(&layout, None)?;
-            self.shader =
+            made.layout = device.create_pipeline_layout(&layout, None)?;
+            made.shader =
                 device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None)?;
-            let entry = CString::new(job.entry.as_str()).expect("a name has no NUL");
-            let shader =
-                vk::PipelineShaderStageCreateInfo::default().stage(stage).module(self.shader).name(&entry);
-            let mut pinned = subgroup_size.map(|size| {
-                vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default().required_subgroup_size(size)
-            });
+            let shader = vk::PipelineShaderStageCreateInfo::default()
+                .flags(flags)
+                .stage(stage)
+                .module(made.shader)
+                .name(&entry)
+                .specialization_info(&specialization);
             let shader = pinned.as_mut().map_or(shader, |pinned| shader.push_next(pinned));
-            let pipeline = [vk::ComputePipelineCreateInfo::default().stage(shader).layout(self.layout)];
-            self.pipeline = device
+            let pipeline = [vk::ComputePipelineCreateInfo::default().stage(shader).layout(made.layout)];
+            made.pipeline = device
                 .create_compute_pipelines(vk::PipelineCache::null(), &pipeline, None)
                 .map_err(|(_, result)| result)?[0];
-            if bindings.is_empty() {
-                return Ok(Vec::new());
-            }
-
-            let sizes = [false, true].map(|is_uniform| {
-                vk::DescriptorPoolSize::default().ty(kind(is_uniform)).descriptor_count(bindings.len() as u32)
-            });
-            let pool = vk::DescriptorPoolCreateInfo::default()
-                .max_sets(self.set_layouts.len() as u32)
-                .pool_sizes(&sizes);
-            self.descriptors = device.create_descriptor_pool(&pool, None)?;
-            let sets = vk::DescriptorSetAllocateInfo::default()
-                .descriptor_pool(self.descriptors)
-                .set_layouts(&self.set_layouts);
-            let sets = device.allocate_descriptor_sets(&sets)?;
-            for &(binding, is_uniform, buffer) in bindings {
-                let Pair { on_device, size, .. } = pairs[buffer];
-                let range = [vk::DescriptorBufferInfo::default().buffer(on_device).range(if is_uniform {
-                    padded(size)
-                } else {
-                    size
-                })];
-                let write = vk::WriteDescriptorSet::default()
-                    .dst_set(sets[binding.set as usize])
-                    .dst_binding(binding.index);
-                device.update_descriptor_sets(
-                    &[write.descriptor_type(kind(is_uniform)).buffer_info(&range)],
-                    &[],
-                );
-            }
-            Ok(sets)
         }
+        Ok(())
     }
 
     /// Runs the commands that `record` makes, and makes their writes visible to whatever comes next.
@@ -270,7 +285,9 @@ impl Held<'_> {
         // SAFETY: the caller records valid commands, and they have ended before this returns.
         unsafe {
             let commands = device.allocate_command_buffers(
-                &vk::CommandBufferAllocateInfo::default().command_pool(self.commands).command_buffer_count(1),
+                &vk::CommandBufferAllocateInfo::default()
+                    .command_pool(self.made.commands)
+                    .command_buffer_count(1),
             )?;
             device.begin_command_buffer(commands[0], &vk::CommandBufferBeginInfo::default())?;
             record(commands[0]);
@@ -296,17 +313,21 @@ impl Held<'_> {
 
 impl Drop for Held<'_> {
     fn drop(&mut self) {
-        let device = &self.on.device;
+        let (device, made) = (&self.on.device, &self.made);
         // SAFETY: nothing is running, and each handle is null or was made by this job and is destroyed once.
         unsafe {
-            device.destroy_command_pool(self.commands, None);
-            device.destroy_descriptor_pool(self.descriptors, None);
-            device.destroy_pipeline(self.pipeline, None);
-            device.destroy_shader_module(self.shader, None);
-            device.destroy_pipeline_layout(self.layout, None);
-            self.set_layouts.iter().for_each(|&layout| device.destroy_descriptor_set_layout(layout, None));
-            self.buffers.iter().for_each(|&buffer| device.destroy_buffer(buffer, None));
-            self.memory.iter().for_each(|&memory| device.free_memory(memory, None));
+            device.destroy_command_pool(made.commands, None);
+            device.destroy_descriptor_pool(made.descriptors, None);
+            device.destroy_pipeline(made.pipeline, None);
+            device.destroy_shader_module(made.shader, None);
+            device.destroy_pipeline_layout(made.layout, None);
+            made.set_layouts.iter().for_each(|&layout| device.destroy_descriptor_set_layout(layout, None));
+            made.samplers.iter().for_each(|&sampler| device.destroy_sampler(sampler, None));
+            made.texel_views.iter().for_each(|&view| device.destroy_buffer_view(view, None));
+            made.views.iter().for_each(|&view| device.destroy_image_view(view, None));
+            made.images.iter().for_each(|&image| device.destroy_image(image, None));
+            made.buffers.iter().for_each(|&buffer| device.destroy_buffer(buffer, None));
+            made.memory.iter().for_each(|&memory| device.free_memory(memory, None));
         }
     }
 }

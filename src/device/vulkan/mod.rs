@@ -5,7 +5,10 @@
 #![allow(unsafe_code)]
 
 mod adapter;
+mod descriptors;
 mod dispatch;
+mod features;
+mod image;
 
 use std::ffi::{CStr, c_void};
 use std::sync::Mutex;
@@ -140,7 +143,8 @@ impl Driver for Vulkan {
             Some(opened) => opened,
             None => opened.insert(Opened::new(&self.instance, adapter)?),
         };
-        let done = opened.run(adapter.pinned_subgroup_size(&job), job);
+        image::check(&self.instance, adapter, &job)?;
+        let done = opened.run(adapter, job);
         match COMPLAINTS.lock().map(|mut complaints| std::mem::take(&mut *complaints)).unwrap_or_default() {
             complaints if complaints.is_empty() => done,
             complaints => {

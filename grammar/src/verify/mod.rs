@@ -1,9 +1,12 @@
 //! Whether a module is well formed. The interpreter, the passes and the emitters assume that it is.
 //!
-//! - Memory: what each space may hold, sound layouts, and bindings, ids and offsets that do not clash.
+//! - Memory: what each space may hold, sound layouts, and bindings and offsets that do not clash.
+//! - Entry points: only the modes, operations and globals that their stage has.
 //! - Bodies: one terminator at the end of each region, values and labels used only in scope, every
 //!   instruction typed by its row of the table, and pointers that never flow through control.
 //! - Calls: no recursion, and the limits on nesting and size once they are expanded.
+
+mod definitions;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,12 +20,13 @@ use crate::{
 
 pub fn verify(module: &Module) -> Result<(), Vec<Diagnostic>> {
     let mut errors = Vec::new();
-    definitions(module, &mut errors);
+    definitions::check(module, &mut errors);
     for func in module.funcs.values() {
         Verifier::run(module, func, &mut errors);
     }
     if errors.is_empty() {
         errors.extend(calls(module).err());
+        errors.extend(module.entries().filter_map(|entry| definitions::entry(module, entry).err()));
     }
     at_most_so_many(errors)
 }
@@ -65,61 +69,6 @@ pub(crate) fn expect_types(
     let found = or_none(list_of(values.iter().map(|&value| module.describe_value(body, value)), "and"));
     let wanted = or_none(list_of(wanted.iter().map(|&ty| module.describe(ty)), "and"));
     Err(format!("found {found}, wanted {wanted} for {what}"))
-}
-
-fn definitions(module: &Module, errors: &mut Vec<Diagnostic>) {
-    let mut ids = FxHashMap::default();
-    for constant in module.constants.values() {
-        let Some(id) = constant.spec_id else { continue };
-        if !matches!(module.literal(constant.value).ty, Ty::Scalar(_)) {
-            errors.push(Diagnostic::at(constant.span, "a specialization constant must be a scalar"));
-        }
-        if let Some(first) = ids.insert(id, constant.span) {
-            errors.push(
-                Diagnostic::at(constant.span, format!("the id {id} is used twice"))
-                    .label(first, "first here"),
-            );
-        }
-    }
-
-    let mut bindings = FxHashMap::default();
-    let mut pushed = Vec::new();
-    for (id, global) in module.globals.iter() {
-        let pointer = module.global_pointer(id);
-        if let Some(problem) = memory_problem(module, pointer) {
-            errors.push(Diagnostic::at(global.span, format!("in `{}`: {problem}", global.name)));
-            continue;
-        }
-        if let Some(first) = global.binding.and_then(|binding| bindings.insert(binding, id)) {
-            let other = &module.globals[first];
-            if !(global.aliased && other.aliased && module.global_pointer(first).space == pointer.space) {
-                let error = Diagnostic::at(
-                    global.span,
-                    format!("`{}` has the same binding as `{}`", global.name, other.name),
-                );
-                let note =
-                    "for two views of one buffer, give both the same kind of definition and `:aliased`";
-                errors.push(error.label(other.span, "first here").note(note));
-            }
-        }
-        if let Some(offset) = global.offset.map(u64::from) {
-            let alignment = module.alignment(pointer.pointee, pointer.layout);
-            if offset % alignment != 0 {
-                errors.push(Diagnostic::at(
-                    global.span,
-                    format!("found the offset {offset}, wanted a multiple of {alignment}"),
-                ));
-            }
-            pushed.push((offset, offset + module.size(pointer.pointee, pointer.layout), global.span));
-        }
-    }
-    pushed.sort();
-    for pair in pushed.windows(2).filter(|pair| pair[0].1 > pair[1].0) {
-        errors.push(
-            Diagnostic::at(pair[1].2, "two push constants overlap")
-                .label(pair[0].2, format!("this ends at byte {}", pair[0].1)),
-        );
-    }
 }
 
 /// Checks that no function reaches itself, and the limits on what expanding its calls would give.
@@ -203,8 +152,8 @@ impl<'a> Verifier<'a> {
     fn signature(&self) -> Result<(), String> {
         let (module, func) = (self.module, self.func);
         self.expect(&values(&func.body.region.params), &func.params, "the parameters")?;
-        if let Some(size) = func.workgroup {
-            let size = size.map(|length: Length| u128::from(module.length(length).unwrap_or(0)));
+        if let Some(entry) = &func.entry {
+            let size = entry.workgroup.map(|length: Length| u128::from(module.length(length).unwrap_or(0)));
             let lanes: u128 = size.iter().product();
             if !(1..=limits::WORKGROUP_LANES.into()).contains(&lanes) {
                 return Err(format!(
@@ -213,7 +162,7 @@ impl<'a> Verifier<'a> {
                 ));
             }
             if !func.params.is_empty() || !func.results.is_empty() {
-                return Err("a kernel has no parameters and no results".to_owned());
+                return Err("an entry point has no parameters and no results".to_owned());
             }
         }
         no_pointers(&func.results, "a function's result")?;

@@ -1,0 +1,37 @@
+//! Makes a module read as its author would have written it, where a shader compiler has been in between.
+//!
+//! It is no optimiser: every computation stays, and every variable that has a name and is assigned to twice.
+//! It also accepts a module in which values are used outside their constructs, as SPIR-V's are, and mends it.
+
+mod jumps;
+mod loops;
+mod order;
+mod scopes;
+mod variables;
+
+use sxir_grammar::{Effect, Local, Module};
+
+use crate::dce::sweep;
+
+pub fn tidy(module: &mut Module) {
+    for func in module.funcs.keys() {
+        jumps::straighten(module, func);
+        scopes::close(module, func);
+        variables::sink(&mut module.funcs[func].body);
+    }
+    variables::pass_by_value(module);
+    for func in module.funcs.keys() {
+        variables::promote(module, func);
+        jumps::straighten(module, func);
+        jumps::simplify_conditions(module, func);
+        let body = &mut module.funcs[func].body;
+        let is_named: Vec<bool> = body.locals.values().map(|local| local.name.is_some()).collect();
+        let is_unnamed = |local: &Local| !is_named[local.as_u32() as usize];
+        sweep(body, &|inst| {
+            matches!(inst.op.effect(), Effect::Pure | Effect::Position) && inst.results.iter().all(is_unnamed)
+        });
+        order::nest(&mut module.funcs[func].body);
+        loops::shape(module, func);
+        jumps::name_labels(&mut module.funcs[func].body);
+    }
+}

@@ -1,0 +1,64 @@
+//! The steps that `--data` and its kin stand for, so that a shader runs with no script.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use sxir_grammar::Module;
+use sxir_grammar::syntax::Doc;
+
+use super::arguments::Launch;
+use crate::session::{Event, Mode, Session, Status};
+
+/// Evaluates a file, and then the command line's own dispatch if it gives one or the file is only a shader.
+pub fn eval(session: &mut Session, path: &Path, launch: &Launch, mode: Mode) -> Vec<Event> {
+    let mut events = session.eval_file(path);
+    let is_wanted = *launch != Launch::default() || session.is_bare_shader();
+    if is_wanted && mode != Mode::Verify && Status::of(&events) == Status::Held {
+        events.extend(session.eval("<command line>", &steps(session.module(), launch, mode)));
+    }
+    for event in events.iter_mut().filter(|_| is_wanted) {
+        if let Event::Said(error) = event
+            && error.message.contains("has no data")
+        {
+            error.notes = vec!["give it some with `--data NAME=VALUES`, or have `sxir starter` write a script for the shader".to_owned()];
+        }
+    }
+    events
+}
+
+fn steps(module: &Module, launch: &Launch, mode: Mode) -> String {
+    let mut text = String::new();
+    let string = |path: &str| Doc::string(path).one_line();
+    for (name, value) in &launch.specialize {
+        let _ = writeln!(text, "(specialize {name} {value})");
+    }
+    for (name, values) in &launch.data {
+        let global =
+            module.global_named(name.trim_start_matches("(pick ").split(' ').next().unwrap_or_default());
+        let head = match global.map(|id| module.global_pointer(id)) {
+            Some(pointer)
+                if pointer.has_sampler() && values.starts_with(':') && !values.contains(":size") =>
+            {
+                "sampling"
+            }
+            Some(pointer) if pointer.handle().is_some() => "texels",
+            _ => "data",
+        };
+        let is_file = [".npy", ".bin", ".png"].iter().any(|ending| values.to_lowercase().ends_with(ending));
+        let values = if is_file { format!("(file {})", string(values)) } else { values.replace(',', " ") };
+        let _ = writeln!(text, "({head} {name} {values})");
+    }
+    let groups = Vec::from_iter(launch.groups.iter().map(u32::to_string)).join(" ");
+    text += &if groups.is_empty() { "(run)\n".to_owned() } else { format!("(run :groups ({groups}))\n") };
+    for (name, path) in &launch.save {
+        let _ = writeln!(text, "(save {name} {})", string(path));
+    }
+    let used = module.kernels().take(1).flat_map(|kernel| module.globals_used(kernel));
+    for id in used.filter(|_| launch.save.is_empty() && mode == Mode::Run) {
+        let pointer = module.global_pointer(id);
+        if pointer.space.is_host() && pointer.is_writable() && pointer.count.is_none() {
+            let _ = writeln!(text, "(show {})", module.globals[id].name);
+        }
+    }
+    text
+}

@@ -1,0 +1,134 @@
+//! A job's descriptor sets.
+
+use std::collections::BTreeMap;
+
+use ash::prelude::VkResult;
+use ash::vk;
+use sxir_grammar::{Binding, Dim, Usage};
+use sxir_interp::View;
+
+use super::dispatch::{Held, Pair, padded};
+use crate::device::{Descriptor, Kind};
+
+fn descriptor_type(kind: Kind) -> vk::DescriptorType {
+    use vk::DescriptorType as Type;
+    match kind {
+        Kind::Buffer => Type::STORAGE_BUFFER,
+        Kind::Uniform => Type::UNIFORM_BUFFER,
+        Kind::Sampler => Type::SAMPLER,
+        Kind::Image { usage: Usage::Storage, dim: Dim::Buffer, .. } => Type::STORAGE_TEXEL_BUFFER,
+        Kind::Image { dim: Dim::Buffer, .. } => Type::UNIFORM_TEXEL_BUFFER,
+        Kind::Image { usage: Usage::Storage, .. } => Type::STORAGE_IMAGE,
+        Kind::Image { usage: Usage::Texture, .. } => Type::SAMPLED_IMAGE,
+        Kind::Image { usage: Usage::Combined, .. } => Type::COMBINED_IMAGE_SAMPLER,
+    }
+}
+
+impl Held<'_> {
+    /// Makes the sets, with every buffer, image and sampler in its place.
+    pub unsafe fn describe(
+        &mut self,
+        descriptors: &BTreeMap<Binding, Descriptor>,
+        pairs: &mut [Pair],
+    ) -> VkResult<Vec<vk::DescriptorSet>> {
+        let (device, Some((last, _))) = (&self.on.device, descriptors.last_key_value()) else {
+            return Ok(Vec::new());
+        };
+        let entry = |(binding, own): (&Binding, &Descriptor)| {
+            let entry = vk::DescriptorSetLayoutBinding::default()
+                .binding(binding.index)
+                .stage_flags(vk::ShaderStageFlags::COMPUTE);
+            entry.descriptor_type(descriptor_type(own.kind)).descriptor_count(own.elements.len() as u32)
+        };
+        let sizes = descriptors.iter().map(entry).map(|own| vk::DescriptorPoolSize {
+            ty: own.descriptor_type,
+            descriptor_count: own.descriptor_count,
+        });
+        let sizes = Vec::from_iter(sizes);
+        // SAFETY: the caller has checked the job. Every structure outlives the call that it is passed to.
+        unsafe {
+            for set in 0..=last.set {
+                let entries =
+                    Vec::from_iter(descriptors.iter().filter(|(binding, _)| binding.set == set).map(entry));
+                let layout = device.create_descriptor_set_layout(
+                    &vk::DescriptorSetLayoutCreateInfo::default().bindings(&entries),
+                    None,
+                )?;
+                self.made.set_layouts.push(layout);
+            }
+            let pool = vk::DescriptorPoolCreateInfo::default().max_sets(last.set + 1).pool_sizes(&sizes);
+            self.made.descriptors = device.create_descriptor_pool(&pool, None)?;
+            let sets = vk::DescriptorSetAllocateInfo::default()
+                .descriptor_pool(self.made.descriptors)
+                .set_layouts(&self.made.set_layouts);
+            let sets = device.allocate_descriptor_sets(&sets)?;
+            // A border is of integers for a texture of them, and one sampler may serve any.
+            let views =
+                descriptors.values().flat_map(|own| &own.elements).filter_map(|(view, _)| (*view)?.texels);
+            let all_integers = views.into_iter().all(|texels| texels.format.scalar().is_integer());
+            self.make_images(descriptors, pairs)?;
+            for (binding, descriptor) in descriptors {
+                for (&(view, sampler), element) in descriptor.elements.iter().zip(0..) {
+                    let write = vk::WriteDescriptorSet::default()
+                        .dst_set(sets[binding.set as usize])
+                        .dst_binding(binding.index);
+                    let write =
+                        write.dst_array_element(element).descriptor_type(descriptor_type(descriptor.kind));
+                    let is_integer = view
+                        .and_then(|view| view.texels)
+                        .map_or(all_integers, |own| own.format.scalar().is_integer());
+                    let sampler = sampler
+                        .map(|sampler| self.sampler(sampler, is_integer))
+                        .transpose()?
+                        .unwrap_or_default();
+                    self.write(
+                        write,
+                        descriptor.kind,
+                        view.map(|view| (view, &pairs[view.buffer])),
+                        sampler,
+                    )?;
+                }
+            }
+            Ok(sets)
+        }
+    }
+
+    unsafe fn write(
+        &mut self,
+        write: vk::WriteDescriptorSet,
+        kind: Kind,
+        viewed: Option<(View, &Pair)>,
+        sampler: vk::Sampler,
+    ) -> VkResult<()> {
+        let device = &self.on.device;
+        let image =
+            vk::DescriptorImageInfo::default().sampler(sampler).image_layout(vk::ImageLayout::GENERAL);
+        // SAFETY: what is written is of the descriptor's own type, and lies inside its buffer or image.
+        unsafe {
+            let update = |write: vk::WriteDescriptorSet| device.update_descriptor_sets(&[write], &[]);
+            match (kind, viewed) {
+                (Kind::Sampler, _) | (_, None) => update(write.image_info(&[image])),
+                (Kind::Image { dim: Dim::Buffer, .. }, Some((view, pair))) => {
+                    update(write.texel_buffer_view(&[self.texel_view(view, pair)?]))
+                }
+                (Kind::Image { usage, dim, arrayed }, Some((view, pair))) => {
+                    update(write.image_info(&[image.image_view(self.image_view(
+                        (usage, dim, arrayed),
+                        view,
+                        pair,
+                    )?)]))
+                }
+                (Kind::Buffer | Kind::Uniform, Some((view, pair))) => {
+                    let end = view.size.map_or(pair.size, |size| view.offset + size);
+                    let range = if kind == Kind::Uniform { padded(end) } else { end } - view.offset;
+                    update(write.buffer_info(&[vk::DescriptorBufferInfo {
+                        buffer: pair.on_device,
+                        offset: view.offset,
+                        range,
+                    }]));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,323 @@
+//! Images, texel buffers and samplers. An image is in the general layout from its upload to its download.
+
+use std::collections::BTreeMap;
+
+use ash::prelude::VkResult;
+use ash::{Device, Instance, vk};
+use sxir_grammar::{Binding, Dim, TexelFormat, Usage};
+use sxir_interp::{Filter, Sampler, Texels, View, Wrap};
+
+use super::adapter::Adapter;
+use super::dispatch::{Held, Pair};
+use crate::device::driver::Refusal;
+use crate::device::{Code, Descriptor, Job, Kind};
+
+fn format(format: TexelFormat) -> vk::Format {
+    use TexelFormat::*;
+    use vk::Format as Vk;
+    match format {
+        R8 => Vk::R8_UNORM,
+        Rg8 => Vk::R8G8_UNORM,
+        Rgba8 => Vk::R8G8B8A8_UNORM,
+        R16 => Vk::R16_UNORM,
+        Rg16 => Vk::R16G16_UNORM,
+        Rgba16 => Vk::R16G16B16A16_UNORM,
+        R8Snorm => Vk::R8_SNORM,
+        Rg8Snorm => Vk::R8G8_SNORM,
+        Rgba8Snorm => Vk::R8G8B8A8_SNORM,
+        R16Snorm => Vk::R16_SNORM,
+        Rg16Snorm => Vk::R16G16_SNORM,
+        Rgba16Snorm => Vk::R16G16B16A16_SNORM,
+        R16f => Vk::R16_SFLOAT,
+        Rg16f => Vk::R16G16_SFLOAT,
+        Rgba16f => Vk::R16G16B16A16_SFLOAT,
+        R32f => Vk::R32_SFLOAT,
+        Rg32f => Vk::R32G32_SFLOAT,
+        Rgba32f => Vk::R32G32B32A32_SFLOAT,
+        R8i => Vk::R8_SINT,
+        Rg8i => Vk::R8G8_SINT,
+        Rgba8i => Vk::R8G8B8A8_SINT,
+        R16i => Vk::R16_SINT,
+        Rg16i => Vk::R16G16_SINT,
+        Rgba16i => Vk::R16G16B16A16_SINT,
+        R32i => Vk::R32_SINT,
+        Rg32i => Vk::R32G32_SINT,
+        Rgba32i => Vk::R32G32B32A32_SINT,
+        R8ui => Vk::R8_UINT,
+        Rg8ui => Vk::R8G8_UINT,
+        Rgba8ui => Vk::R8G8B8A8_UINT,
+        R16ui => Vk::R16_UINT,
+        Rg16ui => Vk::R16G16_UINT,
+        Rgba16ui => Vk::R16G16B16A16_UINT,
+        R32ui => Vk::R32_UINT,
+        Rg32ui => Vk::R32G32_UINT,
+        Rgba32ui => Vk::R32G32B32A32_UINT,
+        Rgb10A2 => Vk::A2B10G10R10_UNORM_PACK32,
+        Rgb10A2ui => Vk::A2B10G10R10_UINT_PACK32,
+        R11fG11fB10f => Vk::B10G11R11_UFLOAT_PACK32,
+        Bgra8 => Vk::B8G8R8A8_UNORM,
+        Rgba8Srgb => Vk::R8G8B8A8_SRGB,
+        Depth16 => Vk::D16_UNORM,
+        Depth32f => Vk::D32_SFLOAT,
+    }
+}
+
+/// How to make the image for each buffer that is bound as one.
+fn images(
+    descriptors: &BTreeMap<Binding, Descriptor>,
+) -> BTreeMap<usize, (vk::ImageCreateInfo<'static>, Texels)> {
+    let mut images = BTreeMap::new();
+    for (kind, view) in descriptors
+        .values()
+        .flat_map(|own| own.elements.iter().filter_map(|&(view, _)| Some((own.kind, view?))))
+    {
+        let (Kind::Image { usage, dim, .. }, Some(texels)) = (kind, view.texels) else { continue };
+        let ty = match dim {
+            Dim::One => vk::ImageType::TYPE_1D,
+            Dim::Two | Dim::Cube | Dim::Subpass => vk::ImageType::TYPE_2D,
+            Dim::Three => vk::ImageType::TYPE_3D,
+            Dim::Buffer => continue,
+        };
+        let info = vk::ImageCreateInfo::default()
+            .image_type(ty)
+            .format(format(texels.format))
+            .extent(extent(texels.size));
+        let info =
+            info.mip_levels(texels.levels).array_layers(texels.layers).samples(vk::SampleCountFlags::TYPE_1);
+        let info = info.usage(vk::ImageUsageFlags::TRANSFER_SRC | vk::ImageUsageFlags::TRANSFER_DST);
+        let (info, _) = images.entry(view.buffer).or_insert((info, texels));
+        info.usage |=
+            if usage == Usage::Storage { vk::ImageUsageFlags::STORAGE } else { vk::ImageUsageFlags::SAMPLED };
+        info.flags |=
+            if dim == Dim::Cube { vk::ImageCreateFlags::CUBE_COMPATIBLE } else { Default::default() };
+    }
+    images
+}
+
+fn extent([width, height, depth]: [u32; 3]) -> vk::Extent3D {
+    vk::Extent3D { width, height, depth }
+}
+
+fn aspect(texels: Texels) -> vk::ImageAspectFlags {
+    if texels.format >= TexelFormat::Depth16 {
+        vk::ImageAspectFlags::DEPTH
+    } else {
+        vk::ImageAspectFlags::COLOR
+    }
+}
+
+fn levels(texels: Texels, base_mip_level: u32, level_count: u32) -> vk::ImageSubresourceRange {
+    vk::ImageSubresourceRange {
+        aspect_mask: aspect(texels),
+        base_mip_level,
+        level_count,
+        base_array_layer: 0,
+        layer_count: texels.layers,
+    }
+}
+
+/// Refuses a job whose images or samplers the device cannot have.
+pub(super) fn check(instance: &Instance, adapter: &Adapter, job: &Job) -> Result<(), Refusal> {
+    use vk::FormatFeatureFlags as Feature;
+    let Code::Spirv { descriptors, .. } = &job.code else { unreachable!("a Vulkan job is SPIR-V") };
+    let (images, unable) =
+        (images(descriptors), |what: String| Err(Refusal::Unable(format!("the device has no {what}"))));
+    for &(info, texels) in images.values() {
+        // SAFETY: this only asks.
+        let most = unsafe {
+            instance.get_physical_device_image_format_properties(
+                adapter.handle,
+                info.format,
+                info.image_type,
+                info.tiling,
+                info.usage,
+                info.flags,
+            )
+        };
+        let Ok(most) = most else { return unable(format!("such image of the format {}", texels.format)) };
+        let limits = [most.max_extent.width, most.max_extent.height, most.max_extent.depth];
+        texels
+            .size
+            .into_iter()
+            .zip(limits)
+            .try_for_each(|(length, limit)| Refusal::unless_within("texels along one axis", length, limit))?;
+        Refusal::unless_within("layers", texels.layers, most.max_array_layers)?;
+    }
+    let elements = || {
+        descriptors
+            .values()
+            .flat_map(|own| own.elements.iter().map(|&(view, sampler)| (own.kind, view, sampler)))
+    };
+    let is_linear = |sampler: Sampler| [sampler.min, sampler.mag, sampler.mipmap].contains(&Filter::Linear);
+    for (kind, view, sampler) in elements() {
+        if sampler.is_some_and(|own| own.wrap.contains(&Wrap::MirrorClampToEdge))
+            && adapter.features.v12.sampler_mirror_clamp_to_edge == vk::FALSE
+        {
+            return unable("`samplerMirrorClampToEdge`".to_owned());
+        }
+        let Some((view, texels)) = view.and_then(|view| Some((view, view.texels?))) else { continue };
+        // SAFETY: this only asks.
+        let offered =
+            unsafe { instance.get_physical_device_format_properties(adapter.handle, format(texels.format)) };
+        match kind {
+            Kind::Image { usage, dim: Dim::Buffer, .. } if !images.contains_key(&view.buffer) => {
+                Refusal::unless_within(
+                    "texels in a buffer",
+                    texels.size[0],
+                    adapter.limits.max_texel_buffer_elements,
+                )?;
+                let needed = if usage == Usage::Storage {
+                    Feature::STORAGE_TEXEL_BUFFER
+                } else {
+                    Feature::UNIFORM_TEXEL_BUFFER
+                };
+                if !offered.buffer_features.contains(needed) {
+                    return unable(format!("such texel buffer of the format {}", texels.format));
+                }
+            }
+            Kind::Image { dim: Dim::Buffer, .. } | Kind::Buffer | Kind::Uniform
+                if images.contains_key(&view.buffer) =>
+            {
+                return unable("way to bind one memory both as an image and as a buffer".to_owned());
+            }
+            _ if sampler.is_some_and(|own| is_linear(own) && own.compare.is_none())
+                && !offered.optimal_tiling_features.contains(Feature::SAMPLED_IMAGE_FILTER_LINEAR) =>
+            {
+                return unable(format!("linear filter for the format {}", texels.format));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Records a copy of all of an image from its staging buffer, or to it.
+pub(super) unsafe fn copy(
+    device: &Device,
+    commands: vk::CommandBuffer,
+    staging: vk::Buffer,
+    (image, texels): (vk::Image, Texels),
+    is_upload: bool,
+) {
+    let regions = Vec::from_iter((0..texels.levels).map(|mip_level| {
+        let layers = vk::ImageSubresourceLayers {
+            aspect_mask: aspect(texels),
+            mip_level,
+            base_array_layer: 0,
+            layer_count: texels.layers,
+        };
+        let region = vk::BufferImageCopy::default()
+            .image_subresource(layers)
+            .image_extent(extent(texels.size_at(mip_level)));
+        region.buffer_offset(texels.before(mip_level) * u64::from(texels.format.bytes()))
+    }));
+    let general = vk::ImageLayout::GENERAL;
+    let barrier =
+        vk::ImageMemoryBarrier::default().image(image).subresource_range(levels(texels, 0, texels.levels));
+    let barrier = barrier.new_layout(general).dst_access_mask(vk::AccessFlags::TRANSFER_WRITE);
+    // SAFETY: the caller is recording, and the staging buffer holds every level.
+    unsafe {
+        if !is_upload {
+            return device.cmd_copy_image_to_buffer(commands, image, general, staging, &regions);
+        }
+        let (before, after) = (vk::PipelineStageFlags::TOP_OF_PIPE, vk::PipelineStageFlags::TRANSFER);
+        device.cmd_pipeline_barrier(
+            commands,
+            before,
+            after,
+            vk::DependencyFlags::empty(),
+            &[],
+            &[],
+            &[barrier],
+        );
+        device.cmd_copy_buffer_to_image(commands, staging, image, general, &regions);
+    }
+}
+
+impl Held<'_> {
+    pub unsafe fn make_images(
+        &mut self,
+        descriptors: &BTreeMap<Binding, Descriptor>,
+        pairs: &mut [Pair],
+    ) -> VkResult<()> {
+        let device = &self.on.device;
+        for (buffer, (info, texels)) in images(descriptors) {
+            // SAFETY: the caller has checked that the device has such images. Each is bound once, as it asks.
+            unsafe {
+                let image = device.create_image(&info, None)?;
+                self.made.images.push(image);
+                let kinds = [vk::MemoryPropertyFlags::DEVICE_LOCAL, vk::MemoryPropertyFlags::empty()];
+                device.bind_image_memory(
+                    image,
+                    self.allocate(device.get_image_memory_requirements(image), &kinds)?,
+                    0,
+                )?;
+                pairs[buffer].image = Some((image, texels));
+            }
+        }
+        Ok(())
+    }
+
+    pub unsafe fn image_view(
+        &mut self,
+        (usage, dim, arrayed): (Usage, Dim, bool),
+        view: View,
+        pair: &Pair,
+    ) -> VkResult<vk::ImageView> {
+        use vk::ImageViewType as Type;
+        let (image, texels) = pair.image.expect("the image has been made");
+        let ty = match (dim, arrayed) {
+            (Dim::One, false) => Type::TYPE_1D,
+            (Dim::One, true) => Type::TYPE_1D_ARRAY,
+            (Dim::Cube, false) => Type::CUBE,
+            (Dim::Cube, true) => Type::CUBE_ARRAY,
+            (Dim::Three, _) => Type::TYPE_3D,
+            (_, false) => Type::TYPE_2D,
+            (_, true) => Type::TYPE_2D_ARRAY,
+        };
+        let seen =
+            levels(texels, view.level, if usage == Usage::Storage { 1 } else { texels.levels - view.level });
+        let info = vk::ImageViewCreateInfo::default()
+            .image(image)
+            .view_type(ty)
+            .format(format(texels.format))
+            .subresource_range(seen);
+        // SAFETY: the image was made for such views.
+        let view = unsafe { self.on.device.create_image_view(&info, None) }?;
+        Ok(*self.made.views.push_mut(view))
+    }
+
+    pub unsafe fn texel_view(&mut self, view: View, pair: &Pair) -> VkResult<vk::BufferView> {
+        let texels = view.texels.expect("the dispatch has been checked");
+        let info = vk::BufferViewCreateInfo::default()
+            .buffer(pair.on_device)
+            .format(format(texels.format))
+            .range(pair.size);
+        // SAFETY: the caller has checked that the device has such texel buffers.
+        let view = unsafe { self.on.device.create_buffer_view(&info, None) }?;
+        Ok(*self.made.texel_views.push_mut(view))
+    }
+
+    pub unsafe fn sampler(&mut self, sampler: Sampler, is_integer: bool) -> VkResult<vk::Sampler> {
+        let [u, v, w] = sampler.wrap.map(|wrap| vk::SamplerAddressMode::from_raw(wrap as i32));
+        let [min_lod, max_lod] = if sampler.unnormalized { [0.0; 2] } else { sampler.lods };
+        let info = vk::SamplerCreateInfo {
+            mag_filter: vk::Filter::from_raw(sampler.mag as i32),
+            min_filter: vk::Filter::from_raw(sampler.min as i32),
+            mipmap_mode: vk::SamplerMipmapMode::from_raw(sampler.mipmap as i32),
+            address_mode_u: u,
+            address_mode_v: v,
+            address_mode_w: w,
+            compare_enable: sampler.compare.is_some().into(),
+            compare_op: vk::CompareOp::from_raw(sampler.compare.map_or(0, |compare| compare as i32)),
+            min_lod,
+            max_lod,
+            border_color: vk::BorderColor::from_raw(2 * sampler.border as i32 + i32::from(is_integer)),
+            unnormalized_coordinates: sampler.unnormalized.into(),
+            ..Default::default()
+        };
+        // SAFETY: the session has checked that Vulkan has such samplers.
+        let sampler = unsafe { self.on.device.create_sampler(&info, None) }?;
+        Ok(*self.made.samplers.push_mut(sampler))
+    }
+}

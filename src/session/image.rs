@@ -1,0 +1,177 @@
+//! The steps that make images and set samplers.
+
+use sxir_grammar::syntax::{Args, Form};
+use sxir_grammar::{Diagnostic, Dim, Handle, Image, Scalar, TexelFormat, count};
+use sxir_interp::{Buffer, Sampler, Texels};
+
+use super::data::{filled, lone_file};
+use super::series::Series;
+use super::store::{Data, allocate};
+use super::subject::{Kind, Subject};
+use super::{Errors, Event, Mode, Session, png};
+
+impl Session {
+    pub(super) fn texels(&mut self, form: &Form, mut args: Args) -> Result<(), Errors> {
+        let (name, items) = (args.next("a name")?, args.rest());
+        let (key, owner, image) = match self.subject(name) {
+            Ok(Subject { window, kind: Kind::Global(slot), .. })
+                if self.module().image(self.module().globals[slot.global].ty).is_some()
+                    || slot.element.is_some() =>
+            {
+                let Some(Handle::Image(image)) = self.module().global_pointer(slot.global).handle() else {
+                    return Err(name.unwanted("an image or a texture").into());
+                };
+                (window.key, Some(self.module().globals[slot.global].name.clone()), Some(image))
+            }
+            _ => (name.symbol("a name")?.to_owned(), None, None),
+        };
+        let file =
+            lone_file(&items).filter(|path| png::has_extension(path) && self.options.mode != Mode::Verify);
+        let picture = file.map(|path| png::Picture::read(&self.path(path))).transpose()?;
+        let texels = describe(
+            form,
+            &args,
+            image,
+            picture.as_ref(),
+            lone_file(&items).is_some_and(png::has_extension),
+        )?;
+        let shape = texels.shape();
+        let buffer = match picture {
+            _ if self.options.mode == Mode::Verify => Buffer::default(),
+            Some(picture) if picture.texels() == texels.before(texels.levels) => {
+                picture.into_texels(texels.format)?
+            }
+            Some(picture) => {
+                let message = format!(
+                    "found {} in the picture, wanted {}",
+                    count(picture.texels(), "pixel"),
+                    texels.before(texels.levels)
+                );
+                return Err(Diagnostic::at(items[0].span, message).into());
+            }
+            None => self.given_texels(texels, form, &items)?,
+        };
+        let [x, y, z] = texels.size;
+        self.events.push(Event::Noted(format!("`{key}` has {x}×{y}×{z} texels of {}", texels.format)));
+        let owner = owner.filter(|_| !self.state.data.is_own(&key));
+        self.state
+            .data
+            .buffers
+            .insert(key, Data { texels: Some(texels), ..Data::new(buffer, shape, owner.as_deref()) });
+        Ok(())
+    }
+
+    fn given_texels(&self, texels: Texels, form: &Form, items: &[&Form]) -> Result<Buffer, Diagnostic> {
+        let shape = texels.shape();
+        let miscounted = |found: u64, unit, wanted: u64| {
+            Diagnostic::at(
+                form.span,
+                format!(
+                    "found {}, wanted {wanted} for these texels of {}",
+                    count(found, unit),
+                    texels.format
+                ),
+            )
+        };
+        match self.raw_file(items)? {
+            Some(bytes) if bytes.len() as u64 == shape.size() => Ok(Buffer::from(&bytes[..])),
+            Some(bytes) => Err(miscounted(bytes.len() as u64, "byte", shape.size())),
+            None if items.is_empty() => allocate(shape.size()),
+            None => match Series::read(items, self)? {
+                series if series.len() == shape.scalar_count() => filled(&shape, &series),
+                series => Err(miscounted(series.len(), "scalar", shape.scalar_count())),
+            },
+        }
+    }
+
+    pub(super) fn sampling(&mut self, mut args: Args) -> Result<(), Errors> {
+        let name = args.next("a sampler's name")?;
+        args.end()?;
+        let slot = self.slot(name)?;
+        if !self.module().global_pointer(slot.global).has_sampler() {
+            return Err(name.unwanted("a sampler, or a texture that is `:combined`").into());
+        }
+        let (usual, filter) = (Sampler::default(), args.word("filter")?);
+        let mut wrap = usual.wrap;
+        match args.option("wrap").map(|modes| (modes, modes.items())) {
+            Some((_, modes @ ([_] | [_, _] | [_, _, _]))) => {
+                for (axis, mode) in wrap.iter_mut().enumerate() {
+                    *mode = modes[axis.min(modes.len() - 1)].word("a way to wrap")?;
+                }
+            }
+            Some((modes, _)) => return Err(modes.unwanted("one to three ways to wrap").into()),
+            None => {}
+        }
+        let lod = |name, usual| {
+            args.option(name).map_or(Ok(usual), |lod: &Form| {
+                lod.scalar(Scalar::F32).map(|bits| f32::from_bits(bits as u32))
+            })
+        };
+        let sampler = Sampler {
+            mag: args.word("mag")?.or(filter).unwrap_or(usual.mag),
+            min: args.word("min")?.or(filter).unwrap_or(usual.min),
+            mipmap: args.word("mipmap")?.unwrap_or(usual.mipmap),
+            wrap,
+            border: args.word("border")?.unwrap_or(usual.border),
+            lods: [lod("min-lod", usual.lods[0])?, lod("max-lod", usual.lods[1])?],
+            unnormalized: args.flag("unnormalized"),
+            compare: args.word("compare")?,
+        };
+        sampler.problem().map_or(Ok(()), |problem| Err(Diagnostic::new(problem)))?;
+        self.state.data.samplers.insert(slot.key(&self.state.module), sampler);
+        Ok(())
+    }
+}
+
+/// What the options say, with what they leave out taken from the global's type and from the picture.
+fn describe(
+    form: &Form,
+    args: &Args,
+    image: Option<Image>,
+    picture: Option<&png::Picture>,
+    is_png: bool,
+) -> Result<Texels, Diagnostic> {
+    let positive = |form: &Form| {
+        form.u32()
+            .ok()
+            .filter(|&number| (1..=i32::MAX as u32).contains(&number))
+            .ok_or_else(|| form.unwanted("a number from 1 up"))
+    };
+    let layers = args.option("layers").map(positive).transpose()?;
+    let layers = layers.unwrap_or(if image.is_some_and(|image| image.dim == Dim::Cube) { 6 } else { 1 });
+    let mut size = picture.map_or([1; 3], |picture| [picture.width, (picture.height / layers).max(1), 1]);
+    match args.option("size") {
+        Some(given) if (1..=3).contains(&given.items().len()) => {
+            size = [1; 3];
+            size.iter_mut()
+                .zip(given.items())
+                .try_for_each(|(length, given)| positive(given).map(|read| *length = read))?
+        }
+        Some(given) => return Err(given.unwanted("one to three lengths")),
+        None if is_png => {}
+        None => {
+            return Err(Diagnostic::at(form.span, "these texels lack a size")
+                .note("write `:size 64`, or `:size (64 64)`"));
+        }
+    }
+    let open = image.map(|image| match image.scalar {
+        Scalar::F32 if is_png => TexelFormat::Rgba8,
+        Scalar::I32 => TexelFormat::Rgba32i,
+        Scalar::U32 => TexelFormat::Rgba32ui,
+        _ => TexelFormat::Rgba32f,
+    });
+    let format = args
+        .word("format")?
+        .or(image.and_then(|image| image.format))
+        .or(open)
+        .or(is_png.then_some(TexelFormat::Rgba8));
+    let format = format
+        .ok_or_else(|| Diagnostic::at(form.span, "no image has this name, so its texels need a `:format`"))?;
+    let most = size.into_iter().max().unwrap_or(1).ilog2() + 1;
+    match args.option("levels").map(|levels| positive(levels).map(|read| (levels, read))).transpose()? {
+        Some((given, levels)) if levels > most => {
+            Err(given.unwanted(&format!("at most {most} levels for this size")))
+        }
+        levels => Ok(Texels { format, size, layers, levels: levels.map_or(1, |(_, levels)| levels) }),
+    }
+}
