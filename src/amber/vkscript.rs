@@ -1,4 +1,7 @@
 //! Reads VkScript. Its one pipeline has a buffer at each binding that any command names, as large as any needs.
+//!
+//! Amber's manual gives the size in `ssbo 0 16` as bytes, but its runner counts elements of the type that the
+//! buffer is first used as. Scripts rely on that, so the same is done here.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +19,7 @@ use crate::import::Language;
 struct Reader<'t> {
     tokens: Tokens<'t>,
     script: Script,
-    /// The buffer at each binding, and the push constants: which of the memories it is, and its bytes.
+    /// The buffer at each binding, and the push constants: which of the memories it is, and the bytes written.
     buffers: BTreeMap<Option<Binding>, (usize, u64)>,
     entry: Option<String>,
     tolerance: Option<(f64, bool)>,
@@ -112,11 +115,9 @@ impl Reader<'_> {
             "ssbo" => {
                 let binding = Some(self.binding()?);
                 if !self.tokens.skip("subdata") {
-                    return self
-                        .tokens
-                        .u32()
-                        .and_then(|bytes| self.reserve(binding, None, bytes.into(), head.span))
-                        .map(drop);
+                    let (length, memory) = (self.tokens.u32()?, self.reserve(binding, None, 0, head.span));
+                    self.script.memories[memory].length = length.into();
+                    return Ok(());
                 }
                 let element = self.element(false)?;
                 Command::Write(self.values(binding, element, |_| Ok(true))?)
@@ -188,7 +189,7 @@ impl Reader<'_> {
         if !is_data && !self.buffers.contains_key(&binding) {
             return Err(Diagnostic::at(words[0].span, "no buffer has been made at this binding"));
         }
-        let memory = self.reserve(binding, Some(element), end, words[0].span)?;
+        let memory = self.reserve(binding, Some(element), end, words[0].span);
         Ok(Values { memory, offset, element, scalars: forms.len() as u64, forms })
     }
 
@@ -199,13 +200,7 @@ impl Reader<'_> {
         element: Option<Element>,
         bytes: u64,
         span: Span,
-    ) -> Result<usize, Diagnostic> {
-        if bytes > limits::BUFFER_BYTES {
-            return Err(Diagnostic::at(
-                span,
-                format!("a buffer holds at most {} MiB", limits::BUFFER_BYTES >> 20),
-            ));
-        }
+    ) -> usize {
         let memories = &mut self.script.memories;
         let (memory, size) = self.buffers.entry(binding).or_insert_with(|| {
             let name = binding
@@ -224,13 +219,20 @@ impl Reader<'_> {
         memories[*memory].element = element
             .filter(|_| memories[*memory].element == Element::BYTE)
             .unwrap_or(memories[*memory].element);
-        Ok(*memory)
+        *memory
     }
 
     fn finish(mut self) -> Result<Script, Diagnostic> {
         let mut descriptors = Vec::new();
         for (binding, (index, bytes)) in self.buffers {
             let memory = &mut self.script.memories[index];
+            let bytes = bytes.max(memory.length * memory.element.stride());
+            if bytes > limits::BUFFER_BYTES {
+                return Err(Diagnostic::at(
+                    memory.span,
+                    format!("a buffer holds at most {} MiB", limits::BUFFER_BYTES >> 20),
+                ));
+            }
             memory.element = Some(memory.element)
                 .filter(|element| bytes.is_multiple_of(element.stride()))
                 .unwrap_or(Element::BYTE);

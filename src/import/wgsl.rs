@@ -62,7 +62,8 @@ pub(super) fn compile(
         bounds_check_policies: BoundsCheckPolicies {
             index: policy,
             buffer: policy,
-            image_load: policy,
+            // naga 31 makes invalid code to restrict unsigned coordinates, and WGSL allows either.
+            image_load: BoundsCheckPolicy::ReadZeroSkipWrite,
             ..Default::default()
         },
         zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::Native,

@@ -134,7 +134,8 @@ impl Function<'_, '_> {
                 (C::SampledBuffer, TextureBufferNonUniform)
             }
             (.., Dim::Subpass) => {
-                self.e.extend("SPV_EXT_descriptor_indexing", 5);
+                // The validator wants this even of a version that has it built in.
+                self.e.extend("SPV_EXT_descriptor_indexing", u8::MAX);
                 self.e
                     .capabilities
                     .extend(is_non_uniform.then_some(C::InputAttachmentArrayNonUniformIndexing));

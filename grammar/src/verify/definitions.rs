@@ -40,8 +40,8 @@ fn global_problem(module: &Module, global: &Global, pointer: Pointer) -> Option<
     let is_subpass = matches!(pointer.handle(), Some(Handle::Image(image)) if image.dim == Dim::Subpass);
     let is_placed = |connection: &Connection| connection.builtin.is_some() || connection.location.is_some();
     let (whole, fields) = (&global.interface.whole, &global.interface.fields);
-    let problem = if is_subpass != global.attachment.is_some() {
-        "a subpass input needs `:attachment`, and nothing else takes it"
+    let problem = if global.attachment.is_some() && !is_subpass {
+        "only a subpass input takes `:attachment`"
     } else if pointer.space.is_interface() && !is_placed(whole) && !fields.iter().any(is_placed) {
         "an input or output needs `:location` or `:builtin`"
     } else if global.zeroed && global.initial.is_some() {

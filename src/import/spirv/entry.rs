@@ -117,12 +117,17 @@ impl Importer<'_> {
         (self.b.body, self.b.insts) = Default::default();
         let mut func = Func { name, span: insts[0].span, ..Func::default() };
         if self.doc.def(insts[0].ty)?.op != spv::Op::TypeVoid {
-            func.results.push(self.member_type(insts[0].ty)?);
+            let ty = self.member_type(insts[0].ty)?;
+            self.b.module.value_problem(ty).map_or(Ok(()), |problem| Err(self.cannot(problem)))?;
+            func.results.push(ty);
         }
         for param in insts.iter().filter(|inst| inst.op == spv::Op::FunctionParameter) {
             let ty = self.parameter_type(param.ty)?;
             let local = self.b.body.local(ty);
             self.define(param, local.into());
+            if self.is_bulky(param.ty) {
+                self.meanings.insert(param.id, Meaning::Held(Place::at(Root::Pointer(local.into()))));
+            }
             self.b.body.region.params.push(local);
             func.params.push(ty);
         }
@@ -133,8 +138,7 @@ impl Importer<'_> {
             if named.contains(&global)
                 || is_output && entry.as_ref().is_some_and(|entry| entry.stage != Stage::Compute)
             {
-                let (place, value) = (self.place(variable)?, self.value(initial)?);
-                self.store(&place, value)?;
+                self.place(variable).and_then(|place| self.assign(&place, initial))?;
             }
         }
         self.blocks(insts)?;
@@ -148,6 +152,7 @@ impl Importer<'_> {
     fn parameter_type(&mut self, ty: Id) -> Imported<Ty> {
         let has_variable_pointers = self.doc.capabilities.contains(&Capability::VariablePointers);
         let (class, mut pointee) = match self.doc.pointer(ty) {
+            None if self.is_bulky(ty) => (StorageClass::Function, ty),
             Some((StorageClass::Workgroup, _)) if has_variable_pointers => return self.ty(ty),
             Some(found @ (class, _)) if self.space(class, 0).is_ok_and(|space| !space.has_layout()) => found,
             None if matches!(self.ty(self.doc.innermost(ty)?.id)?, Ty::Handle(_)) => {

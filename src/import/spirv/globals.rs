@@ -106,6 +106,9 @@ impl Importer<'_> {
                 (spv::Op::ConstantNull, Space::Private) if !is_small => {
                     self.b.module.globals[id].zeroed = true
                 }
+                (_, Space::Private | Space::Output) if self.is_bulky(held) => {
+                    self.initialized.push((id, inst.id, initial))
+                }
                 (_, Space::Private | Space::Output) => match (self.value(initial)?, space) {
                     (Value::Literal(literal), Space::Private) => {
                         self.b.module.globals[id].initial = Some(literal)

@@ -6,6 +6,7 @@
 //! pass makes the result read like its source.
 
 mod binary;
+mod bulk;
 mod constants;
 mod control;
 mod document;
@@ -110,6 +111,8 @@ enum Meaning {
     Place(Place),
     /// The results of an instruction that SPIR-V has give a struct.
     Parts(Vec<Value>),
+    /// A value that is kept in a variable, for its bulk.
+    Held(Place),
 }
 
 struct Importer<'a> {
@@ -212,6 +215,9 @@ impl<'a> Importer<'a> {
             Some(Meaning::Parts(parts)) => {
                 let ty = self.ty(self.doc.def(id)?.ty)?;
                 self.compose(ty, &parts)
+            }
+            Some(Meaning::Held(_)) => {
+                Err(self.cannot("its operand has no fixed length, or is too big for a value"))
             }
             None => self.constant(id),
         }

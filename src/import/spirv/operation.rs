@@ -98,7 +98,9 @@ impl Importer<'_> {
             Core::DemoteToHelperInvocation => Op::Demote,
             Core::EmitVertex => Op::EmitVertex,
             Core::EndPrimitive => Op::EndPrimitive,
-            _ if self.memory(inst)? || self.image(inst)? || self.synchronize(inst)? => return Ok(()),
+            _ if self.bulk(inst)? || self.memory(inst)? || self.image(inst)? || self.synchronize(inst)? => {
+                return Ok(());
+            }
             other => {
                 let value = self
                     .compute(inst)?
@@ -127,6 +129,9 @@ impl Importer<'_> {
             *self.funcs.get(&inst.operands[0]).ok_or_else(|| self.cannot("GPUs have no recursion"))?;
         let params = self.b.module.funcs[callee].params.clone();
         let arguments = inst.operands[1..].iter().zip(params).map(|(&argument, ty)| match ty {
+            Ty::Pointer(_) if self.is_bulky(self.doc.def(argument)?.ty) => {
+                self.held(argument).and_then(|held| self.pointer(&held))
+            }
             Ty::Pointer(_) => match self.place(argument)? {
                 place if place.sampler.is_some() => Err(self.cannot("it passes on an `OpSampledImage`")),
                 place => self.pointer(&place),
@@ -297,7 +302,7 @@ impl Importer<'_> {
     }
 
     /// A composite as one of another type with the same members.
-    fn rebuild(&mut self, value: Value, ty: Ty) -> Imported<Value> {
+    pub(super) fn rebuild(&mut self, value: Value, ty: Ty) -> Imported<Value> {
         if self.b.ty(value) == ty {
             return Ok(value);
         }

@@ -90,7 +90,9 @@ impl Importer<'_> {
         let place = match (inst.op, inst.operands) {
             (Variable, &[_, ref initial @ ..]) => {
                 let pointee = self.doc.pointer(inst.ty).map_or(0, |(_, pointee)| pointee);
-                let (ty, initial) = (self.member_type(pointee)?, self.values(initial)?);
+                let (direct, copied) =
+                    if self.is_bulky(pointee) { (&[][..], initial) } else { (initial, &[][..]) };
+                let (ty, initial) = (self.member_type(pointee)?, self.values(direct)?);
                 let variable = self.inst(Op::Var, Imm::Type(ty), &initial)?[0];
                 // It is declared at the top, wherever its author wrote it.
                 self.b
@@ -99,7 +101,8 @@ impl Importer<'_> {
                     .into_iter()
                     .for_each(|declaration| declaration.span = Default::default());
                 self.define(inst, variable);
-                return Ok(true);
+                let place = Place::at(Root::Pointer(variable));
+                return copied.iter().try_for_each(|&initial| self.assign(&place, initial)).map(|()| true);
             }
             (AccessChain | InBoundsAccessChain, &[base, ref indices @ ..]) => {
                 let base = self.place(base)?;
@@ -128,16 +131,13 @@ impl Importer<'_> {
                 return Ok(true);
             }
             (Store, &[pointer, value, ref access @ ..]) => {
-                let (place, value) = (self.accessed(pointer, access)?, self.value(value)?);
-                return self.store(&place, value).map(|()| true);
+                let place = self.accessed(pointer, access)?;
+                return self.assign(&place, value).map(|()| true);
             }
             (CopyMemory, &[to, from, ref access @ ..]) => {
                 let (target, source) = (self.accessed(to, access)?, self.accessed(from, access)?);
-                let value = self.load(
-                    &source,
-                    self.doc.pointer(self.doc.def(from)?.ty).map_or(0, |(_, pointee)| pointee),
-                )?;
-                return self.store(&target, value).map(|()| true);
+                let ty = self.doc.pointer(self.doc.def(from)?.ty).map_or(0, |(_, pointee)| pointee);
+                return self.copy((&target, ty), Some((&source, ty))).map(|()| true);
             }
             (ArrayLength, &[block, member]) => {
                 let array = self.place(block)?.then(self.b.index(member));
@@ -169,7 +169,7 @@ impl Importer<'_> {
     }
 
     /// Under the Vulkan memory model each access says for itself what a variable says under GLSL's.
-    fn accessed(&mut self, pointer: Id, operands: &[u32]) -> Imported<Place> {
+    pub(super) fn accessed(&mut self, pointer: Id, operands: &[u32]) -> Imported<Place> {
         let (mut place, access) =
             (self.place(pointer)?, MemoryAccess::from_bits_retain(operands.first().copied().unwrap_or(0)));
         self.share(
@@ -201,7 +201,7 @@ impl Importer<'_> {
             if place.path.len() == self.b.module.global_pointer(id).count.iter().len())
     }
 
-    fn load(&mut self, place: &Place, ty: Id) -> Imported<Value> {
+    pub(super) fn load(&mut self, place: &Place, ty: Id) -> Imported<Value> {
         let ty = self.member_type(ty)?;
         let loaded = self.through(place, &[ty], false, |importer, place| {
             if let Root::Position(op) = place.root {
