@@ -83,7 +83,7 @@ fn prepare(name: &str, script: &str) -> (Case, Vec<Buffer>) {
 /// Milliseconds for the interpreter with and without its checks, and for lavapipe.
 fn measure(case: &Case, inputs: &[Buffer], lavapipe: Option<&Arc<dyn Device>>) -> [f64; 3] {
     if let Some(device) = lavapipe {
-        let verdict = Judge::new(case, inputs).device(&**device, &Pipeline::default());
+        let verdict = Judge::new(case, inputs).device(&**device, &Pipeline::default()).remove(0);
         assert!(verdict.mismatch == 0 && verdict.unjudged.is_empty(), "the engines disagree: {verdict:?}");
     }
     let mut times: [Vec<Duration>; 3] = Default::default();

@@ -143,7 +143,7 @@ pub(crate) fn binary(
     options: &Options,
     sources: &mut Sources,
 ) -> Result<Shader, Errors> {
-    let settings = spirv::Settings { name, entry: options.entry.as_deref(), masks_shifts: false };
+    let settings = spirv::Settings { name, entry: options.entry.as_deref(), is_wgsl: false };
     spirv::import(spirv::words(bytes)?, &Origin::Binary(file), settings, sources)
 }
 
@@ -163,7 +163,7 @@ pub(crate) fn text(
     let settings = spirv::Settings {
         name: source.name,
         entry: options.entry.as_deref(),
-        masks_shifts: language == Language::Wgsl,
+        is_wgsl: language == Language::Wgsl,
     };
     spirv::import(words, &origin, settings, sources)
 }

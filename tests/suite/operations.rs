@@ -16,7 +16,7 @@ use sxir::grammar::{
     number, print,
 };
 use sxir::interp::recipe::Recipe;
-use sxir::interp::{Buffer, Isa, Settings};
+use sxir::interp::{Bound, Buffer, Isa, Settings};
 use sxir::passes::Pipeline;
 
 use crate::harness::{Suite, assemble, module, tests};
@@ -384,17 +384,15 @@ impl Variant {
                 buffer
             });
         let buffers = buffers.collect();
-        let (kernel, bindings) =
-            (module.kernels().next().expect("there is a kernel"), module.globals.keys().zip(0..).collect());
+        let kernel = module.kernels().next().expect("there is a kernel");
+        let bindings =
+            module.globals.keys().zip(0..).map(|(global, buffer)| Bound::whole(global, buffer)).collect();
         let groups = [(inputs.len() / LANES) as u32, 1, 1];
         (
             Case {
-                module: Arc::new(module),
-                kernel,
                 groups,
                 bindings,
-                settings: Settings::default(),
-                span: Span::default(),
+                ..Case::new(Arc::new(module), kernel, Settings::default(), Span::default())
             },
             buffers,
         )
@@ -403,7 +401,7 @@ impl Variant {
     /// For each invocation, the scalars of its results; or for an atomic, of its memory and its result.
     fn outputs(&self, case: &Case, buffers: &[Buffer]) -> Vec<Vec<(Scalar, u64)>> {
         let mut outputs = vec![Vec::new(); case.groups[0] as usize * LANES];
-        for &(global, index) in case.bindings.iter().filter(|&&(_, index)| {
+        for (global, index) in case.module.globals.keys().zip(0..).filter(|&(_, index)| {
             index >= self.operands.len() || index == 0 && self.op.effect() == Effect::Atomic
         }) {
             let shape = Shape::of_buffer(&case.module, global, buffers[index].bytes().len() as u64);
@@ -549,7 +547,7 @@ impl Variant {
                 number::format(ty, ours)
             );
             let mut judge = Judge::new(&case, &buffers);
-            let verdict = judge.device(&**device, &Pipeline::default());
+            let verdict = judge.device(&**device, &Pipeline::default()).remove(0);
             assert!(
                 verdict.mismatch == 0 && verdict.unjudged.is_empty(),
                 "{}: {:#?}",

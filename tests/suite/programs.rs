@@ -10,7 +10,7 @@ use std::sync::Arc;
 use sxir::device::{Api, Device, DeviceName, Devices, Done, Info, Job};
 use sxir::grammar::print::{self, Style};
 use sxir::grammar::target::{Environment, Format, Target};
-use sxir::grammar::{Diagnostic, Imm, Module, Op, Region, SourceId, Value, Word, syntax};
+use sxir::grammar::{Diagnostic, Global, Imm, Module, Op, Region, SourceId, Value, Word, syntax};
 use sxir::interp::{Isa, Settings};
 use sxir::passes::{PASSES, PIPELINES, Pipeline};
 use sxir::session::{Event, Mode, Options, Session, Status};
@@ -88,7 +88,9 @@ fn survives_as_text(text: &str) {
     round_trips(session.module(), true);
     for style in [Style::Nested, Style::Flat] {
         hold(
-            &session.canonical(&Pipeline::default(), style).expect("the module can be printed"),
+            &session
+                .canonical("".as_ref(), &Pipeline::default(), style, false)
+                .expect("the module can be printed"),
             Options::default(),
         );
     }
@@ -155,6 +157,9 @@ fn dump(module: &Module, with_suffixes: bool) -> Vec<String> {
                         inst.cases()
                     ),
                     Imm::Type(ty) => print::type_text(self.module, *ty),
+                    Imm::Deref(ty, is_volatile) => {
+                        format!("{} {is_volatile}", print::type_text(self.module, *ty))
+                    }
                     Imm::Func(id) => self.module.funcs[*id].name.clone(),
                     other => format!("{other:?}"),
                 };
@@ -168,14 +173,22 @@ fn dump(module: &Module, with_suffixes: bool) -> Vec<String> {
     }
     let globals = module.globals.values().map(|global| {
         let initial = global.initial.map(|literal| &module.literal(literal).scalars);
-        format!(
-            "{} {} {:?} {:?} {} {initial:?}",
-            global.name,
-            print::type_text(module, global.ty),
-            global.binding,
-            global.offset,
-            global.aliased
-        )
+        let Global {
+            name,
+            ty,
+            binding,
+            offset,
+            aliased,
+            zeroed,
+            coherent,
+            volatile,
+            interface,
+            attachment,
+            initial: _,
+            span: _,
+        } = global;
+        let facts = (binding, offset, aliased, zeroed, coherent, volatile, interface, attachment, initial);
+        format!("{name} {} {facts:?}", print::type_text(module, *ty))
     });
     let constants = module.constants.values().map(|constant| {
         format!("{} {:?} {:?}", constant.name, constant.spec_id, module.literal(constant.value).scalars)
@@ -185,7 +198,11 @@ fn dump(module: &Module, with_suffixes: bool) -> Vec<String> {
         let mut dumper =
             Dumper { module, body: &func.body, with_suffixes, seen: Vec::new(), lines: Vec::new() };
         dumper.region(&func.body.region);
-        lines.push(format!("{} {:?}", func.name, func.workgroup.map(|_| module.workgroup_size(id))));
+        let entry = func
+            .entry
+            .as_ref()
+            .map(|entry| (entry.stage, &entry.modes, &entry.export, module.workgroup_size(id)));
+        lines.push(format!("{} {entry:?}", func.name));
         lines.extend(dumper.lines);
     }
     lines

@@ -83,7 +83,7 @@ impl Device for Contrary {
                 .step_by(4)
                 .for_each(|offset| buffer.set(Scalar::U32, offset, buffer.get(Scalar::U32, offset) ^ 1));
         }
-        Ok(Done { buffers, times: Vec::new() })
+        Ok(Done { buffers, addresses: Vec::new(), times: Vec::new() })
     }
 }
 

@@ -323,10 +323,26 @@ impl<'a> Printer<'a> {
                 (Some(name), _) => docs.push(Doc::word(format!(":{name}"))),
                 (None, Some(path)) if path.is_path => docs.extend(self.operands(path)),
                 (None, Some(inner)) => docs.push(self.expression(inner)),
-                (None, None) => docs.push(self.value(operand, self.hint(inst, index))),
+                (None, None) => docs.push(
+                    self.mask(inst, index).unwrap_or_else(|| self.value(operand, self.hint(inst, index))),
+                ),
             }
         }
         docs
+    }
+
+    /// A wide mask shows its bits better in hexadecimal.
+    fn mask(&self, inst: &Inst, index: usize) -> Option<Doc> {
+        use Op::*;
+        let operand = self.written(inst)[index];
+        let is_mask = matches!(inst.op, BitAnd | BitOr | BitXor | AtomicAnd | AtomicOr | AtomicXor)
+            && self.hint(inst, index) == Some(self.ty(operand));
+        match (self.ty(operand), self.module.known(operand)?) {
+            (Ty::Scalar(Scalar::U32 | Scalar::U64), &[bits]) if is_mask && bits >= 0x1000 => {
+                Some(Doc::word(format!("{bits:#x}")))
+            }
+            _ => None,
+        }
     }
 
     fn member_name(&self, ty: Ty, index: Value) -> Option<&'a str> {

@@ -62,6 +62,20 @@ fn count(
     }
     let (ty, step) = (b.scalar(counter), insts[last].operands[1]);
     let known = b.module.known(step).map(|bits| ty.to_i128(bits[0]));
+    // `i <= 2` is `i < 3`, and `i >= 0` is `i > -1`.
+    let beyond = match insts[test].op {
+        Op::Le => Some((Op::Lt, 1)),
+        Op::Ge => Some((Op::Gt, -1)),
+        _ => None,
+    };
+    if let (Some((strict, further)), Some(&[end])) = (beyond, b.module.known(insts[test].operands[1]))
+        && (ty.range().0..=ty.range().1).contains(&(ty.to_i128(end) + further))
+        && known.is_some()
+        && (insts[last].op == Op::Add || ty.is_signed() && insts[last].op == Op::Sub)
+    {
+        (insts[test].op, insts[test].operands[1]) =
+            (strict, b.module.splat(b.ty(counter), end.wrapping_add(further as u64) & ty.mask()));
+    }
     insts[test].op = match (insts[test].op, insts[last].op, known) {
         (Op::Lt, Op::Add, None | Some(0..)) => Op::Ge,
         (Op::Gt, Op::Add, Some(..0)) => Op::Le,

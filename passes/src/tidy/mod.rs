@@ -3,6 +3,7 @@
 //! It is no optimiser: every computation stays, and every variable that has a name and is assigned to twice.
 //! It also accepts a module in which values are used outside their constructs, as SPIR-V's are, and mends it.
 
+mod idioms;
 mod jumps;
 mod loops;
 mod order;
@@ -24,13 +25,14 @@ pub fn tidy(module: &mut Module) {
         variables::promote(module, func);
         jumps::straighten(module, func);
         jumps::simplify_conditions(module, func);
+        idioms::restore(module, func);
         let body = &mut module.funcs[func].body;
         let is_named: Vec<bool> = body.locals.values().map(|local| local.name.is_some()).collect();
         let is_unnamed = |local: &Local| !is_named[local.as_u32() as usize];
         sweep(body, &|inst| {
             matches!(inst.op.effect(), Effect::Pure | Effect::Position) && inst.results.iter().all(is_unnamed)
         });
-        order::nest(&mut module.funcs[func].body);
+        order::nest(module, func);
         loops::shape(module, func);
         jumps::name_labels(&mut module.funcs[func].body);
     }

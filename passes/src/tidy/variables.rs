@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sxir_grammar::{Body, Builder, FuncId, Inst, Local, Module, Op, Region, Value};
+use sxir_grammar::{Body, Builder, FuncId, Inst, Local, Module, Op, Region, Scalar, Value};
 
 use crate::mem2reg;
 
@@ -161,7 +161,12 @@ pub(super) fn promote(module: &mut Module, func: FuncId) {
             chosen.insert(variable);
         }
     });
-    find_counters(&body.region, &mut 0, &lives, &mut chosen);
+    let mut counters = FxHashSet::default();
+    find_counters(&body.region, &mut 0, &lives, &mut counters);
+    let is_whole = |&counter: &Local| {
+        module.pointer_of(body, counter.into()).pointee.scalar().is_some_and(Scalar::is_integer)
+    };
+    chosen.extend(counters.into_iter().filter(is_whole));
     mem2reg::promote(module, func, &|variable| chosen.contains(&variable));
     unname_passed(&mut module.funcs[func].body);
 }

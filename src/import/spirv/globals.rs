@@ -13,7 +13,18 @@ use super::{Imported, Importer, Meaning, types};
 
 impl Importer<'_> {
     pub(super) fn globals(&mut self) -> Imported<()> {
-        for inst in self.doc.preamble.iter().filter(|inst| inst.op == spv::Op::Variable) {
+        // Compilers list them as they are first used, and authors by binding or location.
+        let doc = self.doc;
+        let mut variables = Vec::from_iter(doc.preamble.iter().filter(|inst| inst.op == spv::Op::Variable));
+        variables.sort_by_key(|inst| {
+            use StorageClass::*;
+            let class = doc.pointer(inst.ty).map(|(class, _)| class);
+            let group =
+                [PushConstant, Input, Output, Workgroup, Private].iter().position(|&own| Some(own) == class);
+            let numbers = [Decoration::DescriptorSet, Decoration::Binding, Decoration::Location];
+            (group, numbers.map(|decoration| doc.number((inst.id, None), decoration)))
+        });
+        for inst in variables {
             self.at(inst);
             let builtin = self.doc.number((inst.id, None), Decoration::BuiltIn).and_then(BuiltIn::from_u32);
             let root = match builtin

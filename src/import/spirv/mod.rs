@@ -59,8 +59,8 @@ pub struct Settings<'a> {
     pub name: &'a str,
     /// The only entry point that is wanted.
     pub entry: Option<&'a str>,
-    /// Whether a shift's count is taken modulo its width, as WGSL promises and naga does not spell out.
-    pub masks_shifts: bool,
+    /// Whether naga made it. A shift's count is then taken modulo its width, which naga does not spell out.
+    pub is_wgsl: bool,
 }
 
 pub fn import(
@@ -81,6 +81,8 @@ pub fn import(
     let named = importer.everything().map_err(|error| error.or_at(importer.b.span))?;
     let is_loose = importer.is_loose || doc.decorated(spv::Decoration::RelaxedPrecision).next().is_some();
     sxir_passes::tidy(&mut module);
+    let entries = Vec::from_iter(module.entries());
+    sxir_passes::keep_only(&mut module, &entries);
     module.floats = commonest_freedom(&module);
     verify(&module)?;
 

@@ -139,9 +139,26 @@ impl Importer<'_> {
             _ => self.value(argument),
         });
         let arguments = arguments.collect::<Imported<Vec<_>>>()?;
-        let results = self.inst(Op::Call, Imm::Func(callee), &arguments)?;
+        let results = match self.unguarded(inst.operands[0], &arguments) {
+            Some(op) => self.inst(op, Imm::None, &arguments)?,
+            None => self.inst(Op::Call, Imm::Func(callee), &arguments)?,
+        };
         results.into_iter().for_each(|result| self.define(inst, result));
         Ok(())
+    }
+
+    /// naga divides in a function that guards against 0 and -1, even by a constant that is neither.
+    fn unguarded(&self, callee: Id, arguments: &[Value]) -> Option<Op> {
+        let (true, &[_, divisor]) = (self.settings.is_wgsl, arguments) else { return None };
+        let ty = self.b.ty(divisor).scalar().filter(|ty| ty.is_integer())?;
+        let is_safe = self.b.module.known(divisor)?.iter().all(|&bits| ty.to_i128(bits) > 0);
+        // An author's own function of that name would have lines.
+        let is_nagas = self.doc.functions.get(&callee)?.iter().all(|inst| inst.op != Core::Line);
+        match self.doc.name((callee, None)).filter(|_| is_safe && is_nagas)? {
+            "naga_div" => Some(Op::Div),
+            "naga_mod" if !ty.is_signed() => Some(Op::Rem),
+            _ => None,
+        }
     }
 
     /// Arithmetic with a low and a high result.
@@ -365,7 +382,7 @@ impl Importer<'_> {
             .is_some_and(|counts| counts.iter().all(|&count| count < to.bits().into()))
         {
             count = self.convert(count, Scalar::integer(to.bits(), is_signed))?;
-        } else if self.settings.masks_shifts {
+        } else if self.settings.is_wgsl {
             self.is_loose = true;
             let mask = self.b.module.splat(self.b.ty(count), (to.bits() - 1).into());
             count = self.apply(Op::BitAnd, &[count, mask])?;

@@ -34,11 +34,13 @@ impl Device for Executor {
     }
 
     fn execute(&self, job: Job) -> Result<Done, Diagnostic> {
-        launch(&job).map_err(|problem| Diagnostic::new(problem).severity(Severity::Failure))
+        launch(job).map_err(|problem| Diagnostic::new(problem).severity(Severity::Failure))
     }
 }
 
-fn launch(job: &Job) -> Result<Done, String> {
+fn launch(mut job: Job) -> Result<Done, String> {
+    let addresses = Vec::from_iter((0..job.buffers.len()).map(thread::address));
+    job.relocate(&addresses);
     let Code::Ptx { text, arguments } = &job.code else { return Err("the job is not PTX".to_owned()) };
     let kernel = parse::kernel(text, &job.entry)?;
     if kernel.block != job.workgroup || kernel.parameters.len() != arguments.len() {
@@ -50,7 +52,7 @@ fn launch(job: &Job) -> Result<Done, String> {
     };
     for (&argument, &size) in arguments.iter().zip(&kernel.parameters) {
         memory.param.push(match (argument, size) {
-            (Argument::AddressOf(buffer), 8) => thread::address(buffer).to_le_bytes().to_vec(),
+            (Argument::AddressOf(buffer, byte), 8) => (addresses[buffer] + byte).to_le_bytes().to_vec(),
             (Argument::Word(word), 4) => word.to_le_bytes().to_vec(),
             _ => return Err("an argument does not fit its parameter".to_owned()),
         });
@@ -64,6 +66,7 @@ fn launch(job: &Job) -> Result<Done, String> {
     }
     Ok(Done {
         buffers: memory.global.iter().map(|bytes| Buffer::from(&bytes[..])).collect(),
+        addresses: if job.relocations.is_empty() { Vec::new() } else { addresses },
         times: Vec::new(),
     })
 }
