@@ -8,8 +8,9 @@ use sxir_grammar::target::Environment;
 use sxir_grammar::{Diagnostic, limits};
 
 use super::document::{Chunk, Imported, ModuleText};
-use super::{Errors, Event, Session};
+use super::{Errors, Event, Mode, Session};
 use crate::amber::{self, Item};
+use crate::device::DeviceName;
 use crate::files;
 use crate::import::{self, Language, Options, Shader};
 
@@ -122,7 +123,15 @@ impl Session {
         let imported =
             Imported { original: shader.original, form: form.map(|(doc, folder)| (doc, folder.to_owned())) };
         let text = ModuleText { imported: Some(imported), ..ModuleText::new(shader.module) };
-        self.begin(ModuleText { frame: frame.unwrap_or(text.frame), ..text })
+        let first = self.events.len();
+        self.begin(ModuleText { frame: frame.unwrap_or(text.frame), ..text })?;
+        // What a shader only may do is no news where the reference is about to see what it does.
+        let is_file = !self.folders.is_empty() || self.state.is_bare_shader;
+        let (mode, on) = (self.options.mode, self.options.on);
+        if is_file && (mode == Mode::Check || mode == Mode::Run && on == DeviceName::Cpu) {
+            self.events.extract_if(first.., |event| matches!(event, Event::Said(_))).for_each(drop);
+        }
+        Ok(())
     }
 }
 

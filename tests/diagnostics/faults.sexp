@@ -26,9 +26,7 @@
       (when (= n 10) (exit next))
       (continue next (+ n 2))))
   (kernel spin :workgroup 2
-    (if (= (local-id :x) 0)
-      (while (= (atomic-load flag) 0))
-      (atomic-store flag 1))))
+    (if (= (local-id :x) 0) (while (= (atomic-load flag) 0)) (atomic-store flag 1))))
 (data out (iota 100))
 (set :max-trips 1000)
 
@@ -58,7 +56,9 @@
 
 (bit-extract 1 30 3)
 
-(do (/ 5 (shl 1 (load out 33))) 0)
+(do
+  (/ 5 (shl 1 (load out 33)))
+  0)
 
 (unreachable)
 

@@ -2,7 +2,8 @@
   (buffer numbers (array flaot))
   (buffer totals (array f32))
   (kernal first :workgroup 1)
-  (func half ((x f32)) f32 (* x 0.5))
+  (func half ((x f32)) f32
+    (* x 0.5))
   (kernel main :workgroup 64
     (let index (global-id :x))
     (let bad (sqr 2.0))
@@ -17,17 +18,24 @@
 
 (func labels ()
   (block outer
-    (loop inner () (exit outre))))
+    (loop inner ()
+      (exit outre))))
 
-(func not-a-loop () (block b (continue b)))
+(func not-a-loop ()
+  (block b (continue b)))
 
-(module twice (buffer a u32) (constant a u32 1) (struct Loop (next Loop)))
+(module twice
+  (buffer a u32)
+  (constant a u32 1)
+  (struct Loop (next Loop)))
 
 (module fields
   (struct Body (position vec3) (mass f32))
   (struct Ship (position (vec 3 f32)) (mass f32))
-  (func f ((s Ship)) f32 (extract s :mas))
-  (func g ((s Ship)) f32 (extract s :position :w)))
+  (func f ((s Ship)) f32
+    (extract s :mas))
+  (func g ((s Ship)) f32
+    (extract s :position :w)))
 
 (buffer b u32 :readonly)
 

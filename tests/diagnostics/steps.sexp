@@ -7,7 +7,8 @@
   (buffer counts (array u8))
   (push-constant scale f32)
   (workgroup scratch u32)
-  (kernel a :workgroup 1 (store points 0 :x (load scale)))
+  (kernel a :workgroup 1
+    (store points 0 :x (load scale)))
   (kernel b :workgroup 1024))
 
 (run)
@@ -38,7 +39,7 @@
 
 (data counts (file "missing.npy"))
 
-(bind points counts)
+(bind points nothing)
 
 ;; fine
 (data counts (iota 10))
@@ -64,10 +65,12 @@
 (buffer counts (array u32))
 (show counts)
 
+;; fine
 (module changing-uniform
   (buffer written u32 :aliased)
   (uniform constant u32 :aliased)
-  (kernel main :workgroup 1 (store written (+ (load constant) 1))))
+  (kernel main :workgroup 1
+    (store written (+ (load constant) 1))))
 (data written 1)
 (bind constant written)
 (run)

@@ -2,15 +2,14 @@
   (kernel main :workgroup 64
     (let i (local-id :x))
     (let is-low (< i 32))
-    (when is-low
-      (barrier))))
+    (when is-low (barrier))))
 
 (module after-a-return
   (buffer n u32)
-  (func wait () (barrier))
+  (func wait ()
+    (barrier))
   (kernel main :workgroup 64
-    (when (>= (global-id :x) (load n))
-      (return))
+    (when (>= (global-id :x) (load n)) (return))
     (call wait)))
 
 (module in-a-loop

@@ -11,20 +11,50 @@
   (buffer first u32 :binding 9)
   (uniform second u32 :binding 9)
   (push-constant p f64 :offset 4)
-  (push-constant q u32 :offset 8)
-  (spec-constant v (vec 2 u32) 1)
-  (spec-constant s u32 1 :id 7)
-  (spec-constant t u32 1 :id 7))
+  (spec-constant v (vec 2 u32) 1))
+
+(module pushed
+  (push-constant p f64 :offset 0)
+  (push-constant q u32 :offset 4)
+  (kernel main :workgroup 1
+    (load p)
+    (load q)))
+
+(module stages
+  (input unplaced f32)
+  (image plain 2d rgba8 :attachment 0))
+
+(module stages
+  (texture photo 2d f32 :combined)
+  (output colour (vec 4 f32) :location 0)
+  (kernel flat :workgroup 1
+    (ddx 1.0))
+  (kernel drawn :workgroup 1
+    (store colour 1.0))
+  (kernel unlevelled :workgroup 1
+    (sample photo (vector 0.5 0.5)))
+  (shader counted :stage vertex
+    (global-id :x))
+  (shader shaped :stage fragment :modes (triangles)
+    (return)))
 
 (module bodies
   (kernel big :workgroup (64 64))
-  (func twice ((n i32)) (switch n (case (1)) (case (2 1))))
-  (func leak ((p (ptr local u32))) (ptr local u32) p)
-  (func choose ((c bool) (p (ptr local u32))) u32 (load (if c p p))))
+  (func twice ((n i32))
+    (switch n
+      (case (1))
+      (case (2 1))))
+  (func leak ((p (ptr local u32)))
+    (ptr local u32)
+    p)
+  (func choose ((c bool) (p (ptr local u32))) u32
+    (load (if c p p))))
 
 (module recursion
-  (func even ((n u32)) bool (or (= n 0) (call odd (- n 1))))
-  (func odd ((n u32)) bool (and (!= n 0) (call even (- n 1)))))
+  (func even ((n u32)) bool
+    (or (= n 0) (call odd (- n 1))))
+  (func odd ((n u32)) bool
+    (and (!= n 0) (call even (- n 1)))))
 
 ;; fine
 (module specialised
@@ -35,4 +65,5 @@
 
 (specialize sise 2)
 
-(func whole ((p (ptr workgroup (array u32 size)))) (load p))
+(func whole ((p (ptr workgroup (array u32 size))))
+  (load p))

@@ -32,3 +32,10 @@
 (expect (values 1_000 0xFF 0b101 (f64 1e-5) -.5 0x1.8p3) 1000 255 5 0.00001 -0.5 12)
 (expect (+ (f64 0.1) 0.2) 0.30000000000000004)
 (expect (+ 1 0.5) 1.5)
+
+(expect (add-saturating (u8 200) 100) 255)
+(expect (add-saturating -2147483640 -9) -2147483648)
+(expect (add-saturating 5 -9) -4)
+(expect (packed-dot (u32 0xff020304) (u32 0x01010102)) 268)
+(expect (packed-dot 0xff020304 0x01010102) 12)
+(expect (packed-dot 0xff000000 (u32 0xff000000)) -255)

@@ -66,7 +66,7 @@ impl Folder {
         fs::write(self.path(name), contents).expect("a file can be written");
     }
 
-    fn command(&self, arguments: &str) -> Command {
+    pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(SXIR);
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
         command
@@ -90,7 +90,7 @@ impl Folder {
     }
 }
 
-fn finish(mut command: Command, input: &str) -> Ran {
+pub fn finish(mut command: Command, input: &str) -> Ran {
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -137,7 +137,7 @@ fn exit_codes_say_whose_problem_it_is() {
     folder.sxir("run nothing.sexp").says(2, &["cannot read `nothing.sexp`"]);
     folder.sxir("run saxpy.sexp --passes inlin").says(2, &["did you mean `inline`?", "mem2reg"]);
     folder.sxir("run saxpy.sexp --subgroup-size 3").says(2, &["128"]);
-    folder.sxir("run shader.spv").says(3, &["cannot import .spv"]);
+
     folder
         .piped("emit spirv - --target-env spv1.0", "(kernel main :workgroup 1 (elect))")
         .says(3, &["subgroups need SPIR-V 1.3"]);
@@ -180,17 +180,17 @@ fn check_judges_every_device() {
     let folder = Folder::new();
     folder
         .sxir("check saxpy.sexp")
-        .says(0, &["cpu       same      1000 same", "vulkan:0  same      1000 same"]);
+        .says(0, &["cpu         same      1000 same", "vulkan:0    same      1000 same"]);
     folder.sxir("devices").says(0, &["vulkan:0"]);
     folder.sxir("run saxpy.sexp --on vulkan:99").says(3, &["there is no device `vulkan:99`"]);
-    folder.piped("", "(open \"saxpy.sexp\")\n(check vulkan)").says(0, &["vulkan:0  same"]);
+    folder.piped("", "(open \"saxpy.sexp\")\n(check vulkan)").says(0, &["vulkan:0    same"]);
     folder.sxir("emit spvasm saxpy.sexp --on vulkan").says(0, &["OpEntryPoint"]);
 }
 
 fn check_without_a_driver_says_what_is_missing() {
     Folder::new()
         .without_drivers("check saxpy.sexp")
-        .says(0, &["cpu       same", "vulkan    not here", "cuda      not here"]);
+        .says(0, &["cpu         same", "round-trip  same", "vulkan      not here", "cuda        not here"]);
 }
 
 fn a_missing_driver_is_exit_3() {

@@ -28,6 +28,7 @@ pub struct Suite {
     pub validated: Option<Arc<dyn Device>>,
     pub cuda: Option<Arc<dyn Device>>,
     pub ptxas: Option<()>,
+    pub glslang: Option<()>,
 }
 
 impl Suite {
@@ -37,13 +38,15 @@ impl Suite {
                 Devices::new(WorkerOptions { program: SXIR.into(), validate, ..WorkerOptions::default() });
             devices.of_api(api).ok().map(|found| found[0].clone())
         };
+        let tool = |name| Command::new(name).arg("--version").output().ok().map(drop);
         let validated = first(Api::Vulkan, true);
         Self {
             trials: Vec::new(),
             vulkan: validated.clone().or_else(|| first(Api::Vulkan, false)),
             validated,
             cuda: first(Api::Cuda, false),
-            ptxas: Command::new("ptxas").arg("--version").output().ok().map(drop),
+            ptxas: tool("ptxas"),
+            glslang: tool("glslang"),
         }
     }
 
@@ -96,12 +99,17 @@ impl Suite {
 
 /// The .sexp files in a folder of the project.
 pub fn scripts(folder: &str) -> Vec<PathBuf> {
+    files(folder, &["sexp"])
+}
+
+pub fn files(folder: &str, endings: &[&str]) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder)
         .expect("the folder exists")
         .map(|entry| entry.expect("the folder can be read").path());
-    let mut paths: Vec<PathBuf> =
-        entries.filter(|path| path.extension().is_some_and(|extension| extension == "sexp")).collect();
-    assert!(!paths.is_empty(), "{folder} has no scripts");
+    let mut paths: Vec<PathBuf> = entries
+        .filter(|path| path.extension().is_some_and(|own| endings.iter().any(|ending| own == *ending)))
+        .collect();
+    assert!(!paths.is_empty(), "{folder} has no such files");
     paths.sort();
     paths
 }
@@ -146,6 +154,16 @@ pub fn hold(text: &str, options: Options) -> (Session, Vec<Event>) {
         "\n{}",
         render(events.iter().flat_map(Event::diagnostics), session.sources())
     );
+    (session, events)
+}
+
+/// The same for a file of any kind.
+#[track_caller]
+pub fn hold_file(path: impl AsRef<Path>, options: Options) -> (Session, Vec<Event>) {
+    let mut session = Session::new(options);
+    let events = session.eval_file(path.as_ref());
+    let said = Vec::from_iter(events.iter().flat_map(Event::diagnostics));
+    assert!(Status::of(&events) == Status::Held, "\n{}", render(said, session.sources()));
     (session, events)
 }
 

@@ -1,6 +1,8 @@
 //! The tests that are found or generated rather than written one by one.
 //!
 //! - `programs`: every script in `examples/` and `tests/`, on every engine and through every pass.
+//! - `shaders` and `amber`: imports of every language and stage, and Amber scripts.
+//! - `mutations`: SPIR-V and Amber scripts with seeded damage.
 //! - `snapshots`: printed IR, emitted code and diagnostics.
 //! - `operations`: every operation on edge values, for every type that it takes.
 //! - `properties`: seeded random programs.
@@ -10,14 +12,17 @@
 //! A test whose tool or device is missing is shown as ignored. With `SXIR_REQUIRE_TOOLS` set it fails
 //! instead, unless what it needs is an NVIDIA GPU.
 
+mod amber;
 mod cli;
 mod docs;
 mod executor;
 mod generator;
 mod harness;
+mod mutations;
 mod operations;
 mod programs;
 mod properties;
+mod shaders;
 mod snapshots;
 mod verdicts;
 mod workers;
@@ -30,6 +35,9 @@ fn main() {
     let mut suite = harness::Suite::new();
     for add in [
         programs::add,
+        shaders::add,
+        amber::add,
+        mutations::add,
         snapshots::add,
         operations::add,
         properties::add,

@@ -283,6 +283,8 @@ impl Variant {
                 (_, op, 0) if op.effect() == Effect::Atomic => write!(call, " b0{suffix} i"),
                 // A lane that is named must exist, and some operands must be the same in the whole subgroup.
                 (_, Op::Broadcast, 1) => write!(call, " (- (subgroup-size) 1)"),
+                (_, Op::Rotate | Op::QuadBroadcast | Op::QuadSwap, 1) => write!(call, " 3"),
+                (_, Op::Rotate, 2) => write!(call, " 4"),
                 (_, Op::InverseBallot, 0) => write!(call, " (load b0{suffix} (workgroup-id :x))"),
                 (_, Op::BallotLowest | Op::BallotHighest, 0) => {
                     write!(call, " (bit-or (load b0{suffix} i) 4)")

@@ -2,6 +2,7 @@
 //!
 //! Directives, in comments:
 //! - `;; on devices: check only`, with a reason: its expectations hold only for the reference's subgroups.
+//! - `;; not in PTX: WHAT`: the PTX emitter must refuse it, by that name.
 //! - `;; may lack: FEATURE`: a device may refuse it for that.
 //! - `;; miscompiled by: DRIVER, ...`: those versions of lavapipe are known to get it wrong.
 
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use sxir::device::{Api, Device, DeviceName, Devices, Done, Info, Job};
 use sxir::grammar::print::{self, Style};
 use sxir::grammar::target::{Environment, Format, Target};
-use sxir::grammar::{Diagnostic, Global, Imm, Module, Op, Region, SourceId, Value, Word, syntax};
+use sxir::grammar::{Diagnostic, Global, Imm, Module, Op, Region, SourceId, Stage, Value, Word, syntax};
 use sxir::interp::{Isa, Settings};
 use sxir::passes::{PASSES, PIPELINES, Pipeline};
 use sxir::session::{Event, Mode, Options, Session, Status};
@@ -29,14 +30,19 @@ pub fn add(suite: &mut Suite) {
         suite.test(format!("{name}::text"), || survives_as_text(text));
         suite.test(format!("{name}::passes"), || survives_each_pass(text));
         suite.test(format!("{name}::spirv"), || is_valid_in_every_version(text));
-        suite.with(("ptxas", suite.ptxas), format!("{name}::ptxas"), |()| assembles(text));
+
         let vulkan = ("vulkan", suite.vulkan.clone().filter(|device| !miscompiles(device, text)));
         for (ending, passes) in [("vulkan", None), ("optimised-on-vulkan", Some(Pipeline::standard()))] {
             suite.with(vulkan.clone(), format!("{name}::{ending}"), |device| {
                 on_a_device(text, device, passes)
             });
         }
-        suite.on_ptx(&name, |device| on_a_device(text, device, None));
+        if let Some(what) = directive(text, "not in PTX") {
+            suite.test(format!("{name}::not-in-ptx"), move || is_refused_as_ptx(text, &what));
+        } else {
+            suite.with(("ptxas", suite.ptxas), format!("{name}::ptxas"), |()| assembles(text));
+            suite.on_ptx(&name, |device| on_a_device(text, device, None));
+        }
     }
     for path in scripts("examples") {
         let name = format!("programs::{}", path.with_extension("").display());
@@ -282,6 +288,11 @@ pub fn only(device: Arc<dyn Device>, mode: Mode) -> Options {
     }
 }
 
+fn is_refused_as_ptx(text: &str, what: &str) {
+    let refusal = sxir::emit::ptx(&module(text)).map(drop).expect_err("PTX cannot say it");
+    assert!(Status::from(&refusal) == Status::Unsupported && refusal.message.contains(what), "{refusal:?}");
+}
+
 /// Assembles all the PTX that the script sends to a device, its expressions' too.
 fn assembles(text: &str) {
     let (inner, sent) =
@@ -339,9 +350,14 @@ fn runs_in_every_version(text: &str, device: &Arc<dyn Device>) {
 /// The interpreter is the oracle elsewhere, so here each operation is held to values that it did not make.
 fn every_operation_has_expected_values() {
     let texts: String = scripts("tests/programs").iter().map(text_of).collect();
-    let missing = Vec::from_iter(
-        Op::words()
-            .filter(|name| ![' ', ')', '\n'].iter().any(|end| texts.contains(&format!("({name}{end}")))),
-    );
+    // What only a graphics stage has cannot run, and nor can multisampled images. `shaders` has those.
+    let runs = Op::ALL
+        .iter()
+        .filter(|&&op| op.stages().is_none_or(|own| own == [Stage::Compute]) && op != Op::ImageSamples);
+    let missing = Vec::from_iter(runs.filter(|op| !mentions(&texts, **op)));
     assert!(missing.is_empty(), "no script in tests/programs uses {missing:?}");
+}
+
+pub fn mentions(text: &str, op: Op) -> bool {
+    [' ', ')', '\n'].iter().any(|end| text.contains(&format!("({op}{end}")))
 }

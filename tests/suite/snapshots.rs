@@ -27,7 +27,7 @@ pub fn add(suite: &mut Suite) {
 }
 
 /// It is kept beside its script.
-fn snapshot(script: &Path, suffix: &str, text: &str) {
+pub fn snapshot(script: &Path, suffix: &str, text: &str) {
     let name = format!("{}{suffix}", script.file_stem().expect("the script has a name").display());
     let folder =
         Path::new(env!("CARGO_MANIFEST_DIR")).join(script.parent().expect("the script is in a folder"));

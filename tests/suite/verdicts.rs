@@ -42,7 +42,7 @@ pub fn add(suite: &mut Suite) {
 fn judge(text: &str, device: Arc<dyn Device>) -> (Verdict, Status, String) {
     let (events, said) = attempt(text, only(device, Mode::Check));
     let verdict = events.iter().find_map(|event| {
-        if let Event::Judged(verdicts, _) = event { verdicts.get(1).cloned() } else { None }
+        if let Event::Judged(verdicts, _) = event { verdicts.get(2).cloned() } else { None }
     });
     (verdict.unwrap_or_default(), Status::of(&events), said)
 }

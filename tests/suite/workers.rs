@@ -49,23 +49,23 @@ fn a_hang_is_stopped() {
     hold("(expect (+ 1 2) 3)", only(device, Mode::Run));
 }
 
+/// Another process writes it, since a file that this one has open cannot be run by a test that forks.
+#[cfg(unix)]
+pub fn write_program(path: &std::path::Path, text: &str) {
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", "printf %s \"$1\" > \"$0\" && chmod +x \"$0\""]).arg(path).arg(text);
+    assert!(command.status().is_ok_and(|status| status.success()));
+}
+
 /// The worker is started through a script that notes its process, so that the test can kill it.
 #[cfg(unix)]
 fn a_crash_is_reported() {
     use std::process::Command;
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let (program, noted) = (folder.path().join("worker"), folder.path().join("pid"));
-    // Another process writes it, since a file that this one has open cannot be run by a test that forks.
     let text =
         format!("#!/bin/sh\necho $$ > '{}'\necho last words >&2\nexec '{SXIR}' \"$@\"\n", noted.display());
-    assert!(
-        Command::new("sh")
-            .args(["-c", "printf %s \"$1\" > \"$0\" && chmod +x \"$0\""])
-            .arg(&program)
-            .arg(text)
-            .status()
-            .is_ok_and(|status| status.success())
-    );
+    write_program(&program, &text);
     let device = first_vulkan(WorkerOptions { program, ..WorkerOptions::default() });
     assert!(
         Command::new("sh")

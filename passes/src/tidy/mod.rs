@@ -10,7 +10,7 @@ mod order;
 mod scopes;
 mod variables;
 
-use sxir_grammar::{Effect, Local, Module};
+use sxir_grammar::{Effect, Local, Module, Op, Value};
 
 use crate::dce::sweep;
 
@@ -30,7 +30,10 @@ pub fn tidy(module: &mut Module) {
         let is_named: Vec<bool> = body.locals.values().map(|local| local.name.is_some()).collect();
         let is_unnamed = |local: &Local| !is_named[local.as_u32() as usize];
         sweep(body, &|inst| {
-            matches!(inst.op.effect(), Effect::Pure | Effect::Position) && inst.results.iter().all(is_unnamed)
+            let is_component = inst.op == Op::Extract
+                && inst.operands[1..].iter().all(|index| matches!(index, Value::Literal(_)));
+            (is_component || matches!(inst.op.effect(), Effect::Pure | Effect::Position))
+                && inst.results.iter().all(is_unnamed)
         });
         order::nest(module, func);
         loops::shape(module, func);

@@ -11,6 +11,8 @@ use sxir_emit::spelling;
 use sxir_grammar::target::Feature;
 use sxir_grammar::{Diagnostic, Span, Word};
 
+use super::document::Named;
+
 const HEADER: usize = 5;
 
 #[derive(Clone, Copy)]
@@ -109,12 +111,9 @@ pub(super) fn unsupported(span: Span, kind: &str, name: impl std::fmt::Debug) ->
 /// `spans` has a place for each instruction, or is empty.
 pub(super) fn decode<'a>(words: &'a [u32], spans: &[Span]) -> Result<Vec<Instruction<'a>>, Diagnostic> {
     match *words {
-        [spv::MAGIC_NUMBER, version, _, _, _, ..] if version > 0x1_0600 && version & 0xff00_00ff == 0 => {
-            return Err(unsupported(
-                Span::default(),
-                "version",
-                format!("{}.{}", version >> 16, version >> 8 & 0xff),
-            ));
+        [spv::MAGIC_NUMBER, version @ 0x1_0700..0x2_0000, _, _, _, ..] if version & 0xff == 0 => {
+            return Err(unsupported(Span::default(), "version", format!("1.{}", version >> 8 & 0xff))
+                .note("it is given at byte 4"));
         }
         [spv::MAGIC_NUMBER, _, _, _, _, ..] => {}
         [spv::MAGIC_NUMBER, ..] | [] => return Err(invalid(words.len(), "the file ends inside its header")),
@@ -143,10 +142,14 @@ pub(super) fn decode<'a>(words: &'a [u32], spans: &[Span]) -> Result<Vec<Instruc
         };
         // The validator may be too old to know a capability, and would call the module invalid.
         if let (Op::Capability, &[number]) = (op, operands) {
-            match Capability::from_u32(number) {
-                Some(known) if CAPABILITIES.contains(&known) || !features(known).is_empty() => {}
-                Some(other) => return Err(unsupported(inst.span, "capability", other)),
-                None => return Err(unsupported(inst.span, "capability", number)),
+            let named = Named(Capability::from_u32(number), number);
+            if !named.0.is_some_and(|known| CAPABILITIES.contains(&known) || !features(known).is_empty()) {
+                let refusal = unsupported(inst.span, "capability", named);
+                return Err(if spans.is_empty() {
+                    refusal.note(format!("it is declared at byte {}", 4 * word))
+                } else {
+                    refusal
+                });
             }
         }
         insts.push(inst);

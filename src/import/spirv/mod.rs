@@ -72,8 +72,15 @@ pub fn import(
     let listing =
         if let Origin::Assembly(text) = origin { places::opcodes(sources, *text) } else { Vec::new() };
     let mut insts = binary::decode(&words, &listing)?;
-    binary::validate(&words, &insts)?;
-    places::locate(&mut insts, &words, origin, sources);
+    if let Origin::Source(..) = origin {
+        places::locate(&mut insts, &words, origin, sources);
+        binary::validate(&words, &insts).map_err(|error| {
+            error.note("the shader's compiler made this, so it has a bug or was asked for too old a version")
+        })?;
+    } else {
+        binary::validate(&words, &insts)?;
+        places::locate(&mut insts, &words, origin, sources);
+    }
     let doc = Document::new(&insts)?;
 
     let mut module = Module::new(&syntax::symbol(settings.name), Floats::Strict);

@@ -70,7 +70,7 @@ pub(super) fn opcodes(sources: &Sources, assembly: Span) -> Vec<Span> {
     spans
 }
 
-/// Places the instructions of a valid module. Assembly has placed its own already.
+/// Places the instructions of a module that is valid, or that a compiler made. Assembly has placed its own already.
 pub(super) fn locate(insts: &mut [Instruction], words: &[u32], origin: &Origin, sources: &mut Sources) {
     let mut files = embedded(insts, origin, sources);
     match origin {
