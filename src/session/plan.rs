@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sxir_grammar::{Diagnostic, GlobalId, Handle, Op};
+use sxir_grammar::{Diagnostic, FuncId, GlobalId, Handle, Module, Op};
 use sxir_interp::{Addressed, Bound, Buffer, View};
 
 use super::{Mode, Session};
 use crate::check::Case;
+use crate::import::spirv::Original;
 
 /// A dispatch that is ready to run.
 pub(super) struct Plan {
@@ -18,6 +19,11 @@ pub(super) struct Plan {
 }
 
 impl Session {
+    /// The SPIR-V that the module was imported from, unless it has been edited since.
+    pub(super) fn original(&self) -> Option<Arc<Original>> {
+        Some(self.state.document.current()?.imported.as_ref()?.original.clone())
+    }
+
     /// When only verifying there is nothing to plan.
     pub(super) fn plan(
         &mut self,
@@ -34,13 +40,8 @@ impl Session {
                 keys.len() - 1
             })
         };
-        let mut globals = BTreeSet::from_iter(module.globals_used(case.kernel));
-        let named =
-            case.original.iter().filter_map(|original| original.named.get(&module.funcs[case.kernel].name));
-        globals.extend(named.flatten());
-        globals.retain(|&id| {
-            module.global_pointer(id).space.is_host() && result.as_ref().is_none_or(|&(own, _)| own != id)
-        });
+        let mut globals = supplied(module, case.kernel, case.original.as_deref());
+        globals.retain(|&id| result.as_ref().is_none_or(|&(own, _)| own != id));
         for slot in Vec::from_iter(globals.into_iter().flat_map(|global| store.slots(module, global))) {
             let (handle, window) = (module.global_pointer(slot.global).handle(), store.window(module, slot));
             let sampler = module
@@ -75,6 +76,13 @@ impl Session {
         note_aliases(&mut case);
         Ok(Some(Plan { case, keys, result: result.map(|(_, buffer)| buffer) }))
     }
+}
+
+/// The globals that need data. A driver wants all that the original names, even where that has no effect.
+pub(super) fn supplied(module: &Module, kernel: FuncId, original: Option<&Original>) -> BTreeSet<GlobalId> {
+    let named = original.and_then(|original| original.named.get(&module.funcs[kernel].name));
+    let all = module.globals_used(kernel).into_iter().chain(named.into_iter().flatten().copied());
+    all.filter(|&id| module.global_pointer(id).space.is_host()).collect()
 }
 
 /// A driver takes each global to have its memory to itself, so it must be told of those that do not.

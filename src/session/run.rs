@@ -80,9 +80,10 @@ impl Session {
         if let Some(size) = args.option("subgroup-size") {
             (settings.subgroup_size, settings.requires_subgroup_size) = (subgroup_size(size)?, true);
         }
-        let original =
-            self.state.document.current().and_then(|text| Some(text.imported.as_ref()?.original.clone()));
-        self.plan(Case { groups, original, ..Case::new(module, kernel, settings, form.span) }, None)
+        self.plan(
+            Case { groups, original: self.original(), ..Case::new(module, kernel, settings, form.span) },
+            None,
+        )
     }
 
     /// Runs a plan as the mode says, and gives its result.

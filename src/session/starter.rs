@@ -5,12 +5,10 @@ use std::path::Path;
 
 use sxir_grammar::print::type_text;
 use sxir_grammar::syntax::{self, Doc};
-use sxir_grammar::{
-    Diagnostic, Dim, FuncId, GlobalId, Handle, Layout, Module, Op, Pointer, SourceId, Ty, number,
-};
+use sxir_grammar::{Diagnostic, Dim, GlobalId, Handle, Layout, Module, Op, Pointer, SourceId, Ty, number};
 
 use super::Session;
-
+use super::plan::supplied;
 use super::store::Slot;
 
 impl Session {
@@ -40,7 +38,7 @@ impl Session {
             }
         }
         let mut outputs = String::new();
-        for global in supplied(module, kernel) {
+        for global in supplied(module, kernel, self.original().as_deref()) {
             let pointer = module.global_pointer(global);
             let _ = writeln!(text, "\n;; {}", heading(module, global));
             for slot in self.state.data.slots(module, global) {
@@ -60,10 +58,6 @@ impl Session {
         );
         syntax::format(text.trim_start(), SourceId::default())
     }
-}
-
-fn supplied(module: &Module, kernel: FuncId) -> impl Iterator<Item = GlobalId> {
-    module.globals_used(kernel).into_iter().filter(|&id| module.global_pointer(id).space.is_host())
 }
 
 fn heading(module: &Module, id: GlobalId) -> String {

@@ -172,7 +172,10 @@ fn what_is_not_supported_is_named() {
 fn float_freedom_is_kept() {
     let folder = Folder::new();
     let body = "void main() { precise float p = f[0] * f[1]; a = p; b = f[4] + f[5] - f[6]; }";
-    folder.write("k.comp", format!("#version 450\nlayout(binding = 0) buffer F {{ float f[]; }};\nshared float a, b;\n{body}"));
+    folder.write(
+        "k.comp",
+        format!("#version 450\nlayout(binding = 0) buffer F {{ float f[]; }};\nshared float a, b;\n{body}"),
+    );
     folder.sxir("import k.comp").says(0, &["(module k :floats fast", "(load f 1) :floats strict)"]);
     assert_eq!(folder.sxir("emit spvasm k.comp").out.matches("NoContraction").count(), 1);
 }

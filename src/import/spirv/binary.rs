@@ -1,19 +1,17 @@
-//! Words to instructions. What sxir does not support is refused by name, and the rest is validated.
+//! Words to instructions. A capability that sxir does not support is refused by name.
 //!
 //! Operands stay words, and rspirv lends its grammar and its names: its own parser rejects some valid modules.
 
 use rspirv::grammar::{INSTRUCTION_TABLE, OperandKind};
 use rspirv::spirv::{self as spv, Capability, Op, Word as Id};
 use rustc_hash::FxHashMap;
-use spirv_tools::TargetEnv;
-use spirv_tools::val::{Validator, ValidatorOptions};
 use sxir_emit::spelling;
 use sxir_grammar::target::Feature;
 use sxir_grammar::{Diagnostic, Span, Word};
 
 use super::document::Named;
 
-const HEADER: usize = 5;
+pub(super) const HEADER: usize = 5;
 
 #[derive(Clone, Copy)]
 pub(super) struct Instruction<'a> {
@@ -98,7 +96,7 @@ pub fn words(bytes: &[u8]) -> Result<Vec<u32>, Diagnostic> {
     }
 }
 
-fn invalid(word: usize, problem: &str) -> Diagnostic {
+pub(super) fn invalid(word: usize, problem: &str) -> Diagnostic {
     Diagnostic::new(format!("invalid SPIR-V at byte {}: {problem}", 4 * word))
 }
 
@@ -156,32 +154,6 @@ pub(super) fn decode<'a>(words: &'a [u32], spans: &[Span]) -> Result<Vec<Instruc
         word += (first >> 16) as usize;
     }
     Ok(insts)
-}
-
-/// By SPIR-V's own rules. Those that Vulkan adds matter only if these very words are sent to a driver.
-fn run_validator(words: &[u32]) -> Result<(), spirv_tools::Error> {
-    let options = ValidatorOptions { skip_block_layout: true, ..ValidatorOptions::default() };
-    spirv_tools::val::create(Some(TargetEnv::Universal_1_6)).validate(words, Some(options))
-}
-
-/// How many instructions come before the first that is invalid.
-pub fn valid_until(words: &[u32]) -> usize {
-    run_validator(words).map_or_else(|error| error.diagnostic.map_or(0, |found| found.index), |()| usize::MAX)
-}
-
-pub(super) fn validate(words: &[u32], insts: &[Instruction]) -> Result<(), Diagnostic> {
-    run_validator(words).map_err(|error| {
-        let Some(found) = error.diagnostic else { return invalid(0, &error.inner.to_string()) };
-        let inst = found.index.checked_sub(1).and_then(|index| insts.get(index));
-        let clipped = |text: &str| String::from_iter(text.trim().chars().take(400));
-        let error = match inst {
-            Some(inst) if inst.span != Span::default() => {
-                return Diagnostic::at(inst.span, format!("invalid SPIR-V: {}", clipped(&found.message)));
-            }
-            _ => invalid(inst.map_or(0, |inst| inst.word), &clipped(&found.message)),
-        };
-        if found.notes.trim().is_empty() { error } else { error.note(clipped(&found.notes)) }
-    })
 }
 
 /// The text at the start of some operands, and those after it.

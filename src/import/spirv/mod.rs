@@ -1,6 +1,6 @@
 //! SPIR-V to a module.
 //!
-//! `binary` checks the words and `document` indexes them. Types, constants and globals are translated as
+//! `binary` decodes the words, `tools` validates them and `document` indexes them. Types, constants and globals are translated as
 //! they are first needed; `graph` and `control` turn each function's blocks into constructs. A pointer stays a
 //! root and a path until something goes through it, so it never has to cross control flow. Last, the `tidy`
 //! pass makes the result read like its source.
@@ -19,13 +19,14 @@ mod operation;
 mod places;
 mod pointers;
 mod sync;
+mod tools;
 mod types;
 mod variable_pointers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use binary::{CAPABILITIES, valid_until, words};
+pub use binary::{CAPABILITIES, words};
 use binary::{Instruction, unsupported};
 use document::Document;
 pub use document::{DECORATIONS, HINTS};
@@ -39,6 +40,7 @@ use sxir_grammar::{
     Body, Builder, Diagnostic, Floats, FuncId, GlobalId, Imm, Label, Module, Op, Scalar, Sources, Value,
     Word, syntax, verify,
 };
+pub use tools::valid_until;
 
 use super::Shader;
 
@@ -72,13 +74,14 @@ pub fn import(
     let listing =
         if let Origin::Assembly(text) = origin { places::opcodes(sources, *text) } else { Vec::new() };
     let mut insts = binary::decode(&words, &listing)?;
+
     if let Origin::Source(..) = origin {
         places::locate(&mut insts, &words, origin, sources);
-        binary::validate(&words, &insts).map_err(|error| {
+        tools::validate(&words, &insts).map_err(|error| {
             error.note("the shader's compiler made this, so it has a bug or was asked for too old a version")
         })?;
     } else {
-        binary::validate(&words, &insts)?;
+        tools::validate(&words, &insts)?;
         places::locate(&mut insts, &words, origin, sources);
     }
     let doc = Document::new(&insts)?;

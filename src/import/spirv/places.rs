@@ -2,10 +2,11 @@
 
 use rspirv::spirv::{Op, Word as Id};
 use rustc_hash::FxHashMap;
-use spirv_tools::assembler::{Assembler, DisassembleOptions};
+
 use sxir_grammar::{Sources, Span};
 
 use super::binary::{Instruction, string};
+use super::tools;
 
 /// The instructions of `NonSemantic.Shader.DebugInfo.100` that give a file and a line.
 const DEBUG_SOURCE: u32 = 35;
@@ -77,16 +78,7 @@ pub(super) fn locate(insts: &mut [Instruction], words: &[u32], origin: &Origin, 
         Origin::Generated | Origin::Assembly(_) => return,
         Origin::Source(_, text) => declarations(insts, *text, sources),
         Origin::Binary(name) => {
-            let options = DisassembleOptions {
-                color: false,
-                comment: false,
-                indent: false,
-                ..DisassembleOptions::default()
-            };
-            let listing = spirv_tools::assembler::create(Some(spirv_tools::TargetEnv::Universal_1_6))
-                .disassemble(words, options);
-            let source =
-                sources.add(format!("{name} (disassembled)"), listing.ok().flatten().unwrap_or_default());
+            let source = sources.add(format!("{name} (disassembled)"), tools::disassemble(words, insts));
             insts
                 .iter_mut()
                 .zip(opcodes(sources, sources.whole(source)))
