@@ -21,7 +21,7 @@ use super::{Api, Device, Done, Found, Info, Job, WorkerOptions};
 #[derive(Serialize, Deserialize)]
 enum Request {
     List,
-    Run(usize, Job),
+    Run(usize, Box<Job>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +63,7 @@ pub fn serve(api: Api, validate: bool) -> io::Result<()> {
         let reply = match (&mut driver, request) {
             (Err(why), _) => Err(Refusal::Unable(why.clone())),
             (Ok(driver), Request::List) => Ok(Reply::Devices(driver.devices())),
-            (Ok(driver), Request::Run(device, job)) => driver.run(device, job).map(Reply::Done),
+            (Ok(driver), Request::Run(device, job)) => driver.run(device, *job).map(Reply::Done),
         };
         send(&mut replies, &reply)
     })
@@ -190,7 +190,7 @@ impl Device for Remote {
     }
 
     fn execute(&self, job: Job) -> Result<Done, Diagnostic> {
-        match self.workers.ask(&Request::Run(self.index, job), self.workers.options.time_limit) {
+        match self.workers.ask(&Request::Run(self.index, Box::new(job)), self.workers.options.time_limit) {
             Ok(Reply::Done(done)) => Ok(done),
             Ok(Reply::Devices(_)) => unreachable!("a job is answered with its result"),
             Err(Refusal::Unable(why)) => Err(Diagnostic::new(why).unsupported()),

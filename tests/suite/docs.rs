@@ -6,7 +6,7 @@ use crate::cli::Folder;
 use crate::harness::{Suite, hold, scripts, tests, text_of};
 
 pub fn add(suite: &mut Suite) {
-    tests!(suite; the_reference_is_the_tables, the_language_guides_code_runs, the_repl_guides_transcripts_are_true, every_example_is_listed);
+    tests!(suite; the_generated_pages_are_the_tables, the_language_guides_code_runs, the_repl_guides_transcripts_are_true, every_example_is_listed);
 }
 
 /// The fenced blocks of a page that are marked `kind`.
@@ -22,14 +22,15 @@ fn blocks(page: &str, kind: &str) -> Vec<String> {
     found
 }
 
-fn the_reference_is_the_tables() {
-    if std::env::var_os("BLESS").is_some() {
-        std::fs::write("docs/reference.md", help::reference()).expect("the page can be written");
+fn the_generated_pages_are_the_tables() {
+    for (page, text) in
+        [("docs/reference.md", help::reference()), ("docs/supported.md", sxir::import::spirv::support())]
+    {
+        if std::env::var_os("BLESS").is_some() {
+            std::fs::write(page, &text).expect("the page can be written");
+        }
+        assert!(text_of(page) == text, "{page} is stale: run `BLESS=1 cargo test`");
     }
-    assert!(
-        text_of("docs/reference.md") == help::reference(),
-        "docs/reference.md is stale: run `BLESS=1 cargo test`"
-    );
 }
 
 fn the_language_guides_code_runs() {
@@ -61,9 +62,9 @@ fn the_repl_guides_transcripts_are_true() {
 
 fn every_example_is_listed() {
     let listed = text_of("examples/README.md");
-    for path in scripts("examples") {
+    for path in ["examples", "examples/shaders"].into_iter().flat_map(scripts) {
         assert!(
-            listed.contains(&format!("({})", path.file_name().expect("the example has a name").display())),
+            listed.contains(&format!("({})", path.strip_prefix("examples").expect("it is there").display())),
             "{} is not listed",
             path.display()
         );

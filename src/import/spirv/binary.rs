@@ -26,7 +26,7 @@ pub(super) struct Instruction<'a> {
 }
 
 /// The capabilities that are supported besides those that stand for a [`Feature`].
-pub const CAPABILITIES: &[Capability] = {
+pub(super) const CAPABILITIES: &[Capability] = {
     use Capability::*;
     &[
         Matrix,

@@ -11,7 +11,7 @@ use super::{Imported, Importer, Meaning};
 
 /// Operations after which a computed constant gets a name of its own, and after which it is refused.
 const MOST_INLINE: usize = 12;
-const MOST_COMPUTED: usize = 1000;
+pub(super) const MOST_COMPUTED: usize = 1000;
 
 impl<'a> Importer<'a> {
     /// Defines the constants that can be specialized, in order, so that each finds those that it needs.

@@ -10,7 +10,7 @@ use super::binary::{Instruction, string, unsupported};
 pub(super) type Target = (Id, Option<u32>);
 
 /// The decorations that are understood.
-pub const DECORATIONS: &[Decoration] = {
+pub(super) const DECORATIONS: &[Decoration] = {
     use Decoration::*;
     &[
         RelaxedPrecision,
@@ -47,7 +47,7 @@ pub const DECORATIONS: &[Decoration] = {
 };
 
 /// Those that only make a promise, or speak to a tool, so that a module means the same without them.
-pub const HINTS: &[Decoration] = {
+pub(super) const HINTS: &[Decoration] = {
     use Decoration::*;
     &[
         Restrict,

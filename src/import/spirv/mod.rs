@@ -18,6 +18,7 @@ mod image;
 mod operation;
 mod places;
 mod pointers;
+mod support;
 mod sync;
 mod tools;
 mod types;
@@ -26,14 +27,14 @@ mod variable_pointers;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use binary::{CAPABILITIES, words};
+pub use binary::words;
 use binary::{Instruction, unsupported};
 use document::Document;
-pub use document::{DECORATIONS, HINTS};
 pub use places::{Origin, lines};
 use pointers::{Place, Root};
 use rspirv::spirv::{self as spv, Word as Id};
 use rustc_hash::{FxHashMap, FxHashSet};
+pub use support::support;
 use sxir_grammar::read::Namespace;
 use sxir_grammar::target::Feature;
 use sxir_grammar::{

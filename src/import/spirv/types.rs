@@ -13,11 +13,13 @@ use super::binary::Instruction;
 use super::document::{Named, Target};
 use super::{Imported, Importer, variable_pointers};
 
+type Fields = Vec<(String, Ty)>;
+
 #[derive(Default)]
 pub(super) struct Types {
     known: FxHashMap<Id, Ty>,
     /// SPIR-V repeats a struct for each layout, and here those are one.
-    structs: FxHashMap<(Option<String>, Vec<(String, Ty)>), Ty>,
+    structs: FxHashMap<(Option<String>, Fields), Ty>,
     layouts: FxHashMap<(Id, Option<Target>), Layout>,
 }
 

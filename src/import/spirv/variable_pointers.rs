@@ -12,7 +12,7 @@ use super::binary::Instruction;
 use super::pointers::{Place, Root};
 use super::{Imported, Importer};
 
-const MOST_INDICES: usize = 3;
+pub(super) const MOST_INDICES: usize = 3;
 pub(super) const ENCODED: Ty = Ty::Vector(1 + MOST_INDICES as u8, Scalar::I32);
 
 /// A variable, and the field at each step into it, or none where there is an index.
