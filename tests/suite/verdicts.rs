@@ -30,10 +30,15 @@ pub fn add(suite: &mut Suite) {
     );
     for path in scripts("tests/drivers") {
         let text = text_of(&path);
-        let guilty = suite.vulkan.clone().filter(|device| miscompiles(device, &text));
+        let suspect = suite.vulkan.clone().filter(|device| miscompiles(device, &text));
         suite.test(format!("verdicts::{}", path.with_extension("").display()), move || {
             hold(&text, Options::default());
-            guilty.into_iter().for_each(|device| assert_eq!(judge(&text, device).0.mismatch, 1));
+            // Some of lavapipe's faults depend on the processor, so the script's own values say whether this one shows.
+            if let Some(device) = suspect {
+                let is_wrong =
+                    Status::of(&attempt(&text, only(device.clone(), Mode::Run)).0) == Status::Failed;
+                assert_eq!(judge(&text, device).0.mismatch, u64::from(is_wrong));
+            }
         });
     }
 }
