@@ -12,6 +12,7 @@
 //! - [`import`] makes modules of shaders, and `amber` makes modules and steps of Amber's scripts.
 //! - [`device`] finds Vulkan and CUDA devices. A driver only ever runs in a worker process.
 //! - [`check`] judges a device against the reference, which always runs the module as it was written.
+//! - [`outside`] runs someone else's pass, [`target`] reads a description of a target, and [`analysis`] draws a module.
 //! - [`cli`] is the command line and the REPL. Nothing else prints or exits.
 //!
 //! ```
@@ -23,12 +24,15 @@
 //! ```
 
 mod amber;
+pub mod analysis;
 pub mod check;
 pub mod cli;
 pub mod device;
 mod files;
 pub mod import;
+pub mod outside;
 pub mod session;
+pub mod target;
 
 pub use {sxir_emit as emit, sxir_grammar as grammar, sxir_interp as interp, sxir_passes as passes};
 

@@ -6,17 +6,20 @@
 mod ptx;
 mod spirv;
 
-pub use ptx::{Parameter, Ptx, PtxKernel, ptx};
+pub use ptx::{Parameter, Ptx, PtxKernel, ptx, ptx_for};
 pub use spirv::{Spirv, spelling, spirv};
 
-use sxir_grammar::target::Format;
+use sxir_grammar::target::{Format, Target};
 use sxir_grammar::{Diagnostic, Module};
 use sxir_passes::{Pipeline, keep_only};
 
-/// The entry points of `module`, and what they call, with only what `format` has.
-fn lowered(module: &Module, format: Format) -> Result<Module, Diagnostic> {
-    let entries =
-        if format == Format::Ptx { Vec::from_iter(module.kernels()) } else { module.entries().collect() };
+/// The entry points of `module`, and what they call, with only what `target` has.
+fn lowered(module: &Module, target: &Target) -> Result<Module, Diagnostic> {
+    let entries = if target.format == Format::Ptx {
+        Vec::from_iter(module.kernels())
+    } else {
+        module.entries().collect()
+    };
     if let (None, Some(shader)) = (entries.first(), module.entries().next()) {
         let message = format!("PTX has only kernels, and no {} stage", module.entry(shader).stage);
         return Err(Diagnostic::at(module.funcs[shader].span, message).unsupported());
@@ -30,6 +33,21 @@ fn lowered(module: &Module, format: Format) -> Result<Module, Diagnostic> {
     }
     let mut module = module.clone();
     keep_only(&mut module, &entries);
-    Pipeline::lowering(format).run(&mut module)?;
-    Ok(module)
+    // What is emitted is matched with the host's data by each global's handle, so none may go.
+    module.globals.values_mut().for_each(|global| global.is_pinned = true);
+    Pipeline::lowering(target).run(&mut module)?;
+    let mut lacking = None;
+    for func in module.funcs.values().filter(|_| !target.lacks.is_empty()) {
+        func.body.region.walk(&mut |inst| {
+            lacking = lacking.or(target.lacks.contains(&inst.op).then_some((inst.op, inst.span)))
+        });
+    }
+    match lacking {
+        Some((op, span)) => Err(Diagnostic::at(
+            span,
+            format!("this needs `{op}`, which the target lacks and nothing simpler can stand for"),
+        )
+        .unsupported()),
+        None => Ok(module),
+    }
 }

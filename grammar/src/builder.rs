@@ -2,8 +2,8 @@
 
 use crate::typing::{self, ResultTy, TypeError};
 use crate::{
-    Body, Floats, FuncId, Imm, Inst, Label, Literal, Local, Module, Op, Pointer, Region, Scalar, Span, Ty,
-    Value, number,
+    Body, Floats, FuncId, Imm, Inst, Label, Length, Literal, Local, Module, Op, Pointer, Region, Scalar,
+    Span, Ty, Value, number,
 };
 
 /// Appends instructions to a current list, which [`Builder::region`] swaps for the length of a closure.
@@ -143,6 +143,81 @@ impl<'m> Builder<'m> {
         let label = self.label();
         let regions = vec![self.region(vec![], then), self.region(vec![], |b| b.jump(Op::Exit, label, &[]))];
         self.construct(Op::If, Imm::Label(label), &[condition], regions, &[]);
+    }
+
+    /// `(when condition ...)`.
+    pub fn when(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
+        let then = |b: &mut Self| {
+            then(b);
+            Vec::new()
+        };
+        self.choose(condition, then, &[]);
+    }
+
+    /// An `if` whose results are what `then` gives, or else `otherwise`.
+    pub fn choose(
+        &mut self,
+        condition: Value,
+        then: impl FnOnce(&mut Self) -> Vec<Value>,
+        otherwise: &[Value],
+    ) -> Vec<Value> {
+        let label = self.label();
+        let then = self.region(Vec::new(), |b| {
+            let values = then(b);
+            b.jump(Op::Exit, label, &values);
+        });
+        let regions = vec![then, self.region(Vec::new(), |b| b.jump(Op::Exit, label, otherwise))];
+        let types = Vec::from_iter(otherwise.iter().map(|&value| self.ty(value)));
+        self.construct(Op::If, Imm::Label(label), &[condition], regions, &types)
+    }
+
+    /// Appends a region as a block, which the jumps that are `diverted` now exit.
+    pub fn divert(
+        &mut self,
+        mut region: Region,
+        results: &[Ty],
+        diverted: &dyn Fn(&Inst) -> bool,
+    ) -> Vec<Value> {
+        let label = self.label();
+        region.walk_mut(&mut |jump| {
+            if diverted(jump) {
+                (jump.op, jump.imm) = (Op::Exit, Imm::Label(label));
+            }
+        });
+        self.construct(Op::Block, Imm::Label(label), &[], vec![region], results)
+    }
+
+    /// Gives a loop a u32 parameter that counts its trips from 0. `rebuild` gets that, and the loop's instructions to append.
+    pub fn count_trips(&mut self, repeat: &mut Inst, rebuild: impl FnOnce(&mut Self, Value, Vec<Inst>)) {
+        let (label, trip, mut region) = (repeat.label(), self.body.local(Ty::U32), repeat.regions.remove(0));
+        self.name(trip.into(), Some("trip".to_owned()));
+        let ([zero, one], params) =
+            ([0, 1].map(|number| self.number(Ty::U32, number)), [&region.params[..], &[trip]].concat());
+        repeat.operands.push(zero);
+        repeat.regions.push(self.region(params, |b| {
+            let next = b.op(Op::Add, &[trip.into(), one]);
+            region.walk_mut(&mut |jump| jump.operands.extend(jump.continues(label).then_some(next)));
+            rebuild(b, trip.into(), region.insts);
+        }));
+    }
+
+    /// Names a value that has just been made.
+    pub fn name(&mut self, value: Value, name: Option<String>) {
+        let name = name.filter(|name| name.len() <= crate::limits::ATOM_BYTES / 2);
+        self.body.locals[value.local().expect("an instruction's result is a local")].name = name;
+    }
+
+    /// The same number in another scalar type, which takes no instruction if it is of that type already.
+    pub fn convert(&mut self, value: Value, to: Scalar) -> Value {
+        if self.scalar(value) == to { value } else { self.typed(Op::Convert, to, &[value]) }
+    }
+
+    /// A length that is not a runtime array's, as a u32.
+    pub fn length(&mut self, length: Length) -> Value {
+        match length {
+            Length::Spec(constant) => self.convert(Value::Constant(constant), Scalar::U32),
+            _ => self.number(Ty::U32, self.module.length(length).expect("the length is in the type")),
+        }
     }
 
     /// A composite of type `ty` from its members.

@@ -12,8 +12,8 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use indexmap::IndexSet;
 
 use crate::{
-    Array, Entry, Explicit, Extra, Interface, Op, Pointer, Scalar, Span, Stage, Struct, StructId, Ty, Word,
-    words,
+    Array, Derivative, Entry, Explicit, Extra, Interface, Op, Pointer, Scalar, Span, Stage, Struct, StructId,
+    Ty, Word, words,
 };
 
 /// The names of a vector's components, and of a dispatch's dimensions.
@@ -55,7 +55,7 @@ pub struct Module {
 }
 
 /// An operand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Value {
     Local(Local),
     Literal(LiteralId),
@@ -79,6 +79,8 @@ pub struct Constant {
     pub spec_id: Option<u32>,
     /// How its value is computed from earlier constants, if it is: a body that returns one scalar.
     pub formula: Option<Body>,
+    /// Whether something outside the module sets it, so that no pass may fix its value.
+    pub is_pinned: bool,
     pub span: Span,
 }
 
@@ -112,6 +114,8 @@ pub struct Global {
     pub interface: Interface,
     /// For a subpass input: which of the subpass's attachments it is.
     pub attachment: Option<u32>,
+    /// Whether something outside the module names it, so that no pass may remove it.
+    pub is_pinned: bool,
     pub span: Span,
 }
 
@@ -131,6 +135,7 @@ impl Global {
             volatile,
             interface,
             attachment,
+            is_pinned: false,
             span,
         }
     }
@@ -150,6 +155,8 @@ pub struct Func {
     pub entry: Option<Entry>,
     /// Whether something outside the module calls it, so that no pass may remove it.
     pub is_pinned: bool,
+    /// If it is declared to be a derivative, and a pass has yet to give it its real body.
+    pub derivative: Option<Derivative>,
     pub body: Body,
     pub span: Span,
 }
@@ -407,6 +414,20 @@ impl Module {
         self.globals.iter().find(|(_, global)| global.name == name).map(|(id, _)| id)
     }
 
+    /// A name for a new definition of any kind, as near to `wanted` as is free.
+    pub fn unused_name(&self, wanted: &str) -> String {
+        let wanted = crate::syntax::symbol(wanted);
+        let names =
+            self.funcs.values().map(|own| &own.name).chain(self.globals.values().map(|own| &own.name));
+        let names = names
+            .chain(self.constants.values().map(|own| &own.name))
+            .chain(self.structs.values().map(|own| &own.name));
+        let taken = rustc_hash::FxHashSet::from_iter(names.filter(|name| name.starts_with(&wanted)));
+        let mut choices =
+            (0..).map(|suffix| if suffix == 0 { wanted.clone() } else { format!("{wanted}.{suffix}") });
+        choices.find(|name| !taken.contains(name)).expect("some name is free")
+    }
+
     /// The entry points of every stage.
     pub fn entries(&self) -> impl Iterator<Item = FuncId> {
         self.funcs.keys().filter(|&id| self.funcs[id].entry.is_some())
@@ -567,6 +588,22 @@ impl Inst {
         let (Op::If, [then, otherwise]) = (self.op, &self.regions[..]) else { return None };
         let ([jump], [rejoin]) = (&then.insts[..], &otherwise.insts[..]) else { return None };
         (self.results.is_empty() && rejoin.exits(self.label()) && !jump.exits(self.label())).then_some(jump)
+    }
+
+    /// Which region an `if` or a `switch` runs when its operand has these bits.
+    pub fn region_taken(&self, bits: u64) -> usize {
+        match self.op {
+            Op::If => usize::from(bits == 0),
+            _ => self.cases().iter().position(|case| case.contains(&bits)).unwrap_or(self.cases().len()),
+        }
+    }
+
+    /// The one region of a construct that exits to it, if there is just one.
+    pub fn only_arm_that_rejoins(&self) -> Option<usize> {
+        let rejoins =
+            |arm: &Region| arm.terminator().exits(self.label()) || arm.any(&|jump| jump.exits(self.label()));
+        let mut arms = self.regions.iter().enumerate().filter(|(_, arm)| rejoins(arm));
+        arms.next().filter(|_| arms.next().is_none()).map(|(index, _)| index)
     }
 
     pub fn callee(&self) -> Option<FuncId> {

@@ -5,6 +5,7 @@
 //! that it is. Nothing here does I/O or knows what an operation computes.
 
 mod builder;
+mod derivative;
 mod diagnostic;
 mod formula;
 mod image;
@@ -29,6 +30,7 @@ mod verify;
 mod words;
 
 pub use builder::Builder;
+pub use derivative::{Derivative, Direction};
 pub use diagnostic::{Diagnostic, FaultCode, Severity, closest, count, list_of, quoted};
 pub use image::{Dim, Encoding, Extra, Handle, Image, TexelFormat, Usage};
 pub use ir::*;
@@ -39,5 +41,6 @@ pub use shape::Shape;
 pub use source::{SourceId, Sources, Span};
 pub use stage::{Builtin, Connection, Entry, Interface, Mode, Qualifier, Stage};
 pub use types::*;
+pub use uniformity::Uniformity;
 pub use verify::{verify, warnings};
 pub use words::Word;

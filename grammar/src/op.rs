@@ -590,6 +590,10 @@ impl std::fmt::Display for Op {
 }
 
 impl Op {
+    /// The operations that are only on matrices.
+    pub const OF_MATRICES: [Self; 5] =
+        [Self::MatMul, Self::Outer, Self::Transpose, Self::Determinant, Self::Inverse];
+
     pub fn info(self) -> &'static OpInfo {
         &TABLE[self as usize]
     }
@@ -643,6 +647,12 @@ impl Op {
     pub fn chains(self) -> bool {
         use Op::*;
         matches!(self, Add | Sub | Mul | Min | Max | BitAnd | BitOr | BitXor)
+    }
+
+    /// Whether its first two operands may be swapped.
+    pub fn commutes(self) -> bool {
+        use Op::*;
+        matches!(self, Add | Mul | Min | Max | BitAnd | BitOr | BitXor | Eq | Ne | MulHigh | Fma | Dot)
     }
 
     /// The operation that a reduction or an atomic combines values with.

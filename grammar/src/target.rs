@@ -6,12 +6,15 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Mode, Scalar, Word, words};
+use crate::{Mode, Op, Scalar, Space, Word, words};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     pub format: Format,
     pub features: BTreeSet<Feature>,
+    /// Operations that it does not have, though its format does. No real device lacks any.
+    #[serde(skip)]
+    pub lacks: BTreeSet<Op>,
     /// For f16, f32 and f64.
     pub float_modes: [FloatModes; 3],
     /// Whether lanes rejoin exactly where the IR says, even under divergent control.
@@ -108,16 +111,36 @@ words! {
         ImageFloat32Atomics = "shaderImageFloat32Atomics",
         ImageFloat32AtomicAdd = "shaderImageFloat32AtomicAdd",
         ImageFloat32AtomicMinMax = "shaderImageFloat32AtomicMinMax",
+        IntegerDot = "shaderIntegerDotProduct",
         // The emitter needs none of the rest, but an author's own SPIR-V may.
         VariablePointers = "variablePointers",
         BufferVariablePointers = "variablePointersStorageBuffer",
         MemoryModel = "vulkanMemoryModel",
         MemoryModelDeviceScope = "vulkanMemoryModelDeviceScope",
         ZeroedWorkgroups = "shaderZeroInitializeWorkgroupMemory",
-        IntegerDot = "shaderIntegerDotProduct",
         ExpectAssume = "shaderExpectAssume",
         FloatControls2 = "shaderFloatControls2",
         TrinaryMinMax = "VK_AMD_shader_trinary_minmax",
+    }
+}
+
+impl Feature {
+    /// The one for arithmetic on an 8- or 16-bit integer.
+    pub fn for_narrow(scalar: Scalar) -> Option<Self> {
+        [(8, Self::Int8), (16, Self::Int16)]
+            .into_iter()
+            .find(|&(bits, _)| scalar.is_integer() && scalar.bits() == bits)
+            .map(|own| own.1)
+    }
+
+    /// The one for an 8- or 16-bit number in memory with a layout.
+    pub fn for_storage(space: Space, scalar: Scalar) -> Option<Self> {
+        let [byte, half] = match space {
+            Space::Buffer | Space::Physical => [Self::Buffer8, Self::Buffer16],
+            Space::Uniform => [Self::Uniform8, Self::Uniform16],
+            _ => [Self::PushConstant8, Self::PushConstant16],
+        };
+        [(8, byte), (16, half)].into_iter().find(|&(bits, _)| scalar.bits() == bits).map(|own| own.1)
     }
 }
 
@@ -138,10 +161,12 @@ impl Target {
         features.remove(&Feature::FloatCompareExchange);
         if environment.vulkan < 3 {
             features.remove(&Feature::SpecWorkgroupSize);
+            features.remove(&Feature::IntegerDot);
         }
         Self {
             format: Format::Spirv(environment),
             features,
+            lacks: BTreeSet::new(),
             float_modes: Default::default(),
             reconverges: false,
             is_generic: true,
@@ -152,6 +177,7 @@ impl Target {
         Self {
             format: Format::Ptx,
             features: Feature::ALL.iter().copied().collect(),
+            lacks: BTreeSet::new(),
             float_modes: [FloatModes { nearest_even: true, keeps_denormals: true, keeps_specials: true }; 3],
             reconverges: true,
             is_generic: false,

@@ -6,13 +6,57 @@
 //! source of divergence, such as `local-id`, is divergent, and the shortest way there is the explanation.
 
 use std::collections::VecDeque;
+use std::ptr;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    Body, Diagnostic, Effect, FuncId, Imm, Inst, Label, Local, Module, Op, Region, Scope, Span, Value,
+    Body, Diagnostic, Dim, Effect, FuncId, Group, Imm, Inst, Label, Local, Module, Op, Region, Scope, Span,
+    Stage, Value,
 };
+
+/// What may differ between the invocations of a workgroup or a draw. In a function, that is by any of its calls.
+pub struct Uniformity<'m> {
+    values: FxHashSet<(*const Body, Local)>,
+    control: FxHashSet<*const Inst>,
+    module: std::marker::PhantomData<&'m Module>,
+}
+
+impl<'m> Uniformity<'m> {
+    pub fn of(module: &'m Module) -> Self {
+        let (mut values, mut control) = (FxHashSet::default(), FxHashSet::default());
+        for entry in module.entries() {
+            let mut graph = Graph::new(module, entry);
+            graph.call(entry, &[]);
+            let causes = graph.causes();
+            values.extend(
+                graph
+                    .values
+                    .iter()
+                    .filter(|own| causes[own.0].is_some())
+                    .map(|&(_, body, local)| (ptr::from_ref(body), local)),
+            );
+            control.extend(
+                graph
+                    .points
+                    .iter()
+                    .filter(|own| causes[own.0].is_some())
+                    .map(|&(_, inst)| ptr::from_ref(inst)),
+            );
+        }
+        Self { values, control, module: std::marker::PhantomData }
+    }
+
+    pub fn differs(&self, body: &'m Body, local: Local) -> bool {
+        self.values.contains(&(body, local))
+    }
+
+    /// Whether only some invocations may run an instruction together.
+    pub fn is_partial(&self, inst: &'m Inst) -> bool {
+        self.control.contains(&ptr::from_ref(inst))
+    }
+}
 
 pub(crate) fn divergent_barriers(module: &Module, kernel: FuncId) -> Vec<Diagnostic> {
     let mut has_barrier = false;
@@ -23,10 +67,13 @@ pub(crate) fn divergent_barriers(module: &Module, kernel: FuncId) -> Vec<Diagnos
     let mut graph = Graph::new(module, kernel);
     graph.call(kernel, &[]);
     let causes = graph.causes();
-    let divergent = graph.barriers.iter().filter(|&&(control, _)| causes[control].is_some());
+    let divergent = graph
+        .points
+        .iter()
+        .filter(|&&(control, inst)| is_workgroup_barrier(inst) && causes[control].is_some());
     divergent
         .take(crate::limits::ERRORS)
-        .map(|&(control, span)| graph.explain(control, span, &causes))
+        .map(|&(control, inst)| graph.explain(control, inst.span, &causes))
         .collect()
 }
 
@@ -93,7 +140,9 @@ struct Graph<'m> {
     nodes: PrimaryMap<Node, (Step<'m>, Vec<Node>)>,
     open: Vec<Open>,
     control: Node,
-    barriers: Vec<(Node, Span)>,
+    /// The control of each instruction, and the node of each value, once for each call.
+    points: Vec<(Node, &'m Inst)>,
+    values: Vec<(Node, &'m Body, Local)>,
     /// The same constant, or the same computation on the same values, is the same node.
     constants: FxHashMap<Value, Node>,
     computed: FxHashMap<(Op, &'m Imm, Vec<Node>), Node>,
@@ -106,11 +155,16 @@ impl<'m> Graph<'m> {
         let nodes = PrimaryMap::from_iter([(Step::Silent, Vec::new())]);
         Self {
             module,
-            size: module.workgroup_size(kernel),
+            size: if module.entry(kernel).stage == Stage::Compute {
+                module.workgroup_size(kernel)
+            } else {
+                [u32::MAX; 3]
+            },
             nodes,
             open: Vec::new(),
             control: UNIFORM,
-            barriers: Vec::new(),
+            points: Vec::new(),
+            values: Vec::new(),
             constants: FxHashMap::default(),
             computed: FxHashMap::default(),
             arrivals: FxHashMap::default(),
@@ -194,7 +248,9 @@ impl<'m> Graph<'m> {
     }
 
     fn region(&mut self, body: &'m Body, region: &'m Region, values: &mut SecondaryMap<Local, Known>) {
+        self.values.extend(region.params.iter().map(|&param| (values[param].node, body, param)));
         for inst in &region.insts {
+            self.points.push((self.control, inst));
             let operands: Vec<Known> =
                 inst.operands.iter().map(|&operand| self.known(operand, values)).collect();
             let results = self.inst(body, inst, &operands, values);
@@ -203,6 +259,7 @@ impl<'m> Graph<'m> {
                     result.node = self.node(Step::Named(name, inst.span), [result.node]);
                 }
                 values[local] = result;
+                self.values.push((result.node, body, local));
             }
         }
     }
@@ -274,21 +331,24 @@ impl<'m> Graph<'m> {
                 vec![node]
             }
             _ => {
-                if is_workgroup_barrier(inst) {
-                    self.barriers.push((self.control, inst.span));
-                }
-                let step = if self.is_source(inst) { Step::Source(inst) } else { Step::Silent };
+                let step = if self.is_source(body, inst) { Step::Source(inst) } else { Step::Silent };
                 inst.results.iter().map(|_| self.node(step, inputs.clone())).collect()
             }
         };
         nodes.into_iter().map(|node| Known { node, variable: None }).collect()
     }
 
-    fn is_source(&self, inst: &Inst) -> bool {
+    fn is_source(&self, body: &Body, inst: &Inst) -> bool {
         let alone = self.size == [1; 3];
         match (inst.op, &inst.imm) {
             (Op::GlobalId | Op::LocalId, &Imm::Axis(axis)) => self.size[usize::from(axis)] > 1,
             (Op::GlobalId | Op::LocalId | Op::LocalIndex | Op::LaneId | Op::SubgroupId, _) => !alone,
+            (op, _) if (Op::MaskEq..=Op::MaskGe).contains(&op) || op.group() == Group::Stage => !alone,
+            (Op::Load, _) => self.module.pointer_of(body, inst.operands[0]).space.is_interface(),
+            (Op::ImageRead, _) => self
+                .module
+                .image(self.module.ty(body, inst.operands[0]))
+                .is_some_and(|image| image.dim == Dim::Subpass),
             (Op::BallotCount, _) => !alone && inst.scan() != crate::Scan::Reduce,
             // These give the same in every lane that gives them the same.
             (

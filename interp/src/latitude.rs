@@ -25,6 +25,8 @@ pub enum Author {
     Shader,
     /// The same, where that SPIR-V has a freedom that the module does not record, such as 16-bit integers for 32.
     LooseShader,
+    /// Someone else's pass, whose result the interpreter ran. It has only the freedom that the module gave.
+    Tool,
 }
 
 impl Latitude<'_> {
@@ -34,6 +36,7 @@ impl Latitude<'_> {
     pub(crate) const NAN_BITS: &'static str = "the bits of a NaN are not fixed";
     pub(crate) const CACHED: &'static str =
         "a uniform or texture need not show what the same dispatch writes";
+    const FAST: &'static str = "`:floats fast` lets a compiler rewrite it";
     const LANES: &'static str = "which invocations share a subgroup on this device is not known";
 
     /// Why the target may not give `result` for a primitive of the instruction at `site`.
@@ -66,6 +69,9 @@ impl Latitude<'_> {
         if op.is_transcendental() {
             return Some("its accuracy is the target's own");
         }
+        if self.author == Author::Tool {
+            return (site.floats != Floats::Strict).then_some(Self::FAST);
+        }
         if self.target.format == Format::Ptx {
             return None;
         }
@@ -75,7 +81,7 @@ impl Latitude<'_> {
             _ if site.op.group() == Group::Image => {
                 return Some("the precision of texels and filters is the device's own");
             }
-            _ if site.floats != Floats::Strict => return Some("`:floats fast` lets a compiler rewrite it"),
+            _ if site.floats != Floats::Strict => return Some(Self::FAST),
             _ if self.author == Author::Shader && is_formula => {
                 return Some("SPIR-V lets a driver rewrite its formula");
             }

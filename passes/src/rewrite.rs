@@ -3,7 +3,7 @@
 //! A definition comes before its uses in any walk, so replacing a value is a table applied on the way.
 
 use cranelift_entity::SecondaryMap;
-use sxir_grammar::{Builder, FuncId, Inst, Local, Module, Op, Value};
+use sxir_grammar::{Builder, FuncId, Inst, Local, Module, Op, Region, Value};
 
 /// Gives `replace` each instruction, after those inside it. It appends whatever should stand there, which
 /// may be the instruction itself, and gives the values for its results.
@@ -42,6 +42,15 @@ fn walk(
             break;
         }
     }
+}
+
+/// Puts what `replacement` gives, if anything, in the place of each use of a local.
+pub(crate) fn substitute(region: &mut Region, replacement: &mut impl FnMut(Local) -> Option<Value>) {
+    region.walk_mut(&mut |inst| {
+        for operand in &mut inst.operands {
+            *operand = operand.local().and_then(&mut *replacement).unwrap_or(*operand);
+        }
+    });
 }
 
 /// Whether the current list has its terminator, so that whatever came next can never run.

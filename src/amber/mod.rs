@@ -41,7 +41,9 @@ pub(crate) fn convert(
     };
     if script.shaders.is_empty() && script.commands.is_empty() {
         let error = Diagnostic::at(sources.whole(source), "this script has no shader and no command");
-        return Err(error.note("a comment runs to the end of its line, and a line ends with LF or CRLF").into());
+        return Err(error
+            .note("a comment runs to the end of its line, and a line ends with LF or CRLF")
+            .into());
     }
     steps::write(&script, folder, options, sources)
 }

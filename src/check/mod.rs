@@ -4,38 +4,26 @@
 //! against. Only if some bits differ is it run again, slowly, to find who wrote them and whether the
 //! target had any latitude on the way there.
 
+mod blame;
+mod case;
 mod compare;
 mod lanes;
 mod round_trip;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::sync::Arc;
 
+pub use blame::Outside;
+pub use case::Case;
+pub(crate) use case::supplied;
 use compare::Comparison;
 use serde::Serialize;
 use sxir_grammar::target::{FloatModes, Format, Target};
-use sxir_grammar::{Diagnostic, FuncId, Mode, Module, Severity, Span};
-use sxir_interp::{Addressed, Author, Bound, Buffer, Dispatch, Latitude, Settings};
-use sxir_passes::Pipeline;
+use sxir_grammar::{Diagnostic, Mode, Severity};
+use sxir_interp::{Author, Buffer, Latitude, Settings};
+use sxir_passes::{Fired, Pipeline};
 
 use crate::device::Device;
-use crate::import::spirv::Original;
-
-/// A dispatch with all that it needs to be run again.
-#[derive(Clone)]
-pub struct Case {
-    pub module: Arc<Module>,
-    pub kernel: FuncId,
-    pub groups: [u32; 3],
-    pub bindings: Vec<Bound>,
-    pub addressed: Vec<Addressed>,
-    /// The SPIR-V that the module was imported from, unless it has changed since.
-    pub original: Option<Arc<Original>>,
-    pub settings: Settings,
-    /// The form that asked for it.
-    pub span: Span,
-}
 
 /// How many output scalars fell under each verdict.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -49,6 +37,8 @@ pub struct Verdict {
     pub mismatch: u64,
     /// Dispatches that gave no outputs to judge: `fault`, `failed` or `skipped`, each with a diagnostic.
     pub unjudged: BTreeMap<&'static str, u64>,
+    /// The first pass or outside tool that changed a result.
+    pub blamed: Option<String>,
 }
 
 impl Verdict {
@@ -56,6 +46,9 @@ impl Verdict {
         self.same += other.same;
         self.permitted += other.permitted;
         self.undecided += other.undecided;
+        if self.mismatch == 0 && other.mismatch > 0 || self.blamed.is_none() {
+            self.blamed.clone_from(&other.blamed);
+        }
         self.mismatch += other.mismatch;
         other
             .unjudged
@@ -77,45 +70,6 @@ impl Verdict {
     }
 }
 
-impl Case {
-    /// One workgroup, with nothing bound yet.
-    pub fn new(module: Arc<Module>, kernel: FuncId, settings: Settings, span: Span) -> Self {
-        Self {
-            module,
-            kernel,
-            groups: [1; 3],
-            bindings: Vec::new(),
-            addressed: Vec::new(),
-            original: None,
-            settings,
-            span,
-        }
-    }
-
-    pub fn dispatch(&self) -> Dispatch<'_> {
-        Dispatch {
-            module: &self.module,
-            kernel: self.kernel,
-            groups: self.groups,
-            bindings: &self.bindings,
-            addressed: &self.addressed,
-            settings: self.settings,
-        }
-    }
-
-    /// The same dispatch of the module that `passes` leave.
-    pub fn after(&self, passes: &Pipeline) -> Result<Self, Diagnostic> {
-        if passes.is_empty() {
-            return Ok(self.clone());
-        }
-        let mut module = Module::clone(&self.module);
-        passes.run(&mut module)?;
-        let kernel =
-            module.func_named(&self.module.funcs[self.kernel].name).expect("no pass removes a kernel");
-        Ok(Self { module: Arc::new(module), kernel, ..self.clone() })
-    }
-}
-
 pub struct Judge<'a> {
     case: Case,
     inputs: &'a [Buffer],
@@ -123,13 +77,15 @@ pub struct Judge<'a> {
     references: BTreeMap<u32, Result<Vec<Buffer>, Diagnostic>>,
     /// What there is to say besides the counts.
     pub diagnostics: Vec<Diagnostic>,
+    /// What rewrite rules did in the first passes that had any.
+    pub fired: Fired,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(case: &Case, inputs: &'a [Buffer]) -> Self {
         // An undefined value that went unnoticed would look like a mismatch.
         let case = Case { settings: Settings { fast: false, ..case.settings }, ..case.clone() };
-        Self { case, inputs, references: BTreeMap::new(), diagnostics: Vec::new() }
+        Self { case, inputs, references: BTreeMap::new(), diagnostics: Vec::new(), fired: Fired::default() }
     }
 
     fn at(&self, subgroup_size: u32) -> Case {
@@ -150,59 +106,19 @@ impl<'a> Judge<'a> {
         self.reference_at(self.case.settings.subgroup_size)
     }
 
-    /// Judges the interpreter's run of the module that `passes` leave.
-    pub fn passes(&mut self, passes: &Pipeline) -> Verdict {
-        self.interpreted("cpu", "after the passes", |case, buffers| {
-            case.after(passes)?.dispatch().run(buffers)
-        })
-    }
-
-    /// Judges the interpreter's run of that module, once it has been emitted as SPIR-V and imported again.
-    pub fn round_trip(&mut self, passes: &Pipeline) -> Verdict {
-        let first = self.diagnostics.len();
-        let verdict = self.interpreted("round-trip", "after a round trip through SPIR-V", |case, buffers| {
-            round_trip::run(&case.after(passes)?, buffers)
-        });
-        // Nobody asked for it, so it is no error if SPIR-V cannot say what the module does.
-        for unable in
-            self.diagnostics[first..].iter_mut().filter(|said| said.severity == Severity::Unsupported)
-        {
-            unable.severity = Severity::Warning;
+    fn after(&mut self, passes: &Pipeline) -> Result<Case, Diagnostic> {
+        let (case, fired) = self.case.after(passes, self.inputs)?;
+        if self.fired.counts.is_empty() {
+            self.fired = fired;
         }
-        verdict
-    }
-
-    fn interpreted(
-        &mut self,
-        device: &str,
-        when: &str,
-        run: impl FnOnce(&Case, &mut Vec<Buffer>) -> Result<(), Diagnostic>,
-    ) -> Verdict {
-        let verdict = Verdict {
-            device: device.to_owned(),
-            description: format!("the interpreter, {when}"),
-            ..Verdict::default()
-        };
-        self.conclude(verdict, |judge, verdict| {
-            let mut outputs = judge.inputs.to_vec();
-            run(&judge.case, &mut outputs).map_err(|fault| match fault.severity {
-                Severity::Fault(_) => Diagnostic {
-                    message: format!("only {when}: {}", fault.message),
-                    ..fault.severity(Severity::Failure)
-                },
-                _ => fault,
-            })?;
-            // A pass is held to IEEE, but may replace a transcendental function, as PTX's lowering does.
-            let latitude = Latitude { target: &Target::ptx(), lanes_known: true, author: Author::Sxir };
-            judge.compare(verdict, &outputs, judge.case.settings.subgroup_size, latitude)
-        })
+        Ok(case)
     }
 
     /// Judges a device's run of the module that `passes` leave, and then of the SPIR-V that it was imported from.
     pub fn device(&mut self, device: &(dyn Device + 'static), passes: &Pipeline) -> Vec<Verdict> {
         let info = device.info();
         let ours = self.on_device(device, "", &info.target, Author::Sxir, |case, buffers| {
-            device.run(&case.after(passes)?.dispatch(), buffers)
+            device.run(&case.after(passes, buffers)?.0.dispatch(), buffers)
         });
         let Some(original) = self.case.original.clone().filter(|_| info.target.format != Format::Ptx) else {
             return vec![ours];

@@ -8,8 +8,12 @@ use sxir_grammar::target::Environment;
 use sxir_grammar::{Stage, Word, list_of};
 use sxir_interp::Settings;
 
+use crate::analysis::Analysis;
 use crate::device::{Api, DeviceName};
 use crate::import::{self, Language};
+use crate::outside::Tool;
+use crate::session::Show;
+use crate::target::Description;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -50,6 +54,9 @@ pub enum Command {
         /// The devices to judge [default: all that there are]
         #[arg(long, value_name = "DEVICE,...", value_delimiter = ',')]
         on: Vec<DeviceName>,
+        /// Judge this other module, shader or script's modules in the place of the passes' result
+        #[arg(long, value_name = "FILE", conflicts_with_all = ["passes", "through", "through_text"])]
+        against: Option<PathBuf>,
         #[command(flatten)]
         machine: Machine,
         #[command(flatten)]
@@ -78,6 +85,25 @@ pub enum Command {
     Import(Text),
     /// The same, after passes (by default, O)
     Opt(Text),
+    /// Print which values may differ between invocations, or a graph for Graphviz
+    #[command(alias = "analyze")]
+    Analyse {
+        /// uniformity, cfg, dominators or calls
+        #[arg(value_parser = word::<Analysis>)]
+        analysis: Analysis,
+        /// Only this function
+        #[arg(long, value_name = "NAME")]
+        func: Option<String>,
+        #[command(flatten)]
+        conversion: Conversion,
+    },
+    /// Test a function's derivatives against finite differences
+    Gradient(Gradient),
+    /// Test a file of rewrite rules, or print and test the built-in ones
+    Rules {
+        /// [default: the built-in rules]
+        file: Option<PathBuf>,
+    },
     /// Write a script to start from, for a shader or a module
     Starter {
         /// A file, or - for standard input
@@ -178,9 +204,6 @@ pub struct Launch {
 /// How dispatches run.
 #[derive(Args)]
 pub struct Machine {
-    /// Passes to run first, such as inline,fold; O is the standard pipeline
-    #[arg(long, value_name = "PASS,...")]
-    pub passes: Option<String>,
     /// Lanes in a subgroup on the reference: a power of two up to 128
     #[arg(long, value_name = "N", default_value_t = Settings::default().subgroup_size, value_parser = subgroup_size)]
     pub subgroup_size: u32,
@@ -190,12 +213,75 @@ pub struct Machine {
     /// Loop trips after which the reference calls a kernel hung, counted for each 32 lanes of a batch
     #[arg(long, value_name = "N", default_value_t = Settings::default().max_trips)]
     pub max_trips: u64,
-    /// How long a driver has for one dispatch
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
-    pub time_limit: Duration,
     /// Run Vulkan under the Khronos validation layer, and fail on whatever it says
     #[arg(long)]
     pub validate: bool,
+    #[command(flatten)]
+    pub changes: Changes,
+}
+
+/// What a module goes through.
+#[derive(Args)]
+#[command(next_help_heading = "Passes")]
+pub struct Changes {
+    /// Passes to run first, such as inline,gvn; O optimises, and harden defines what is undefined
+    #[arg(long, value_name = "PASS,...")]
+    pub passes: Option<String>,
+    /// A file of rewrite rules, for the passes `simplify` and `rules`
+    #[arg(long, value_name = "FILE")]
+    pub rules: Vec<PathBuf>,
+    /// Then lower for this: vulkan1.0 to vulkan1.4, spv1.0 to spv1.6, ptx, or a device such as vulkan:0
+    #[arg(long, value_name = "TARGET")]
+    target: Option<String>,
+    /// The only optional features that the target has, such as shaderInt16 or Float64
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    capabilities: Option<Vec<String>>,
+    /// What the target lacks: features, maths, matrices, or operations such as packed-dot
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    without: Vec<String>,
+    /// Then pipe the module through a shell command, as binary SPIR-V
+    #[arg(long, value_name = "COMMAND")]
+    through: Vec<String>,
+    /// The same, as s-expressions
+    #[arg(long, value_name = "COMMAND", conflicts_with = "through")]
+    through_text: Vec<String>,
+    /// How long that command has, and a driver for one dispatch
+    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
+    pub time_limit: Duration,
+}
+
+impl Changes {
+    pub fn target(&self) -> Description {
+        Description {
+            base: self.target.clone(),
+            capabilities: self.capabilities.clone(),
+            without: self.without.clone(),
+        }
+    }
+
+    pub fn tools(&self) -> Vec<Tool> {
+        let (is_text, time_limit) = (self.through.is_empty(), self.time_limit);
+        let commands = self.through.iter().chain(&self.through_text);
+        commands.map(|command| Tool { command: command.clone(), is_text, time_limit }).collect()
+    }
+}
+
+#[derive(Args)]
+pub struct Gradient {
+    /// A script, which is run first, or a shader
+    pub file: PathBuf,
+    pub func: String,
+    /// The scalars of its parameters [default: three seeded points]
+    #[arg(long, value_name = "X,...", value_delimiter = ',', allow_hyphen_values = true)]
+    pub at: Vec<String>,
+    /// The most trips of a loop whose trips are not known [default: 64]
+    #[arg(long, value_name = "N")]
+    pub trips: Option<u32>,
+    /// Test this function of your own in the place of reverse mode's
+    #[arg(long, value_name = "GRADIENT")]
+    pub against: Option<String>,
+    #[command(flatten)]
+    pub shaders: Shaders,
 }
 
 #[derive(Args)]
@@ -205,9 +291,14 @@ pub struct Conversion {
     /// Where to write, in place of standard output
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
-    /// Passes to run first, such as inline,fold; O is the standard pipeline
-    #[arg(long, value_name = "PASS,...")]
-    pub passes: Option<String>,
+    /// Give a specialization constant a new default, which the pass `specialize` fixes
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub specialize: Vec<(String, String)>,
+    /// After each pass, print to standard error its counts and time, and also a diff or the module
+    #[arg(long, value_name = "counts|diff|module", value_parser = word::<Show>)]
+    pub show: Option<Show>,
+    #[command(flatten)]
+    pub changes: Changes,
     #[command(flatten)]
     pub shaders: Shaders,
 }
@@ -227,9 +318,6 @@ pub struct Text {
 #[derive(Args)]
 pub struct Emit {
     pub format: Output,
-    /// Write the SPIR-V that this Vulkan device is sent, with its features and float modes
-    #[arg(long, value_name = "DEVICE", conflicts_with = "target_env")]
-    pub on: Option<DeviceName>,
     #[command(flatten)]
     pub conversion: Conversion,
 }

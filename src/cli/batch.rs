@@ -48,7 +48,12 @@ pub fn find(
     Ok(found)
 }
 
-pub fn run(files: &Files, launch: &Launch, options: Options) -> Result<Status, Diagnostic> {
+pub fn run(
+    files: &Files,
+    launch: &Launch,
+    rival: Option<&Path>,
+    options: Options,
+) -> Result<Status, Diagnostic> {
     let options = Options { import: files.shaders.options(), ..options };
     let paths = match options.mode {
         Mode::Verify => find(&files.paths, ("script or shader", |_| true))?,
@@ -60,7 +65,11 @@ pub fn run(files: &Files, launch: &Launch, options: Options) -> Result<Status, D
         scope.spawn(|| {
             paths.iter().enumerate().par_bridge().for_each_with(sender, |sender, (index, path)| {
                 let mut session = Session::new(options.clone());
-                let events = launch::eval(&mut session, path, launch, options.mode);
+                let mut events = rival.map_or(Vec::new(), |rival| session.set_rival(rival));
+                if events.is_empty() {
+                    let must_run = rival.is_some() || !options.tools.is_empty();
+                    events = launch::eval(&mut session, path, launch, (options.mode, must_run));
+                }
                 let _ = sender.send((index, (events, session.into_sources())));
             });
         });
@@ -107,10 +116,12 @@ fn distinct(events: &[Event]) -> Vec<&Diagnostic> {
             let is_like = |other: &&Diagnostic| {
                 other.severity == diagnostic.severity && other.labels == diagnostic.labels
             };
-            let is_noise = matches!(event, Event::Judged(..)) && {
-                kept.iter().filter(|other| other.severity == diagnostic.severity).count() >= limits::ERRORS
-                    || diagnostic.is_warning() && kept.iter().any(is_like)
-            };
+            let is_noise = kept.contains(&diagnostic) && diagnostic.is_warning()
+                || matches!(event, Event::Judged(..)) && {
+                    kept.iter().filter(|other| other.severity == diagnostic.severity).count()
+                        >= limits::ERRORS
+                        || diagnostic.is_warning() && kept.iter().any(is_like)
+                };
             kept.extend((!is_noise).then_some(diagnostic));
         }
     }
@@ -121,12 +132,30 @@ fn how_many(events: &[Event], test: fn(&Event) -> bool) -> usize {
     events.iter().filter(|event| test(event)).count()
 }
 
-fn print_text(name: &str, events: &[Event], sources: &Sources, mode: Mode) {
+/// The most that each rule fired in any one run of the passes.
+fn fired(events: &[Event]) -> BTreeMap<String, u64> {
+    let mut most = BTreeMap::new();
+    for (rule, &times) in events
+        .iter()
+        .filter_map(|event| if let Event::Fired(counts) = event { Some(counts) } else { None })
+        .flatten()
+    {
+        most.insert(rule.clone(), most.get(rule).map_or(times, |&earlier| times.max(earlier)));
+    }
+    most
+}
+
+pub fn print_text(name: &str, events: &[Event], sources: &Sources, mode: Mode) {
     for event in events {
-        if let Event::Shown(text) = event {
-            terminal::say(text);
+        match event {
+            Event::Shown(text) | Event::Traced(text) => terminal::say(text),
+            Event::Tested(rule, tested) => terminal::say(&format!("; `{rule}` is {tested}\n")),
+            _ => {}
         }
     }
+    Some(fired(events))
+        .filter(|counts| !counts.is_empty())
+        .inspect(|counts| terminal::say(&terminal::fired(counts)));
     for diagnostic in distinct(events) {
         terminal::report(diagnostic, sources);
     }
@@ -191,6 +220,7 @@ fn print_json(name: &str, events: &[Event], sources: &Sources) {
         "faults": Vec::from_iter(expected.chain(faults.into_iter().map(|fault| describe(fault, false)))),
         "diagnostics": Vec::from_iter(others.into_iter().map(|diagnostic| describe(diagnostic, false))),
         "verdicts": tally.verdicts,
+        "rules": fired(events),
         "absent": Vec::from_iter(tally.absent.iter().map(|(api, why)| json!({"device": api.to_string(), "reason": why}))),
         "output": Vec::from_iter(events.iter().filter_map(|event| if let Event::Shown(text) = event { Some(text) } else { None })),
     }));

@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use sxir_grammar::print::Style;
 use sxir_grammar::target::{Format, Target};
 use sxir_grammar::{Diagnostic, Sources, syntax};
-use sxir_passes::Pipeline;
 
 use super::arguments::{Conversion, Emit, Output, Shaders, Text};
 use super::{batch, terminal};
-use crate::device::Devices;
+use crate::analysis::{self, Analysis};
 use crate::files;
-use crate::import::{self, Language};
+use crate::import::Language;
 use crate::session::{Event, Mode, Options, Session, Status};
 
 pub fn format(paths: &[PathBuf], only_check: bool) -> Result<Status, Diagnostic> {
@@ -46,20 +45,29 @@ fn format_file(path: &Path, only_check: bool, sources: &mut Sources) -> Result<S
     Ok(Status::Held)
 }
 
-/// `usual` is the passes to run if the command line names none.
-pub fn print(text: &Text, usual: Pipeline) -> Status {
-    let Conversion { file, output, passes, shaders } = &text.conversion;
-    convert(file, output.as_deref(), shaders.options(), |session| {
-        let passes = passes.as_deref().map_or(Ok(usual), str::parse)?;
-        let style = if text.flat { Style::Flat } else { Style::Nested };
-        Ok(session.canonical(folder(file, output.as_deref()), &passes, style, text.lines)?.into_bytes())
+pub fn print(Text { flat, lines, conversion }: &Text, options: Options) -> Status {
+    let (folder, style) = (
+        folder(&conversion.file, conversion.output.as_deref()),
+        if *flat { Style::Flat } else { Style::Nested },
+    );
+    change(conversion, options, |session| Ok(session.canonical(folder, style, *lines)?.into_bytes()))
+}
+
+pub fn analyse(conversion: &Conversion, options: Options, analysis: Analysis, func: Option<&str>) -> Status {
+    change(conversion, options, |session| {
+        Ok(analysis::describe(session.module(), analysis, func)?.into_bytes())
     })
 }
 
 pub fn starter(file: &Path, output: Option<&Path>, shaders: &Shaders) -> Status {
-    convert(file, output, shaders.options(), |session| {
-        Ok(session.starter(folder(Path::new(""), output))?.into_bytes())
-    })
+    let options = Options { mode: Mode::Verify, import: shaders.options(), ..Options::default() };
+    convert(
+        file,
+        output,
+        options,
+        |_| Vec::new(),
+        |session| Ok(session.starter(folder(Path::new(""), output))?.into_bytes()),
+    )
 }
 
 /// The folder that paths in the text should start from: that of its file, or else that of `otherwise`.
@@ -71,41 +79,63 @@ fn folder<'a>(otherwise: &'a Path, output: Option<&'a Path>) -> &'a Path {
         .unwrap_or(Path::new(""))
 }
 
-pub fn emit(emit: &Emit, devices: &Devices) -> Status {
-    let Conversion { file, output, passes, shaders } = &emit.conversion;
+pub fn emit(Emit { format, conversion }: &Emit, mut options: Options) -> Result<Status, Diagnostic> {
+    let usual = if *format == Output::Ptx {
+        Target::ptx()
+    } else {
+        Target::spirv(conversion.shaders.target_env.unwrap_or_default())
+    };
+    let target = options.target.take().unwrap_or(usual);
+    if (target.format == Format::Ptx) != (*format == Output::Ptx) {
+        return Err(Diagnostic::new(format!("the target takes {}", target.format)));
+    }
     // What is to be written does not limit what can be read.
-    convert(file, output.as_deref(), import::Options { environment: None, ..shaders.options() }, |session| {
-        let mut module = session.module().clone();
-        passes.as_deref().unwrap_or_default().parse::<Pipeline>()?.run(&mut module)?;
-        if emit.format == Output::Ptx {
-            return Ok(sxir_emit::ptx(&module)?.text.into_bytes());
-        }
-        let target = match emit.on.map(|name| devices.get(name)).transpose()? {
-            None => Target::spirv(shaders.target_env.unwrap_or_default()),
-            Some(Some(device)) if device.info().target.format != Format::Ptx => device.info().target.clone(),
-            Some(_) => return Err(Diagnostic::new("only a Vulkan device takes SPIR-V")),
-        };
-        let spirv = sxir_emit::spirv(&module, &target)?;
-        Ok(if emit.format == Output::Spirv { spirv.bytes() } else { spirv.disassemble().into_bytes() })
-    })
+    options.import.environment = None;
+    Ok(change(conversion, options, |session| {
+        Ok(match format {
+            Output::Ptx => sxir_emit::ptx_for(session.module(), &target)?.text.into_bytes(),
+            Output::Spirv => sxir_emit::spirv(session.module(), &target)?.bytes(),
+            Output::Spvasm => sxir_emit::spirv(session.module(), &target)?.disassemble().into_bytes(),
+        })
+    }))
+}
+
+/// The same as `convert`, once the modules have been through all that the command line asks for.
+fn change(
+    conversion: &Conversion,
+    options: Options,
+    make: impl FnOnce(&Session) -> Result<Vec<u8>, Diagnostic>,
+) -> Status {
+    let passes = options.passes.clone().unwrap_or_default();
+    let change = |session: &mut Session| session.transform(&conversion.specialize, &passes, conversion.show);
+    convert(&conversion.file, conversion.output.as_deref(), options, change, make)
 }
 
 /// Reads a script without running it, and writes what `make` makes of it.
 fn convert(
     file: &Path,
     output: Option<&Path>,
-    import: import::Options,
+    options: Options,
+    change: impl FnOnce(&mut Session) -> Vec<Event>,
     make: impl FnOnce(&Session) -> Result<Vec<u8>, Diagnostic>,
 ) -> Status {
-    let mut session = Session::new(Options { mode: Mode::Verify, import, ..Options::default() });
-    let events = session.eval_file(file);
-    let status = events
-        .iter()
-        .flat_map(Event::diagnostics)
-        .map(|said| terminal::report(said, session.sources()))
-        .max();
-    if let Some(status) = status.filter(|&status| status != Status::Held) {
-        return status;
+    let mut session = Session::new(options);
+    let mut events = session.eval_file(file);
+    if Status::of(&events) == Status::Held {
+        events.extend(change(&mut session));
+    }
+    for event in &events {
+        match event {
+            Event::Traced(text) => terminal::remark(text),
+            Event::Fired(counts) => terminal::remark(&terminal::fired(counts)),
+            _ => {}
+        }
+        for said in event.diagnostics() {
+            terminal::report(said, session.sources());
+        }
+    }
+    if Status::of(&events) != Status::Held {
+        return Status::of(&events);
     }
     let written = make(&session).and_then(|bytes| {
         let file = output.filter(|&output| output != files::STANDARD_INPUT);

@@ -6,13 +6,24 @@ use std::path::Path;
 use sxir_grammar::Module;
 use sxir_grammar::syntax::Doc;
 
-use super::arguments::Launch;
-use crate::session::{Event, Mode, Session, Status};
+use super::arguments::{Gradient, Launch};
+use super::batch;
+use crate::files;
+use crate::session::{Event, Mode, Options, Session, Status};
 
-/// Evaluates a file, and then the command line's own dispatch if it gives one or the file is only a shader.
-pub fn eval(session: &mut Session, path: &Path, launch: &Launch, mode: Mode) -> Vec<Event> {
+/// Evaluates a file, and then the command line's own dispatch if it gives one, or the file is only a shader, or
+/// something `must_run` and nothing has.
+pub fn eval(
+    session: &mut Session,
+    path: &Path,
+    launch: &Launch,
+    (mode, must_run): (Mode, bool),
+) -> Vec<Event> {
     let mut events = session.eval_file(path);
-    let is_wanted = *launch != Launch::default() || session.is_bare_shader();
+    let has_run = events.iter().any(|event| matches!(event, Event::Dispatched | Event::Expected(_)));
+    let is_wanted = *launch != Launch::default()
+        || session.is_bare_shader()
+        || must_run && !has_run && session.module().entries().next().is_some();
     if is_wanted && mode != Mode::Verify && Status::of(&events) == Status::Held {
         events.extend(session.eval("<command line>", &steps(session.module(), launch, mode)));
     }
@@ -24,6 +35,21 @@ pub fn eval(session: &mut Session, path: &Path, launch: &Launch, mode: Mode) -> 
         }
     }
     events
+}
+
+pub fn gradient(Gradient { file, func, at, trips, against, shaders }: &Gradient) -> Status {
+    let mut session = Session::new(Options { import: shaders.options(), ..Options::default() });
+    let mut events = session.eval_file(file);
+    if Status::of(&events) == Status::Held {
+        let options = trips
+            .iter()
+            .map(|trips| format!(":trips {trips}"))
+            .chain(against.iter().map(|own| format!(":against {own}")));
+        let words = Vec::from_iter([func].into_iter().chain(at).cloned().chain(options));
+        events = session.eval("<command line>", &format!("(check-gradient {})", words.join(" ")));
+    }
+    batch::print_text(&files::name(file), &events, session.sources(), Mode::Verify);
+    Status::of(&events)
 }
 
 fn steps(module: &Module, launch: &Launch, mode: Mode) -> String {

@@ -5,13 +5,15 @@ mod batch;
 mod convert;
 mod launch;
 mod repl;
+mod rules;
 mod terminal;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use arguments::{Arguments, Command, Launch, Machine};
+use arguments::{Arguments, Changes, Command, Conversion, Launch, Machine};
 use clap::Parser;
+use sxir_grammar::target::Environment;
 use sxir_grammar::{Diagnostic, Sources, Word};
 use sxir_interp::Settings;
 use sxir_passes::Pipeline;
@@ -20,41 +22,56 @@ use crate::device::{self, Api, Devices, WorkerOptions};
 use crate::session::{Mode, Options, Status, describe_devices};
 
 pub fn main() -> ExitCode {
+    let mut sources = Sources::default();
     let status =
-        execute(Arguments::parse()).unwrap_or_else(|error| terminal::report(&error, &Sources::default()));
+        execute(Arguments::parse(), &mut sources).unwrap_or_else(|error| terminal::report(&error, &sources));
     ExitCode::from(status.exit_code())
 }
 
-fn execute(arguments: Arguments) -> Result<Status, Diagnostic> {
+/// `sources` gets the texts that an error may point into.
+fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagnostic> {
     let Some(command) = arguments.command else {
-        return Ok(repl::run(options(Mode::Run, &arguments.machine)?));
+        return Ok(repl::run(options(Mode::Run, &arguments.machine, sources)?));
     };
     match command {
         Command::Run { files, on, fast, machine, launch } => {
-            let options = options(Mode::Run, &machine)?;
+            let options = options(Mode::Run, &machine, sources)?;
             options.devices.get(on)?;
             batch::run(
                 &files,
                 &launch,
+                None,
                 Options { on, settings: Settings { fast, ..options.settings }, ..options },
             )
         }
-        Command::Check { files, on, machine, launch } => {
-            let options = options(Mode::Check, &machine)?;
+        Command::Check { files, on, against, machine, launch } => {
+            let options = options(Mode::Check, &machine, sources)?;
             on.iter().try_for_each(|&name| options.devices.get(name).map(drop))?;
-            batch::run(&files, &launch, Options { against: Some(on).filter(|on| !on.is_empty()), ..options })
+            batch::run(
+                &files,
+                &launch,
+                against.as_deref(),
+                Options { against: Some(on).filter(|on| !on.is_empty()), ..options },
+            )
         }
         Command::Verify { files, threads } => {
             start_threads(threads);
-            batch::run(&files, &Launch::default(), Options { mode: Mode::Verify, ..Options::default() })
+            batch::run(&files, &Launch::default(), None, Options { mode: Mode::Verify, ..Options::default() })
         }
         Command::Fmt { paths, check } => convert::format(&paths, check),
-        Command::Import(text) => Ok(convert::print(&text, Pipeline::default())),
-        Command::Opt(text) => Ok(convert::print(&text, Pipeline::standard())),
+        Command::Import(text) => Ok(convert::print(&text, reading(&text.conversion, None, sources)?)),
+        Command::Opt(text) => {
+            Ok(convert::print(&text, reading(&text.conversion, Some(Pipeline::standard()), sources)?))
+        }
+        Command::Analyse { analysis, func, conversion } => {
+            Ok(convert::analyse(&conversion, reading(&conversion, None, sources)?, analysis, func.as_deref()))
+        }
+        Command::Gradient(gradient) => Ok(launch::gradient(&gradient)),
+        Command::Rules { file } => Ok(rules::test(file.as_deref())),
         Command::Starter { file, output, shaders } => {
             Ok(convert::starter(&file, output.as_deref(), &shaders))
         }
-        Command::Emit(emit) => Ok(convert::emit(&emit, &Devices::new(workers()))),
+        Command::Emit(emit) => convert::emit(&emit, reading(&emit.conversion, None, sources)?),
         Command::Devices { json } => {
             let devices = Devices::new(workers());
             if !json {
@@ -85,21 +102,42 @@ fn start_threads(threads: Option<u16>) {
     pool.build_global().expect("the pool is started once");
 }
 
-fn options(mode: Mode, machine: &Machine) -> Result<Options, Diagnostic> {
+fn options(mode: Mode, machine: &Machine, sources: &mut Sources) -> Result<Options, Diagnostic> {
     start_threads(machine.threads);
-    let devices = Devices::new(WorkerOptions {
-        time_limit: machine.time_limit,
-        validate: machine.validate,
-        ..workers()
-    });
+    let settings = Settings {
+        subgroup_size: machine.subgroup_size,
+        max_trips: machine.max_trips,
+        ..Settings::default()
+    };
+    let options = changing(&machine.changes, machine.validate, None, sources)?;
+    // A check has passes of its own for rules to be part of.
+    let passes = options.passes.clone().or(rules::alone(&options).filter(|_| mode == Mode::Run));
+    Ok(Options { mode, passes, settings, ..options })
+}
+
+/// For a command that reads a file without running it. `usual` is the passes to run if the command line names none.
+fn reading(
+    conversion: &Conversion,
+    usual: Option<Pipeline>,
+    sources: &mut Sources,
+) -> Result<Options, Diagnostic> {
+    let options = changing(&conversion.changes, false, conversion.shaders.target_env, sources)?;
+    let passes = options.passes.clone().or(usual).or(rules::alone(&options));
+    Ok(Options { mode: Mode::Verify, passes, import: conversion.shaders.options(), ..options })
+}
+
+fn changing(
+    changes: &Changes,
+    validate: bool,
+    environment: Option<Environment>,
+    sources: &mut Sources,
+) -> Result<Options, Diagnostic> {
+    let devices = Devices::new(WorkerOptions { time_limit: changes.time_limit, validate, ..workers() });
     Ok(Options {
-        mode,
-        passes: machine.passes.as_deref().map(str::parse).transpose()?,
-        settings: Settings {
-            subgroup_size: machine.subgroup_size,
-            max_trips: machine.max_trips,
-            ..Settings::default()
-        },
+        passes: changes.passes.as_deref().map(str::parse).transpose()?,
+        rules: rules::read(&changes.rules, sources)?,
+        target: changes.target().target(environment.unwrap_or_default(), &devices)?,
+        tools: changes.tools(),
         devices: Arc::new(devices),
         ..Options::default()
     })

@@ -14,8 +14,9 @@ use super::terminal::{self, Tally};
 use crate::session::{Event, Options, Session, Status};
 
 pub fn run(options: Options) -> Status {
+    let is_attended = io::stdin().is_terminal();
     let mut repl =
-        Repl { session: Session::new(options), is_attended: io::stdin().is_terminal(), worst: Status::Held };
+        Repl { session: Session::new(Options { is_attended, ..options }), is_attended, worst: Status::Held };
     let ended = if repl.is_attended {
         repl.converse().map_err(|error| error.to_string())
     } else {
@@ -113,7 +114,9 @@ impl Repl {
                 terminal::report(diagnostic, self.session.sources());
             }
             match event {
-                Event::Shown(text) => terminal::say(text),
+                Event::Shown(text) | Event::Traced(text) => terminal::say(text),
+                Event::Tested(rule, tested) => terminal::say(&format!("; `{rule}` is {tested}\n")),
+                Event::Fired(counts) => terminal::say(&terminal::fired(counts)),
                 Event::Noted(text) if self.is_attended => terminal::say(&format!("; {text}\n")),
                 Event::Held if self.is_attended => terminal::say("; as expected\n"),
                 _ => {}

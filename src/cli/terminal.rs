@@ -1,6 +1,7 @@
 //! All printing. Nothing that a user wrote reaches a terminal as a control character, and a reader that
 //! has gone away, as `head` does, is no error.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
 
@@ -13,6 +14,17 @@ use crate::session::{Event, Status};
 
 pub fn say(text: &str) {
     let _ = io::stdout().write_all(printable(text).as_bytes());
+}
+
+/// To standard error, where it does not mix with a result.
+pub fn remark(text: &str) {
+    let _ = io::stderr().write_all(printable(text).as_bytes());
+}
+
+/// A line that says how often each rule fired.
+pub fn fired(counts: &BTreeMap<String, u64>) -> String {
+    let each = counts.iter().map(|(rule, times)| format!("`{rule}` fired {}", count(times, "time")));
+    format!("; {}\n", Vec::from_iter(each).join(", "))
 }
 
 /// A file's contents: exact when they are going to a file or a pipe.
@@ -86,7 +98,7 @@ impl<'a> Tally<'a> {
         let mut text = String::new();
         let width = self.verdicts.iter().map(|verdict| verdict.device.len() + 1).max().unwrap_or(0);
         for verdict in &self.verdicts {
-            let Verdict { device, description, same, permitted, undecided, mismatch, unjudged } = verdict;
+            let Verdict { device, description, same, permitted, undecided, mismatch, unjudged, .. } = verdict;
             let _ = write!(
                 text,
                 "{indent}{device:width$} {:9} {same} same, {permitted} permitted, {undecided} undecided, {mismatch} mismatch",

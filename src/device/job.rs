@@ -9,7 +9,7 @@ use sxir_emit::{Parameter, Spirv};
 use sxir_grammar::target::{Feature, Format, Target};
 use sxir_grammar::{Binding, Diagnostic, Dim, GlobalId, Handle, Layout, Mode, Module, Scalar, Space, Usage};
 use sxir_interp::{Buffer, Dispatch, Sampler, View};
-use sxir_passes::keep_only;
+use sxir_passes::{Pipeline, keep_only};
 
 use super::address::{self, Relocation};
 use crate::import::spirv::Original;
@@ -88,6 +88,7 @@ impl Job {
         if target.format == Format::Ptx {
             return Self::for_ptx(dispatch, buffers, &module);
         }
+        ensure_whole_words(dispatch, buffers, &Pipeline::lowering(target))?;
         Self::for_spirv(dispatch, buffers, sxir_emit::spirv(&module, target)?)
     }
 
@@ -194,6 +195,30 @@ impl Job {
             self.buffers[holder].set(Scalar::U64, byte, addresses[target] + offset);
         }
     }
+}
+
+/// Refuses a buffer whose last bytes would be lost to passes that see it as words.
+pub(crate) fn ensure_whole_words(
+    dispatch: &Dispatch,
+    buffers: &[Buffer],
+    passes: &Pipeline,
+) -> Result<(), Diagnostic> {
+    for id in passes.seen_as_words(dispatch.module) {
+        let (global, mut sizes) = (
+            &dispatch.module.globals[id],
+            dispatch.bound(id).filter_map(|own| Some(own.view?.bytes(buffers).len())),
+        );
+        if let Some(size) = sizes.find(|size| size % 4 != 0).filter(|_| global.binding.is_some()) {
+            let message = format!(
+                "`{}` has {size} bytes, but the target can reach its narrow numbers only by whole words",
+                global.name
+            );
+            return Err(Diagnostic::at(global.span, message)
+                .note("make it a multiple of 4 bytes")
+                .unsupported());
+        }
+    }
+    Ok(())
 }
 
 fn descriptors(dispatch: &Dispatch) -> Result<BTreeMap<Binding, Descriptor>, Diagnostic> {

@@ -16,6 +16,7 @@ use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub(crate) use job::ensure_whole_words;
 pub use job::{Argument, Code, Descriptor, Done, Job, Kind};
 use serde::{Deserialize, Serialize};
 use sxir_grammar::target::{Format, Target};
@@ -178,6 +179,10 @@ impl Devices {
             )
         });
         Self { options: WorkerOptions::default(), found }
+    }
+
+    pub fn time_limit(&self) -> Duration {
+        self.options.time_limit
     }
 
     pub fn of_api(&self, api: Api) -> Result<&[Arc<dyn Device>], &str> {

@@ -124,7 +124,9 @@ pub fn file(
     if language == Language::Spirv {
         return binary(name, files::name(path), &bytes, options, sources);
     }
-    let named = whole_name.rsplit('.').find_map(|part| STAGES.iter().find(|&&(ending, _)| ending.eq_ignore_ascii_case(part)));
+    let named = whole_name
+        .rsplit('.')
+        .find_map(|part| STAGES.iter().find(|&&(ending, _)| ending.eq_ignore_ascii_case(part)));
     let options = Options { stage: options.stage.or(named.map(|&(_, stage)| stage)), ..options.clone() };
     let source = sources.add(files::name(path), files::text(path, bytes)?);
     let folder = path.parent().unwrap_or(Path::new(""));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sxir_grammar::print::{self, Style};
 use sxir_grammar::syntax::{self, Args, Doc, Form};
 use sxir_grammar::{Diagnostic, Module, list_of, quoted, read, verify, warnings};
-use sxir_passes::Pipeline;
+use sxir_passes::derive;
 
 use super::document::{Chunk, ModuleText, Reliance};
 use super::{Errors, Event, Session};
@@ -76,8 +76,10 @@ impl Session {
             }
         }
         let empty = Module::new(&text.module.name, text.module.floats);
-        text.module =
-            Arc::new(read::define(empty, &Vec::from_iter(text.definitions.iter().map(|(form, _)| form)))?);
+        text.module = with_derivatives(read::define(
+            empty,
+            &Vec::from_iter(text.definitions.iter().map(|(form, _)| form)),
+        )?)?;
         self.adopt(&text.module, &self.state.specialized.clone())?;
         if is_revision {
             self.state.document.push_module(text);
@@ -89,20 +91,8 @@ impl Session {
     }
 
     /// Makes `module` the one that runs, with these values for those of its constants that they name.
-    fn adopt(&mut self, module: &Arc<Module>, specialized: &[(String, Form)]) -> Result<(), Errors> {
-        let mut module = module.clone();
-        for (name, value) in specialized {
-            let Some(id) = module.spec_constant_named(name) else { continue };
-            let module = Arc::make_mut(&mut module);
-            let (ty, spec_id) = (module.literal(module.constants[id].value).ty, module.constants[id].spec_id);
-            module.specialize(
-                spec_id.unwrap_or_default(),
-                value.scalar(ty.scalar().expect("a specialization constant is a scalar"))?,
-            );
-        }
-        if !specialized.is_empty() {
-            verify(&module)?;
-        }
+    pub(super) fn adopt(&mut self, module: &Arc<Module>, values: &[(String, Form)]) -> Result<(), Errors> {
+        let module = specialized(module, values)?;
         let known = warnings(&self.state.module);
         self.events.extend(
             warnings(&module).into_iter().filter(|warning| !known.contains(warning)).map(Event::Said),
@@ -143,23 +133,6 @@ impl Session {
         Ok(())
     }
 
-    pub(super) fn opt(&mut self, mut args: Args) -> Result<(), Errors> {
-        let passes = pipeline(&args.rest())?.unwrap_or_else(Pipeline::standard);
-        let current =
-            self.state.document.current().ok_or_else(|| Diagnostic::new("there is no module yet"))?;
-        let (frame, specialized) = (current.frame.clone(), current.specialized.clone());
-        let printed =
-            print::module(&self.state.document.optimised(&current.module, &passes)?, Style::Nested)?;
-        if args.flag("apply") {
-            let (form, chunk) = self.generate("<opt>", printed.clone())?;
-            let text = ModuleText { frame, specialized, ..module_text(form, chunk)? };
-            self.adopt(&text.module, &self.state.specialized.clone())?;
-            self.state.document.replace_current(text);
-        }
-        self.events.push(Event::Shown(printed));
-        Ok(())
-    }
-
     /// Reads a form that the session has written itself, as if it had been typed.
     pub(super) fn generate(&mut self, name: &str, text: String) -> Result<(Form, Chunk), Diagnostic> {
         let source = self.sources.add(name, text);
@@ -169,18 +142,27 @@ impl Session {
     }
 }
 
-/// The passes that some forms name, if they name any.
-pub(super) fn pipeline(names: &[&Form]) -> Result<Option<Pipeline>, Diagnostic> {
-    let words = names.iter().map(|name| {
-        let word = name.symbol("a pass")?;
-        word.parse::<Pipeline>().map(|_| word).map_err(|error| error.or_at(name.span))
-    });
-    let words = words.collect::<Result<Vec<_>, _>>()?;
-    (!words.is_empty()).then(|| words.join(",").parse()).transpose()
+pub(super) fn specialized(module: &Arc<Module>, values: &[(String, Form)]) -> Result<Arc<Module>, Errors> {
+    let mut module = module.clone();
+    for (name, value) in values {
+        let Some(id) = module.spec_constant_named(name) else { continue };
+        let module = Arc::make_mut(&mut module);
+        let (ty, spec_id) = (module.literal(module.constants[id].value).ty, module.constants[id].spec_id);
+        let bits = value.scalar(ty.scalar().expect("a specialization constant is a scalar"))?;
+        module.specialize(spec_id.unwrap_or_default(), bits);
+    }
+    if !values.is_empty() {
+        verify(&module)?;
+    }
+    Ok(module)
 }
 
-fn module_text(form: Form, mut frame: Chunk) -> Result<ModuleText, Errors> {
-    let module = Arc::new(read::module(&form)?);
+fn with_derivatives(mut module: Module) -> Result<Arc<Module>, Diagnostic> {
+    derive(&mut module).map(|()| Arc::new(module))
+}
+
+pub(super) fn module_text(form: Form, mut frame: Chunk) -> Result<ModuleText, Errors> {
+    let module = with_derivatives(read::module(&form)?)?;
     let (syntax::Kind::List(items), Doc::List { items: docs, .. }) =
         (form.kind, frame.replace(Doc::list(Vec::new())))
     else {

@@ -4,14 +4,13 @@
 //! The text must replay the session. So a change that earlier steps would notice does not go into their
 //! module: it is a *revision*, and is written after them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sxir_grammar::print::{self, Annotate, Style};
 use sxir_grammar::syntax::{Doc, Form};
 use sxir_grammar::{Diagnostic, Module};
-use sxir_passes::Pipeline;
 
 use crate::files;
 use crate::import::spirv::Original;
@@ -129,19 +128,29 @@ pub(super) enum Reliance {
 #[derive(Default)]
 pub(super) struct Document {
     entries: Vec<Entry>,
-    /// The functions that steps call.
-    called: Vec<String>,
+    /// Every name in the steps, and those of the constants that they specialize.
+    named: HashSet<String>,
+    specialized: HashSet<String>,
     /// Of the steps since the current module.
     pub reliance: Reliance,
 }
 
 impl Document {
-    /// The module that definitions now go to.
-    pub fn current(&self) -> Option<&ModuleText> {
+    pub fn modules(&self) -> impl DoubleEndedIterator<Item = &ModuleText> {
         self.entries
             .iter()
-            .rev()
-            .find_map(|entry| if let Entry::Module(text) = entry { Some(text) } else { None })
+            .filter_map(|entry| if let Entry::Module(text) = entry { Some(text) } else { None })
+    }
+
+    pub fn modules_mut(&mut self) -> impl Iterator<Item = &mut ModuleText> {
+        self.entries
+            .iter_mut()
+            .filter_map(|entry| if let Entry::Module(text) = entry { Some(text) } else { None })
+    }
+
+    /// The module that definitions now go to.
+    pub fn current(&self) -> Option<&ModuleText> {
+        self.modules().next_back()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -166,23 +175,38 @@ impl Document {
         } else {
             Reliance::Everything
         });
-        self.note_calls(form);
+        self.note_names(form);
+        let constant =
+            form.tail().first().and_then(Form::as_symbol).filter(|_| form.head() == Some("specialize"));
+        self.specialized.extend(constant.map(str::to_owned));
         self.entries.push(Entry::Step(chunk, folder));
     }
 
-    fn note_calls(&mut self, form: &Form) {
-        if let (Some("call"), Some(name)) = (form.head(), form.tail().first().and_then(Form::as_symbol)) {
-            self.called.push(name.to_owned());
-        }
-        form.as_list().into_iter().flatten().for_each(|item| self.note_calls(item));
+    fn note_names(&mut self, form: &Form) {
+        self.named.extend(form.as_symbol().map(str::to_owned));
+        form.as_list().into_iter().flatten().for_each(|item| self.note_names(item));
     }
 
-    /// `module` after `passes`, still with the functions that steps call.
-    pub fn optimised(&self, module: &Module, passes: &Pipeline) -> Result<Module, Diagnostic> {
-        let (mut module, called) =
-            (module.clone(), std::collections::HashSet::<&String>::from_iter(&self.called));
-        module.funcs.values_mut().for_each(|func| func.is_pinned = called.contains(&func.name));
-        passes.run(&mut module).map(|()| module)
+    /// A copy of `module` from which no pass will take what the steps need.
+    pub fn pinned(&self, module: &Module) -> Module {
+        let mut module = module.clone();
+        module.funcs.values_mut().for_each(|func| func.is_pinned = self.named.contains(&func.name));
+        for id in module.globals.keys() {
+            // A step may name just a field of a buffer.
+            let is_supplied = !self.named.is_empty() && module.global_pointer(id).space.is_host();
+            module.globals[id].is_pinned = is_supplied || self.named.contains(&module.globals[id].name);
+        }
+        let set = module.constants.values().filter(|constant| self.specialized.contains(&constant.name));
+        let ids = Vec::from_iter(set.map(|constant| constant.spec_id));
+        module
+            .constants
+            .values_mut()
+            .for_each(|constant| constant.is_pinned = ids.contains(&constant.spec_id));
+        module
+    }
+
+    pub fn is_relied_on(&self) -> bool {
+        matches!(self.entries.last(), Some(Entry::Step(..)))
     }
 
     /// The text for a file in `folder`.
@@ -190,17 +214,9 @@ impl Document {
         self.render(folder, |text| text.as_written(folder))
     }
 
-    /// The same, with each module printed afresh after `passes`.
-    pub fn canonical(
-        &self,
-        folder: &Path,
-        passes: &Pipeline,
-        style: Style,
-        annotate: Annotate,
-    ) -> Result<String, Diagnostic> {
-        self.render(folder, |text| {
-            Ok(text.framed(print::module_doc(&self.optimised(&text.module, passes)?, style, annotate)?))
-        })
+    /// The same, with each module printed afresh.
+    pub fn canonical(&self, folder: &Path, style: Style, annotate: Annotate) -> Result<String, Diagnostic> {
+        self.render(folder, |text| Ok(text.framed(print::module_doc(&text.module, style, annotate)?)))
     }
 
     fn render(

@@ -1,6 +1,9 @@
 //! What comes of evaluating forms.
 
+use std::collections::BTreeMap;
+
 use sxir_grammar::{Diagnostic, Severity};
+use sxir_passes::rules::Tested;
 
 use crate::check::Verdict;
 use crate::device::Api;
@@ -13,6 +16,12 @@ pub enum Event {
     Shown(String),
     /// A word for a person that something has been done.
     Noted(String),
+    /// What one pass did.
+    Traced(String),
+    /// A rule that has passed its tests.
+    Tested(String, Tested),
+    /// How many times each of the user's rules fired in one run of some passes.
+    Fired(BTreeMap<String, u64>),
     Dispatched,
     Held,
     Unmet(Diagnostic),

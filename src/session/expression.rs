@@ -53,6 +53,11 @@ impl Expression {
     pub fn read(module: &Module, form: &Form) -> Result<Self, Errors> {
         let mut module = module.clone();
         let func = read::expression(&mut module, form)?;
+        Self::of(module, func)
+    }
+
+    /// The results of a function that has no parameters.
+    pub fn of(mut module: Module, func: FuncId) -> Result<Self, Errors> {
         module.funcs[func].name = "<expression>".to_owned();
         let types = module.funcs[func].results.clone();
         if types.iter().any(|ty| ty.is_pointer()) {
@@ -99,7 +104,7 @@ impl Expression {
 }
 
 fn zeroed(shape: &Shape) -> Buffer {
-    Buffer::zeroed(shape.size() as usize).expect("a value is small")
+    Buffer::zeroed(shape.size().next_multiple_of(4) as usize).expect("a value is small")
 }
 
 fn add_result(module: &mut Module, func: FuncId) -> GlobalId {

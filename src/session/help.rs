@@ -6,7 +6,7 @@ use sxir_grammar::read::{DEFINITIONS, MODULE, SHORTHAND, Syntax, TYPES};
 use sxir_grammar::syntax::Form;
 use sxir_grammar::typing::{Gives, Takes};
 use sxir_grammar::{Diagnostic, Group, Op, Word};
-use sxir_passes::{PASSES, PIPELINES};
+use sxir_passes::{PASSES, PIPELINES, Purpose};
 
 use super::STEPS;
 use super::import::IMPORT;
@@ -23,6 +23,11 @@ const TABLES: [(&str, &[Syntax]); 7] = [
     ("Series", SERIES),
 ];
 
+/// Whether a form with this head is a module, a definition or a step.
+pub fn is_outermost(head: &str) -> bool {
+    [&[MODULE, IMPORT], DEFINITIONS, STEPS].iter().any(|table| Syntax::find(table, head).is_some())
+}
+
 pub(super) fn about(topic: Option<&Form>) -> Result<String, Diagnostic> {
     let Some(topic) = topic else { return Ok(overview()) };
     let name = topic.symbol("a name")?;
@@ -34,13 +39,14 @@ pub(super) fn about(topic: Option<&Form>) -> Result<String, Diagnostic> {
     found.extend(Op::from_word(name).map(|op| {
         format!("{}\n  {}\n  {}\n", op.usage(), op.info().summary, signature(op)).replace("\n  \n", "\n")
     }));
+    let all = || passes().flat_map(|(_, own)| own);
     found.extend(
-        passes()
-            .filter(|(pass, _)| *pass == name)
-            .map(|(_, summary)| format!("the pass {name}\n  {summary}\n")),
+        all()
+            .filter(|(pass, ..)| *pass == name)
+            .map(|(_, usage, summary)| format!("the pass {usage}\n  {summary}\n")),
     );
     if found.is_empty() {
-        let known = forms().map(Syntax::head).chain(Op::words()).chain(passes().map(|(pass, _)| pass));
+        let known = forms().map(Syntax::head).chain(Op::words()).chain(all().map(|(pass, ..)| pass));
         return Err(Diagnostic::at(topic.span, format!("there is no help on `{name}`"))
             .suggest(name, known)
             .note("`(help)` lists what there is"));
@@ -48,10 +54,16 @@ pub(super) fn about(topic: Option<&Form>) -> Result<String, Diagnostic> {
     Ok(found.concat())
 }
 
-fn passes() -> impl Iterator<Item = (&'static str, String)> {
-    let pipelines =
-        PIPELINES.iter().map(|&(name, members)| (name, format!("Runs {}.", members.replace(',', ", "))));
-    pipelines.chain(PASSES.iter().map(|pass| (pass.name, pass.summary.to_owned())))
+/// Each pass's name, usage and summary, under its heading.
+fn passes() -> impl Iterator<Item = (&'static str, Vec<(&'static str, &'static str, String)>)> {
+    let pipelines = PIPELINES
+        .iter()
+        .map(|&(name, members)| (name, name, format!("Runs {}.", members.replace(',', ", "))));
+    let groups = Purpose::ALL.iter().map(|&purpose| {
+        let own = PASSES.iter().filter(|pass| pass.purpose == purpose);
+        (purpose.word(), own.map(|pass| (pass.name(), pass.usage, pass.summary.to_owned())).collect())
+    });
+    [("Pipelines", pipelines.collect())].into_iter().chain(groups)
 }
 
 fn overview() -> String {
@@ -59,7 +71,10 @@ fn overview() -> String {
         "Type an expression, a definition or a step. `(help NAME)` explains any of these.\n".to_owned();
     let tables = TABLES.iter().map(|(title, table)| (*title, Vec::from_iter(table.iter().map(Syntax::head))));
     let groups = Group::ALL.iter().map(|&group| (group.word(), operations(group).map(Op::word).collect()));
-    for (title, names) in tables.chain(groups).chain([("Passes", passes().map(|(name, _)| name).collect())]) {
+    for (title, names) in tables
+        .chain(groups)
+        .chain(passes().map(|(title, own)| (title, own.into_iter().map(|(name, ..)| name).collect())))
+    {
         let mut line = format!("{title}:");
         for name in names {
             if line.len() + name.len() >= 100 {
@@ -124,10 +139,12 @@ pub fn reference() -> String {
             .map(|op| vec![format!("`{}`", op.usage()), op.info().summary.to_owned(), signature(op)]);
         table(group.word(), &["Operation", "Meaning", "Types"], rows.collect());
     }
-    table(
-        "Passes",
-        &["Name", "What it does"],
-        passes().map(|(name, summary)| vec![format!("`{name}`"), summary]).collect(),
-    );
+    for (title, own) in passes() {
+        table(
+            title,
+            &["Pass", "What it does"],
+            own.into_iter().map(|(_, usage, summary)| vec![format!("`{usage}`"), summary]).collect(),
+        );
+    }
     text
 }

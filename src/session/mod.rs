@@ -3,14 +3,18 @@
 
 mod data;
 mod define;
+mod differences;
 mod document;
 mod event;
 mod expect;
 mod expression;
+mod gradient;
 pub mod help;
 mod image;
 mod import;
+mod judge;
 mod npy;
+mod optimise;
 mod plan;
 mod png;
 mod run;
@@ -28,15 +32,19 @@ use std::sync::Arc;
 
 use document::{Chunk, Document};
 pub use event::{Event, Status};
+pub use optimise::Show;
 pub use steps::{STEPS, describe_devices};
 use sxir_grammar::print::Style;
 use sxir_grammar::syntax::{self, Form};
+use sxir_grammar::target::Target;
 use sxir_grammar::{Diagnostic, Floats, Module, Severity, SourceId, Sources, Span, limits, printable, read};
 use sxir_interp::{Buffer, Settings};
 use sxir_passes::Pipeline;
+use sxir_passes::rules::Rule;
 
 use crate::check::Case;
 use crate::device::{DeviceName, Devices};
+use crate::outside::{Returned, Tool};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -58,6 +66,14 @@ pub struct Options {
     pub against: Option<Vec<DeviceName>>,
     /// What a module goes through before it runs. A check also judges them alone, or else `O`.
     pub passes: Option<Pipeline>,
+    /// Rewrite rules, besides those that the session defines.
+    pub rules: Vec<Rule>,
+    /// What a module is lowered for after its passes.
+    pub target: Option<Target>,
+    /// What it then goes through.
+    pub tools: Vec<Tool>,
+    /// Whether a person is typing the entries, and so may name a tool.
+    pub is_attended: bool,
     pub settings: Settings,
     pub devices: Arc<Devices>,
     /// How the shaders in the file that it is given are compiled.
@@ -73,6 +89,9 @@ pub struct Session {
     folders: Vec<PathBuf>,
     /// Whether a `(check)` may yet ask for a dispatch's inputs, or a person for the data from before a fault.
     keeps_inputs: bool,
+    rival: Option<judge::Rival>,
+    /// What each command has made of each input, in this file or entry.
+    returned: HashMap<(String, Vec<u8>), Result<Returned, Diagnostic>>,
 }
 
 struct State {
@@ -80,6 +99,7 @@ struct State {
     /// As it is now specialised.
     module: Arc<Module>,
     specialized: Vec<(String, Form)>,
+    rules: Vec<Rule>,
     data: store::Store,
     last: Option<(Case, Vec<Buffer>)>,
     /// Whether the step being taken has changed a buffer, in a session that keeps inputs.
@@ -89,11 +109,12 @@ struct State {
 
 impl Default for State {
     fn default() -> Self {
-        let (document, specialized, data, last, has_written, is_bare_shader) = Default::default();
+        let (document, specialized, rules, data, last, has_written, is_bare_shader) = Default::default();
         Self {
             document,
             module: Arc::new(Module::new("main", Floats::Strict)),
             specialized,
+            rules,
             data,
             last,
             has_written,
@@ -107,8 +128,8 @@ type Errors = Vec<Diagnostic>;
 
 impl Session {
     pub fn new(options: Options) -> Self {
-        let (sources, state, events, folders) = Default::default();
-        Self { options, sources, state, events, folders, keeps_inputs: false }
+        let (sources, state, events, folders, rival, returned) = Default::default();
+        Self { options, sources, state, events, folders, keeps_inputs: false, rival, returned }
     }
 
     /// The texts that diagnostics point into.
@@ -137,6 +158,8 @@ impl Session {
     /// The same, for text that starts on `line` of its stream.
     pub fn eval_at(&mut self, name: &str, text: &str, line: usize) -> Vec<Event> {
         self.keeps_inputs = true;
+        // The tool may have been edited since.
+        self.returned.clear();
         let source = self.sources.add_part(name, text, line);
         self.eval_source(source);
         std::mem::take(&mut self.events)
@@ -154,15 +177,9 @@ impl Session {
         self.state.is_bare_shader
     }
 
-    /// All that has been evaluated as the text of a file in `folder`, with each module printed afresh after `passes`.
+    /// All that has been evaluated as the text of a file in `folder`, with each module printed afresh.
     /// With `lines`, each statement is headed by the line that it came from.
-    pub fn canonical(
-        &self,
-        folder: &Path,
-        passes: &Pipeline,
-        style: Style,
-        lines: bool,
-    ) -> Result<String, Diagnostic> {
+    pub fn canonical(&self, folder: &Path, style: Style, lines: bool) -> Result<String, Diagnostic> {
         let starts = RefCell::new(HashMap::<SourceId, Vec<Span>>::new());
         let annotate = |span: Span| {
             let (sources, mut starts) =
@@ -175,7 +192,7 @@ impl Session {
             let text = String::from_iter(sources.slice(lines[line]).chars().take(72));
             Some(printable(format!("{name}:{}: {text}", line + 1).trim_end()).replace('\n', " "))
         };
-        self.state.document.canonical(folder, passes, style, &annotate)
+        self.state.document.canonical(folder, style, &annotate)
     }
 
     fn path(&self, written: &str) -> PathBuf {

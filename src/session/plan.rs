@@ -3,19 +3,23 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sxir_grammar::{Diagnostic, FuncId, GlobalId, Handle, Module, Op};
+use sxir_grammar::{Diagnostic, GlobalId, Handle, Module, Op};
 use sxir_interp::{Addressed, Bound, Buffer, View};
 
+use super::store::{Slot, Store};
 use super::{Mode, Session};
-use crate::check::Case;
+use crate::check::{Case, supplied};
 use crate::import::spirv::Original;
 
 /// A dispatch that is ready to run.
 pub(super) struct Plan {
     pub case: Case,
-    /// The name under which each of the case's buffers is kept. An expression's result comes after them.
+    /// The name under which each of the case's first buffers is kept.
     pub keys: Vec<String>,
-    pub result: Option<Buffer>,
+    /// The rest: an expression's result, and then the block of push constants.
+    pub others: Vec<Buffer>,
+    /// The same dispatch of the module that it is to be judged against.
+    pub rival: Option<Result<Case, Diagnostic>>,
 }
 
 impl Session {
@@ -41,6 +45,8 @@ impl Session {
             })
         };
         let mut globals = supplied(module, case.kernel, case.original.as_deref());
+        let block = pushed_block(module, store, &globals);
+        let overlays = Vec::from_iter(globals.extract_if(.., |&id| is_overlay(module, store, id)));
         globals.retain(|&id| result.as_ref().is_none_or(|&(own, _)| own != id));
         for slot in Vec::from_iter(globals.into_iter().flat_map(|global| store.slots(module, global))) {
             let (handle, window) = (module.global_pointer(slot.global).handle(), store.window(module, slot));
@@ -73,34 +79,55 @@ impl Session {
             }
         }
         case.bindings.extend(result.iter().map(|&(global, _)| Bound::whole(global, keys.len())));
-        note_aliases(&mut case);
-        Ok(Some(Plan { case, keys, result: result.map(|(_, buffer)| buffer) }))
-    }
-}
-
-/// The globals that need data. A driver wants all that the original names, even where that has no effect.
-pub(super) fn supplied(module: &Module, kernel: FuncId, original: Option<&Original>) -> BTreeSet<GlobalId> {
-    let named = original.and_then(|original| original.named.get(&module.funcs[kernel].name));
-    let all = module.globals_used(kernel).into_iter().chain(named.into_iter().flatten().copied());
-    all.filter(|&id| module.global_pointer(id).space.is_host()).collect()
-}
-
-/// A driver takes each global to have its memory to itself, so it must be told of those that do not.
-fn note_aliases(case: &mut Case) {
-    let reached = case
-        .bindings
-        .iter()
-        .filter_map(|bound| Some(bound.view?.buffer))
-        .chain(case.addressed.iter().map(|own| own.buffer));
-    let reached = Vec::from_iter(reached);
-    for Bound { global, view, .. } in &case.bindings {
-        let is_shared =
-            view.is_some_and(|view| reached.iter().filter(|&&buffer| buffer == view.buffer).count() > 1);
-        if is_shared
-            && !case.module.globals[*global].aliased
-            && case.module.globals[*global].binding.is_some()
-        {
-            Arc::make_mut(&mut case.module).globals[*global].aliased = true;
+        case.pushed = block.as_ref().map(|_| keys.len() + usize::from(result.is_some()));
+        for global in overlays {
+            case.bindings.extend(
+                case.module.globals[global].offset.and_then(|offset| case.in_pushed_block(global, offset)),
+            );
         }
+        case.note_aliases();
+        let others =
+            result.map(|(_, buffer)| buffer).into_iter().chain(block.map(|block| Buffer::from(&block[..])));
+        Ok(Some(Plan { case, keys, others: others.collect(), rival: None }))
     }
+}
+
+/// The push constants that have data, as the one block that Vulkan takes.
+fn pushed_block(module: &Module, store: &Store, used: &BTreeSet<GlobalId>) -> Option<Vec<u8>> {
+    let mut pushed =
+        Vec::from_iter(module.globals.iter().filter_map(|(id, global)| Some((id, global.offset? as usize))));
+    // Those of different kernels may overlap.
+    pushed.sort_by_key(|(id, _)| used.contains(id));
+    let mut block = Vec::new();
+    for (global, start) in pushed {
+        let slot = Slot { global, element: None };
+        let Some(data) = store.get(module, slot).ok().filter(|data| data.unset.is_empty()) else { continue };
+        let (pointer, offset) = (module.global_pointer(global), store.window(module, slot).offset as usize);
+        let bytes = data
+            .buffer
+            .bytes()
+            .iter()
+            .skip(offset)
+            .take(module.size(pointer.pointee, pointer.layout) as usize);
+        block.resize(block.len().max((start + bytes.len()).next_multiple_of(4)), 0);
+        block[start..].iter_mut().zip(bytes).for_each(|(pushed, &byte)| *pushed = byte);
+    }
+    Some(block).filter(|block| !block.is_empty())
+}
+
+/// Whether a push constant has no data of its own, but lies over others, as the view that `lower-words` adds does.
+fn is_overlay(module: &Module, store: &Store, global: GlobalId) -> bool {
+    let range = |id: GlobalId| {
+        let (start, pointer) = (u64::from(module.globals[id].offset?), module.global_pointer(id));
+        Some(start..start + module.size(pointer.pointee, pointer.layout))
+    };
+    let has_data = |global| store.get(module, Slot { global, element: None }).is_ok();
+    let is_unused = |id| module.entries().all(|entry| !module.globals_used(entry).contains(&id));
+    let Some(own) = range(global).filter(|_| !has_data(global)) else { return false };
+    let under = module
+        .globals
+        .keys()
+        .filter(|&id| id != global && range(id).is_some_and(|other| own.contains(&other.start)));
+    let under = Vec::from_iter(under);
+    under.iter().any(|&id| has_data(id)) && under.into_iter().all(is_unused)
 }

@@ -2,17 +2,16 @@
 
 use sxir_grammar::read::Syntax;
 use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::{Diagnostic, FuncId, Severity, Word, count};
+use sxir_grammar::{Diagnostic, FuncId, count};
 use sxir_interp::{Buffer, Settings};
-use sxir_passes::Pipeline;
 
 use super::expression::{Evaluated, Expression};
 use super::plan::Plan;
-use super::steps::{device_name, subgroup_size};
+use super::steps::subgroup_size;
 use super::store::ensure_room;
 use super::{Errors, Event, Mode, STEPS, Session};
-use crate::check::{Case, Judge};
-use crate::device::{Api, DeviceName};
+use crate::check::Case;
+use crate::device::DeviceName;
 
 impl Session {
     pub(super) fn run(&mut self, form: &Form, args: Args) -> Result<(), Errors> {
@@ -80,24 +79,27 @@ impl Session {
         if let Some(size) = args.option("subgroup-size") {
             (settings.subgroup_size, settings.requires_subgroup_size) = (subgroup_size(size)?, true);
         }
-        self.plan(
-            Case { groups, original: self.original(), ..Case::new(module, kernel, settings, form.span) },
-            None,
-        )
+        let case =
+            Case { groups, original: self.original(), ..Case::new(module, kernel, settings, form.span) };
+        let rival = self.rival();
+        Ok(self.plan(case, None)?.map(|plan| Plan {
+            rival: rival.map(|own| plan.case.with_module(own.module, own.original)),
+            ..plan
+        }))
     }
 
-    /// Runs a plan as the mode says, and gives its result.
+    /// Runs a plan as the mode says, and gives the first of its other buffers.
     fn execute(&mut self, plan: Plan) -> Result<Option<Buffer>, Diagnostic> {
-        let Plan { case, keys, result } = plan;
+        let Plan { case, keys, others, rival } = plan;
         let data = &mut self.state.data;
         let bytes: u64 = keys.iter().map(|key| data.get_mut(key).bytes().len() as u64).sum();
         // A device's buffers are also in messages and in its worker, and a check has a reference and a trace.
         let is_simple = self.options.mode == Mode::Run && self.options.on == DeviceName::Cpu;
         ensure_room(bytes * if is_simple { self.keeps_inputs.into() } else { 8 })?;
         let mut buffers: Vec<Buffer> =
-            keys.iter().map(|key| std::mem::take(data.get_mut(key))).chain(result).collect();
+            keys.iter().map(|key| std::mem::take(data.get_mut(key))).chain(others).collect();
         let inputs = self.keeps_inputs.then(|| buffers.clone());
-        let ran = self.dispatch(&case, &mut buffers);
+        let ran = self.dispatch(&case, rival, &mut buffers);
         match (&ran, inputs) {
             (Ok(()), inputs) => {
                 self.state.has_written =
@@ -113,67 +115,26 @@ impl Session {
         Ok(buffers.next())
     }
 
-    fn dispatch(&mut self, case: &Case, buffers: &mut Vec<Buffer>) -> Result<(), Diagnostic> {
+    fn dispatch(
+        &mut self,
+        case: &Case,
+        rival: Option<Result<Case, Diagnostic>>,
+        buffers: &mut Vec<Buffer>,
+    ) -> Result<(), Diagnostic> {
         if self.options.mode == Mode::Check {
-            let mut judge = Judge::new(case, buffers);
-            let outputs = judge.reference()?.to_vec();
-            self.judge(judge, self.options.against.clone())?;
-            *buffers = outputs;
+            *buffers = self.judge(case, rival, buffers, self.options.against.clone())?;
             return Ok(());
         }
-        let case = case.after(&self.options.passes.clone().unwrap_or_default())?;
+        let (mut case, fired) =
+            case.after(&self.pipeline(self.options.passes.clone().unwrap_or_default()), buffers)?;
+        self.note_fired(fired);
+        if let Some(last) = self.through_tools(&case, self.original().is_some()).pop() {
+            case = last.case?;
+        }
         match self.options.devices.get(self.options.on)? {
             Some(device) => device.run(&case.dispatch(), buffers),
             None => case.dispatch().run(buffers),
         }
-    }
-
-    fn judge(&mut self, mut judge: Judge, against: Option<Vec<DeviceName>>) -> Result<(), Diagnostic> {
-        let mut devices = Vec::new();
-        for &name in against.iter().flatten() {
-            devices.extend(self.options.devices.get(name)?);
-        }
-        for &api in Api::ALL.iter().filter(|_| against.is_none()) {
-            match self.options.devices.of_api(api) {
-                Ok(found) => devices.extend(found.iter().cloned()),
-                Err(why) => self.events.push(Event::Absent(api, why.to_owned())),
-            }
-        }
-        let (given, none) = (self.options.passes.as_ref(), Pipeline::default());
-        let mut verdicts = vec![
-            judge.passes(given.unwrap_or(&Pipeline::standard())),
-            judge.round_trip(given.unwrap_or(&none)),
-        ];
-        verdicts.extend(devices.iter().flat_map(|device| judge.device(&**device, given.unwrap_or(&none))));
-        // A device that nobody asked for by name may be unable to take part.
-        for unable in judge
-            .diagnostics
-            .iter_mut()
-            .filter(|said| said.severity == Severity::Unsupported && against.is_none())
-        {
-            unable.severity = Severity::Warning;
-        }
-        self.events.push(Event::Judged(verdicts, judge.diagnostics));
-        Ok(())
-    }
-
-    pub(super) fn check_last(&mut self, devices: &[&Form]) -> Result<(), Diagnostic> {
-        let named = devices.iter().map(|device| device_name(device)).collect::<Result<Vec<_>, _>>()?;
-        if self.options.mode == Mode::Check {
-            return Ok(());
-        }
-        let (case, inputs) = self
-            .state
-            .last
-            .take()
-            .ok_or_else(|| Diagnostic::new("nothing has run yet, so there is nothing to check"))?;
-        let mut judge = Judge::new(&case, &inputs);
-        let judged = judge
-            .reference()
-            .map(drop)
-            .and_then(|()| self.judge(judge, Some(named).filter(|named| !named.is_empty())));
-        self.state.last = Some((case, inputs));
-        judged
     }
 
     /// How a `run` or an expression comes out on the reference, with every check. No buffer is changed.
@@ -182,17 +143,29 @@ impl Session {
             (Some("run"), Some(usage)) => self.plan_run(form, Args::new(form, usage)?)?,
             _ => self.plan_expression(form)?.1,
         };
-        Ok(plan.map(|Plan { case, keys, result }| {
-            let mut buffers: Vec<Buffer> =
-                keys.iter().map(|key| self.state.data.get_mut(key).clone()).chain(result).collect();
-            Case { settings: Settings { fast: false, ..case.settings }, ..case }.dispatch().run(&mut buffers)
-        }))
+        Ok(plan.map(|plan| self.rehearse(plan).map(drop)))
+    }
+
+    /// Runs a plan on the reference, on copies of its buffers, and gives its other buffers.
+    pub(super) fn rehearse(
+        &mut self,
+        Plan { case, keys, others, .. }: Plan,
+    ) -> Result<Vec<Buffer>, Diagnostic> {
+        let mut buffers =
+            Vec::from_iter(keys.iter().map(|key| self.state.data.get_mut(key).clone()).chain(others));
+        Case { settings: Settings { fast: false, ..case.settings }, ..case }.dispatch().run(&mut buffers)?;
+        Ok(buffers.split_off(keys.len()))
     }
 
     fn plan_expression(&mut self, form: &Form) -> Result<(Expression, Option<Plan>), Errors> {
         let expression = Expression::read(self.module(), form)?;
         let case = Case::new(expression.module.clone(), expression.kernel, self.options.settings, form.span);
+        let rival = self
+            .rival()
+            .map(|rival| Expression::read(&rival.module, form).map_err(|mut errors| errors.remove(0)));
         let plan = self.plan(case, expression.result.zip(expression.empty_result()))?;
+        let plan = plan
+            .map(|plan| Plan { rival: rival.map(|own| plan.case.with_module(own?.module, None)), ..plan });
         Ok((expression, plan))
     }
 

@@ -8,8 +8,8 @@ use sxir_grammar::syntax::{self, Doc};
 use sxir_grammar::{Diagnostic, Dim, GlobalId, Handle, Layout, Module, Op, Pointer, SourceId, Ty, number};
 
 use super::Session;
-use super::plan::supplied;
 use super::store::Slot;
+use crate::check::supplied;
 
 impl Session {
     /// All that has been evaluated, and then those steps, as the text of a file in `folder`.

@@ -4,15 +4,17 @@ use std::fmt::Write;
 
 use sxir_grammar::read::{self, Syntax};
 use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::target::{Environment, Target};
+use sxir_grammar::target::{Environment, Format, Target};
 use sxir_grammar::{AXES, Diagnostic, FaultCode, Op, Scalar, Word, closest};
 use sxir_interp::Settings;
+use sxir_passes::rules::RULE;
 
-use super::define::pipeline;
 use super::document::Reliance;
+use super::optimise::passes;
 use super::{Errors, Event, Mode, Session, State, help};
 use crate::device::{Api, DeviceName, Devices};
 use crate::files;
+use crate::target::Description;
 
 pub const STEPS: &[Syntax] = &[
     Syntax {
@@ -66,13 +68,26 @@ pub const STEPS: &[Syntax] = &[
         summary: "Prints steps to start from, for the module's kernel and all that it needs.",
     },
     Syntax {
-        usage: "(opt [PASS...] [:apply])",
-        summary: "Prints the module after passes, `O` by default; `:apply` keeps the result.",
+        usage: "(opt [PASS...] [:apply] [:show counts|diff|module])",
+        summary: "Prints the module after passes, `O` by default, or shows what each does; `:apply` keeps the result.",
+    },
+    RULE,
+    Syntax {
+        usage: "(through [\"COMMAND\"] [:text])",
+        summary: "Pipes the module through a program after its passes from now on, or stops doing so. Only a person can type it.",
+    },
+    Syntax {
+        usage: "(analyse uniformity|cfg|dominators|calls [FUNC])",
+        summary: "Prints what may differ between invocations, or a graph for Graphviz.",
+    },
+    Syntax {
+        usage: "(check-gradient FUNC [scalars...] [:trips N] [:against GRADIENT])",
+        summary: "Tests a function's derivatives, or a gradient of your own, against finite differences: at a point, or at three seeded ones.",
     },
     Syntax { usage: "(emit spvasm|ptx)", summary: "Prints the module as SPIR-V assembly or PTX." },
     Syntax {
-        usage: "(set [:device DEVICE] [:passes (PASS...)] [:subgroup-size N] [:max-trips N])",
-        summary: "Changes how later dispatches run.",
+        usage: "(set [:device DEVICE] [:passes (PASS...)] [:target TARGET] [:capabilities (NAME...)] [:without (NAME...)] [:subgroup-size N] [:max-trips N])",
+        summary: "Changes how later dispatches run. The target `none` is the default.",
     },
     Syntax { usage: "(devices)", summary: "Lists this machine's devices." },
     Syntax { usage: "(help [NAME])", summary: "Explains a form, an operation or a pass." },
@@ -84,12 +99,15 @@ const MOST_OPEN: usize = 16;
 
 /// Whether a step typed at the REPL belongs in the script that `save` writes.
 pub(super) fn is_worth_saving(form: &Form) -> bool {
-    prepares(form) || matches!(form.head(), Some("run" | "expect" | "expect-fault"))
+    prepares(form) || matches!(form.head(), Some("run" | "expect" | "expect-fault" | "check-gradient"))
 }
 
 /// Whether a step only gets ready for others.
 pub(super) fn prepares(form: &Form) -> bool {
-    matches!(form.head(), Some("data" | "memory" | "texels" | "sampling" | "bind" | "specialize" | "set"))
+    matches!(
+        form.head(),
+        Some("data" | "memory" | "texels" | "sampling" | "bind" | "specialize" | "set" | "rule")
+    )
 }
 
 impl Session {
@@ -114,6 +132,9 @@ impl Session {
             "expect-fault" => return self.expect_fault(args),
             "data" => return self.data(form, args.next("a buffer's name")?, args.rest()),
             "open" => return self.open(args),
+            "rule" => return Ok(self.rule(form)?),
+            "check-gradient" => return self.check_gradient(form, args),
+            "through" => self.set_tool(&mut args)?,
             "set" => self.set(&args)?,
             "quit" => self.events.push(Event::Quit),
             _ if self.options.mode == Mode::Verify => return Ok(()),
@@ -122,6 +143,7 @@ impl Session {
             "save" => self.save(&mut args)?,
             "starter" => self.events.push(Event::Shown(self.starter_steps()?)),
             "opt" => return self.opt(args),
+            "analyse" => self.analyse(&mut args)?,
             "emit" => self.emit(args.next("a format")?)?,
             "devices" => self.events.push(Event::Shown(describe_devices(&self.options.devices))),
             "help" => self.events.push(Event::Shown(help::about(args.optional())?)),
@@ -201,9 +223,27 @@ impl Session {
         if let Some(trips) = args.option("max-trips") {
             options.settings.max_trips = trips.scalar(Scalar::U64)?;
         }
-        if let Some(passes) = args.option("passes") {
-            options.passes = pipeline(&Vec::from_iter(passes.items()))?;
+        if let Some(names) = args.option("passes") {
+            options.passes = passes(&Vec::from_iter(names.items()))?;
         }
+        let names = |option| {
+            args.option(option)
+                .map(|list| {
+                    list.items().iter().map(|name| name.symbol("a name").map(str::to_owned)).collect()
+                })
+                .transpose()
+        };
+        let base =
+            args.option("target").map(|name| name.symbol("a target").map(str::to_owned)).transpose()?;
+        let described = Description {
+            base,
+            capabilities: names("capabilities")?,
+            without: names("without")?.unwrap_or_default(),
+        };
+        options.target = match described.base.as_deref() {
+            Some("none") => None,
+            _ => described.target(Environment::default(), &options.devices)?.or(options.target),
+        };
         if let Some(device) = args.option("device") {
             options.on = device_name(device)?;
             if options.mode == Mode::Run {
@@ -275,9 +315,15 @@ impl Session {
         let State { module, .. } = &self.state;
         let text = match format.as_symbol() {
             Some("ptx") => sxir_emit::ptx(module)?.text,
-            Some("spvasm" | "spirv") => {
-                sxir_emit::spirv(module, &Target::spirv(Environment::default()))?.disassemble()
-            }
+            Some("spvasm" | "spirv") => sxir_emit::spirv(
+                module,
+                self.options
+                    .target
+                    .as_ref()
+                    .filter(|own| own.format != Format::Ptx)
+                    .unwrap_or(&Target::spirv(Environment::default())),
+            )?
+            .disassemble(),
             _ => return Err(format.unwanted("`spvasm` or `ptx`")),
         };
         self.events.push(Event::Shown(text));

@@ -1,6 +1,7 @@
 ;; A list that is linked by device addresses, walked and extended. An address that a kernel stores is the
 ;; reference's again when it comes back.
 ;; may lack: bufferDeviceAddress
+;; refused by: bounds-zero, bounds-restrict, harden
 (module addresses
   (struct Node (next u64) (value u32) (visits u32))
   (push-constant head u64)

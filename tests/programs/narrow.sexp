@@ -1,4 +1,5 @@
 ;; 8-, 16- and 64-bit types in buffers, uniforms and push constants. Lanes write neighbouring bytes.
+;; refused by: lower-words
 (module narrow
   (buffer bytes (array i8))
   (buffer halves (array f16))

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use sxir::device::Device;
 use sxir::grammar::print::Style;
-use sxir::passes::Pipeline;
 use sxir::session::{Event, Mode, Options, Session, Status};
 
 use crate::cli::Folder;
@@ -53,9 +52,7 @@ fn holds_on_the_reference(path: &Path) {
         text_of(path).lines().filter(|line| line.starts_with("EXPECT") || line.starts_with("probe")).count();
     assert_eq!(held(&events), stated);
 
-    let text = session
-        .canonical("".as_ref(), &Pipeline::default(), Style::Nested, false)
-        .expect("it can be printed");
+    let text = session.canonical("".as_ref(), Style::Nested, false).expect("it can be printed");
     assert_eq!(held(&hold(&text, Options::default()).1), stated);
 }
 

@@ -76,6 +76,13 @@ impl Folder {
         self.piped(arguments, "")
     }
 
+    /// With one more argument, which may have spaces in it.
+    pub fn with(&self, arguments: &str, last: &str) -> Ran {
+        let mut command = self.command(arguments);
+        command.arg(last);
+        finish(command, "")
+    }
+
     pub fn piped(&self, arguments: &str, input: &str) -> Ran {
         finish(self.command(arguments), input)
     }
@@ -184,7 +191,7 @@ fn check_judges_every_device() {
     folder.sxir("devices").says(0, &["vulkan:0"]);
     folder.sxir("run saxpy.sexp --on vulkan:99").says(3, &["there is no device `vulkan:99`"]);
     folder.piped("", "(open \"saxpy.sexp\")\n(check vulkan)").says(0, &["vulkan:0    same"]);
-    folder.sxir("emit spvasm saxpy.sexp --on vulkan").says(0, &["OpEntryPoint"]);
+    folder.sxir("emit spvasm saxpy.sexp --target vulkan").says(0, &["OpEntryPoint"]);
 }
 
 fn check_without_a_driver_says_what_is_missing() {

@@ -40,7 +40,7 @@ pub fn program(seed: u64) -> String {
         uses_subgroups: seed.is_multiple_of(2),
         labels: 0,
     };
-    let mut text = "(module random (buffer in (array u32) :read-only) (buffer out (array u32)) (private table (array u32 4) 1 2 3 4)\n".to_owned();
+    let mut text = "(module random (buffer in (array u32) :read-only) (buffer out (array u32)) (private table (array u32 4) 1 2 3 4) (struct Pair (low u32) (rest (array u32 2))) (private pair Pair 5 6 7)\n".to_owned();
     for index in 0..g.random.usize(0..3) {
         let (param, result) = (g.pick(&TYPES), g.pick(&TYPES));
         let scope = Scope {
@@ -62,7 +62,7 @@ pub fn program(seed: u64) -> String {
     let (size, body) = (g.pick(&[1, 7, 32, 40, 64]), g.body(&scope, &["u32"], 4));
     let _ = write!(
         text,
-        "(kernel main :workgroup {size} (let a (load in (global-id :x))) (var v a) (store out (global-id :x) (+ (do {body}) (load v) (load table 1)))))"
+        "(kernel main :workgroup {size} (let a (load in (global-id :x))) (var v a) (store out (global-id :x) (+ (do {body}) (load v) (load table 1) (load pair :rest 1) (load out (global-id :x))))))"
     );
     format!(
         "{text}\n(data in (random {0} :seed {seed} :to 20)) (data out (zeros {0})) (run main :groups 3)",
@@ -109,7 +109,7 @@ impl Generator {
     fn statement(&mut self, scope: &mut Scope, depth: usize) -> String {
         let (name, ty, inner) =
             (self.pick(&["a", "b", "c", "d"]), self.pick(&TYPES), depth.saturating_sub(1));
-        match self.random.u8(0..if depth == 0 { 5 } else { 10 }) {
+        match self.random.u8(0..if depth == 0 { 5 } else { 12 }) {
             choice @ 0..=1 => {
                 let text = format!(
                     "({} {name} {})",
@@ -124,9 +124,9 @@ impl Generator {
                     self.visible(scope, |_, is_variable| is_variable).expect("`v` is never hidden");
                 format!("(store {name} {})", self.value(scope, ty, depth))
             }
-            3 => format!(
-                "(store table (bit-and {} 3) {})",
-                self.value(scope, "u32", inner),
+            3 | 10 => format!("(store {} {})", self.place(scope, inner), self.value(scope, "u32", inner)),
+            11 => format!(
+                "(do (var own (load pair)) (store own :low {}) (store own :rest 1 (load pair :low)) (store pair (load own)))",
                 self.value(scope, "u32", inner)
             ),
             4 | 5 => format!(
@@ -156,6 +156,23 @@ impl Generator {
                 text
             }
             _ => self.construct(scope, &[], inner),
+        }
+    }
+
+    /// The way to a u32 in memory that only this invocation uses.
+    fn place(&mut self, scope: &Scope, depth: usize) -> String {
+        match self.random.u8(0..3) {
+            0 => format!("table (bit-and {} 3)", self.value(scope, "u8", depth)),
+            _ => self
+                .pick(&[
+                    "table 0",
+                    "table 1",
+                    "pair :low",
+                    "pair :rest 0",
+                    "pair :rest 1",
+                    "out (global-id :x)",
+                ])
+                .to_owned(),
         }
     }
 
@@ -287,7 +304,7 @@ impl Generator {
                 ]);
                 format!("({op} {} {options})", self.value(scope, ty, inner))
             }
-            7 if ty == "u32" => format!("(load table (bit-and {} 3))", self.value(scope, "u8", inner)),
+            7 | 10 if ty == "u32" => format!("(load {})", self.place(scope, inner)),
             8 => match self.funcs.iter().rposition(|&(_, result)| result == ty) {
                 Some(index) => format!("(call f{index} {} v)", self.value(scope, self.funcs[index].0, inner)),
                 None => self.value(scope, ty, inner),

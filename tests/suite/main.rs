@@ -6,6 +6,7 @@
 //! - `snapshots`: printed IR, emitted code and diagnostics.
 //! - `operations`: every operation on edge values, for every type that it takes.
 //! - `properties`: seeded random programs.
+//! - `rules`, `autodiff`, `outside` and `workbench`: the passes that a user writes, names or asks about.
 //! - `verdicts` and `workers`: planted miscompiles, and drivers that crash or hang.
 //! - `cli` and `docs`: the binary as a user runs it, and what the manual says of it.
 //!
@@ -13,6 +14,7 @@
 //! instead, unless what it needs is an NVIDIA GPU.
 
 mod amber;
+mod autodiff;
 mod cli;
 mod docs;
 mod executor;
@@ -20,11 +22,14 @@ mod generator;
 mod harness;
 mod mutations;
 mod operations;
+mod outside;
 mod programs;
 mod properties;
+mod rules;
 mod shaders;
 mod snapshots;
 mod verdicts;
+mod workbench;
 mod workers;
 
 fn main() {
@@ -41,6 +46,10 @@ fn main() {
         snapshots::add,
         operations::add,
         properties::add,
+        rules::add,
+        autodiff::add,
+        outside::add,
+        workbench::add,
         verdicts::add,
         workers::add,
         cli::add,

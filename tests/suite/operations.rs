@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use sxir::check::{Case, Judge};
 use sxir::device::Device;
-use sxir::grammar::target::Format;
+use sxir::grammar::target::{Environment, Feature, Format, Target};
 use sxir::grammar::typing::{self, ResultTy, Takes};
 use sxir::grammar::{
     Body, Effect, Floats, Group, Imm, Inst, Module, Op, Options, Scalar, Shape, Span, Ty, Value, Word,
@@ -25,7 +25,7 @@ const LANES: usize = 64;
 
 pub fn add(suite: &mut Suite) {
     use Group::*;
-    tests!(suite; lowered_maths_is_within_an_ulp);
+    tests!(suite; lowered_maths_is_within_an_ulp, maths_without_f64_is_within_a_few_ulp);
     for &op in Op::ALL.iter().filter(|op| {
         matches!(
             op.group(),
@@ -37,6 +37,9 @@ pub fn add(suite: &mut Suite) {
         }
         suite.test(format!("operations::{op}::cpu"), move || {
             variants(op).iter().for_each(Variant::on_the_interpreter)
+        });
+        suite.test(format!("operations::{op}::rewritten"), move || {
+            variants(op).iter().for_each(Variant::survives_rewriting)
         });
         suite.on_devices(&format!("operations::{op}"), move |device| {
             let ran = variants(op).iter().filter(|variant| variant.on_a_device(&device)).count();
@@ -53,36 +56,44 @@ pub fn add(suite: &mut Suite) {
     }
 }
 
-/// Half the inputs are any bits at all, and half are near 1, where most of the functions bend.
 fn lowered_maths_is_within_an_ulp() {
+    let passes = "lower-maths".parse().expect("the pass exists");
+    hold_maths(&passes, |_, _| Some(1));
+}
+
+/// It gives up where Vulkan's own functions have no bound.
+fn maths_without_f64_is_within_a_few_ulp() {
+    let mut target = Target::spirv(Environment::default());
+    target.features.remove(&Feature::Float64);
+    target.lacks.extend(Op::ALL.iter().filter(|op| op.is_transcendental()));
+    hold_maths(&Pipeline::lowering(&target), |op, inputs| match (op, inputs) {
+        (Op::Sin | Op::Cos | Op::Tan, [x]) if x.is_finite() && x.abs() > 8192.0 => None,
+        (Op::Pow, [x, y]) => Some(5 + (2.0 * (y * x.abs().log2()).abs().min(200.0)) as u64),
+        _ => Some(5),
+    });
+}
+
+/// Half the inputs are any bits at all, and half are near 1, where most of the functions bend.
+fn hold_maths(passes: &Pipeline, most_ulps: fn(Op, &[f32]) -> Option<u64>) {
     for &op in Op::ALL.iter().filter(|op| op.is_transcendental()) {
-        let variant = Variant {
-            op,
-            imm: Imm::None,
-            operands: vec![Ty::F32; op.info().takes.len()],
-            results: vec![Ty::F32],
-            options: "",
-        };
+        let operands = vec![Ty::F32; op.info().takes.len()];
+        let variant = Variant { op, imm: Imm::None, operands, results: vec![Ty::F32], options: "" };
         let mut random = fastrand::Rng::with_seed(op as u64);
         let mut bits = |is_near_1| {
             if is_near_1 { (random.u64(..) & 0x83ff_ffff) + 0x3e00_0000 } else { random.u32(..).into() }
         };
-        let inputs: Vec<Vec<u64>> = (0..1 << 16)
-            .map(|index| variant.operands.iter().map(|_| bits(index % 2 == 0)).collect())
-            .collect();
-        let (case, buffers) = variant.case(&inputs);
-        let [exact, lowered] = ["", "lower-maths"].map(|passes| {
-            let mut buffers = buffers.clone();
-            passes
-                .parse()
-                .and_then(|passes| case.after(&passes)?.dispatch().run(&mut buffers))
-                .expect("the functions have no fault");
-            variant.outputs(&case, &buffers).concat()
-        });
+        let mut inputs = variant.inputs(true);
+        inputs.extend(
+            (0..1 << 16).map(|index| variant.operands.iter().map(|_| bits(index % 2 == 0)).collect()),
+        );
+        let [exact, lowered] =
+            [&Pipeline::default(), passes].map(|passes| variant.after(passes, &inputs).concat());
         for ((inputs, (ty, exact)), (_, lowered)) in inputs.iter().zip(exact).zip(lowered) {
+            let floats = Vec::from_iter(inputs.iter().map(|&bits| f32::from_bits(bits as u32)));
             assert!(
-                ty.same(exact, lowered) || exact.abs_diff(lowered) == 1,
-                "`{op}` of {inputs:x?} is {lowered:x}, not {exact:x}"
+                ty.same(exact, lowered)
+                    || most_ulps(op, &floats).is_none_or(|most| exact.abs_diff(lowered) <= most),
+                "`{op}` of {floats:?} is {lowered:x}, not {exact:x}"
             );
         }
     }
@@ -413,6 +424,55 @@ impl Variant {
             });
         }
         outputs
+    }
+
+    fn after(&self, passes: &Pipeline, inputs: &[Vec<u64>]) -> Vec<Vec<(Scalar, u64)>> {
+        let (case, mut buffers) = self.case(inputs);
+        let ran = case.after(passes, &buffers).and_then(|(changed, _)| changed.dispatch().run(&mut buffers));
+        ran.unwrap_or_else(|error| panic!("{} after {passes}: {}", self.name(), error.message));
+        self.outputs(&case, &buffers)
+    }
+
+    /// Hardening changes no defined result, and nor does lowering for a target with nothing narrow.
+    fn survives_rewriting(&self) {
+        let mut target = Target::spirv(Environment::default());
+        target
+            .features
+            .retain(|feature| ![Feature::Int8, Feature::Int16, Feature::Buffer16].contains(feature));
+        let is_narrow = self
+            .operands
+            .iter()
+            .chain(&self.results)
+            .filter_map(|ty| ty.scalar())
+            .any(|ty| matches!(ty.bits(), 8 | 16));
+        let hardening = "harden".parse().expect("the pipeline exists");
+        let inputs = self.inputs(true);
+        let wanted = self.after(&Pipeline::default(), &inputs);
+        for passes in [hardening].into_iter().chain(is_narrow.then(|| Pipeline::lowering(&target))) {
+            for ((inputs, wanted), found) in inputs.iter().zip(&wanted).zip(self.after(&passes, &inputs)) {
+                let is_alike =
+                    wanted.iter().zip(&found).all(|(&(ty, wanted), &(_, found))| ty.same(wanted, found));
+                assert!(
+                    is_alike,
+                    "{} of {inputs:x?} is {found:x?} after {passes}, not {wanted:x?}",
+                    self.name()
+                );
+            }
+        }
+        self.is_defined_once_hardened();
+    }
+
+    /// On every combination of edges, those that are undefined included.
+    fn is_defined_once_hardened(&self) {
+        if self.recipe().is_none() {
+            return;
+        }
+        let choices =
+            Vec::from_iter(self.operands.iter().flat_map(|&ty| Module::default().scalars(ty)).map(edges));
+        let mut random = fastrand::Rng::with_seed(1);
+        let inputs =
+            (0..16 * LANES).map(|_| choices.iter().map(|edges| edges[random.usize(..edges.len())]).collect());
+        self.after(&"harden".parse().expect("the pipeline exists"), &Vec::from_iter(inputs));
     }
 
     /// The engine's loops on each instruction set, the folder, and plain Rust all agree.

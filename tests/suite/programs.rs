@@ -4,6 +4,7 @@
 //! - `;; on devices: check only`, with a reason: its expectations hold only for the reference's subgroups.
 //! - `;; not in PTX: WHAT`: the PTX emitter must refuse it, by that name.
 //! - `;; may lack: FEATURE`: a device may refuse it for that.
+//! - `;; refused by: PASS, ...`: those passes must say that they cannot take it.
 //! - `;; miscompiled by: DRIVER, ...`: those versions of lavapipe are known to get it wrong.
 
 use std::sync::Arc;
@@ -13,11 +14,11 @@ use sxir::grammar::print::{self, Style};
 use sxir::grammar::target::{Environment, Format, Target};
 use sxir::grammar::{Diagnostic, Global, Imm, Module, Op, Region, SourceId, Stage, Value, Word, syntax};
 use sxir::interp::{Isa, Settings};
-use sxir::passes::{PASSES, PIPELINES, Pipeline};
+use sxir::passes::{PASSES, PIPELINES, Pass, Pipeline, Purpose};
 use sxir::session::{Event, Mode, Options, Session, Status};
 
 use crate::harness::{
-    Suite, assemble_text, directive, hold, module, render, scripts, tests, text_of, verified,
+    Suite, assemble_text, attempt, directive, hold, module, render, scripts, tests, text_of, verified,
 };
 
 const FOLDERS: [&str; 4] = ["examples", "tests/programs", "tests/passes", "tests/emit"];
@@ -91,12 +92,11 @@ fn survives_as_text(text: &str) {
         "the script is not as `sxir fmt` leaves it"
     );
     let session = verified(text);
-    round_trips(session.module(), true);
+    // A derivative has been through passes, which repeat names.
+    round_trips(session.module(), !text.contains("(tangent "));
     for style in [Style::Nested, Style::Flat] {
         hold(
-            &session
-                .canonical("".as_ref(), &Pipeline::default(), style, false)
-                .expect("the module can be printed"),
+            &session.canonical("".as_ref(), style, false).expect("the module can be printed"),
             Options::default(),
         );
     }
@@ -191,6 +191,7 @@ fn dump(module: &Module, with_suffixes: bool) -> Vec<String> {
             interface,
             attachment,
             initial: _,
+            is_pinned: _,
             span: _,
         } = global;
         let facts = (binding, offset, aliased, zeroed, coherent, volatile, interface, attachment, initial);
@@ -216,8 +217,20 @@ fn dump(module: &Module, with_suffixes: bool) -> Vec<String> {
 
 pub fn survives_each_pass(text: &str) {
     let original = verified(text);
-    for name in PASSES.iter().map(|pass| pass.name).chain(PIPELINES.iter().map(|&(name, _)| name)) {
+    // These mean nothing without an argument, rules or a target, and have tests of their own.
+    let is_whole = |pass: &&Pass| {
+        pass.purpose != Purpose::Differentiate && !["rules", "lower-operations"].contains(&pass.name())
+    };
+    let names = PASSES.iter().filter(is_whole).map(Pass::name).chain(PIPELINES.iter().map(|&(name, _)| name));
+    for name in names.map(|name| if name == "lower-narrow" { "lower-words,lower-narrow" } else { name }) {
         let passes: Pipeline = name.parse().expect("the pass exists");
+        if directive(text, "refused by")
+            .is_some_and(|names| names.split(", ").any(|own| name.starts_with(own)))
+        {
+            let (events, said) = attempt(text, Options { passes: Some(passes), ..Options::default() });
+            assert_eq!(Status::of(&events), Status::Unsupported, "{said}");
+            continue;
+        }
         let mut changed = original.module().clone();
         passes.run(&mut changed).unwrap_or_else(|error| panic!("{}", render([&error], original.sources())));
         round_trips(&changed, false);

@@ -21,7 +21,7 @@ pub fn add(suite: &mut Suite) {
     });
 }
 
-fn seeds(usual: u64) -> Range<u64> {
+pub fn seeds(usual: u64) -> Range<u64> {
     0..std::env::var("SXIR_SEEDS").map_or(usual, |count| count.parse().expect("SXIR_SEEDS is a number"))
 }
 

@@ -1,7 +1,7 @@
 //! Text that a person should look at when it changes. The scripts behind it are also run as programs, so a
 //! snapshot is never the only oracle. `INSTA_UPDATE=always cargo test` takes the new text.
 //!
-//! - `tests/passes`: `;; passes: LIST`, and `;; unchanged: REASON` if they must leave it alone.
+//! - `tests/passes`: `;; passes: LIST`, `;; without: OPERATIONS` for a target, and `;; unchanged: REASON` if they must leave it alone.
 //! - `tests/emit`: SPIR-V and PTX.
 //! - `tests/diagnostics`: each paragraph is an entry at the REPL.
 
@@ -9,10 +9,11 @@ use std::path::Path;
 
 use sxir::grammar::print::{self, Style};
 use sxir::grammar::target::{Environment, Target};
-use sxir::passes::{PASSES, Pipeline};
+use sxir::grammar::{Op, Word};
+use sxir::passes::{PASSES, Pipeline, Purpose};
 use sxir::session::{Event, Options, Session};
 
-use crate::harness::{Suite, directive, module, render, scripts, tests, text_of};
+use crate::harness::{Suite, directive, module, render, scripts, tests, text_of, verified};
 
 pub fn add(suite: &mut Suite) {
     let mut add_all = |folder: &str, test: fn(&Path)| {
@@ -37,8 +38,18 @@ pub fn snapshot(script: &Path, suffix: &str, text: &str) {
 }
 
 fn printed_after(text: &str, passes: &str) -> String {
-    let mut module = module(text);
-    passes.parse::<Pipeline>().and_then(|passes| passes.run(&mut module)).expect("the passes run");
+    let session = verified(text);
+    let (mut module, mut passes) =
+        (session.module().clone(), passes.parse::<Pipeline>().expect("the passes exist"));
+    if let Some(names) = directive(text, "without").filter(|_| !passes.is_empty()) {
+        let lacks = names.split(',').map(|name| Op::from_word(name).expect("it names operations")).collect();
+        passes = passes
+            .for_target(&Target { lacks, ..Target::spirv(Environment::default()) })
+            .steps()
+            .next()
+            .expect("it has a pass");
+    }
+    passes.with_rules(session.rules()).run(&mut module).expect("the passes run");
     print::module(&module, Style::Nested).expect("the module can be printed")
 }
 
@@ -58,9 +69,13 @@ fn after_passes(path: &Path) {
 
 fn every_pass_has_a_case_to_change_and_one_to_leave() {
     let texts: Vec<String> = scripts("tests/passes").iter().map(text_of).collect();
-    for (pass, leaves) in PASSES.iter().flat_map(|pass| [(pass.name, false), (pass.name, true)]) {
+    let cases = PASSES.iter().flat_map(|pass| [(pass, false), (pass, true)]);
+    // A derivative is always added. `autodiff` holds that it leaves the other functions alone.
+    for (pass, leaves) in cases.filter(|&(pass, leaves)| !leaves || pass.purpose != Purpose::Differentiate) {
+        let pass = pass.name();
         let names_it = |text: &String| {
-            directive(text, "passes").is_some_and(|names| names.split(',').any(|name| name == pass))
+            directive(text, "passes")
+                .is_some_and(|names| names.split(',').any(|name| name.split('=').next() == Some(pass)))
         };
         assert!(
             texts.iter().any(|text| names_it(text) && directive(text, "unchanged").is_some() == leaves),

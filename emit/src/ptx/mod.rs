@@ -11,7 +11,7 @@ use std::fmt::Write;
 use cranelift_entity::SecondaryMap;
 use memory::Address;
 use rustc_hash::FxHashMap;
-use sxir_grammar::target::Format;
+use sxir_grammar::target::Target;
 use sxir_grammar::{
     Body, Diagnostic, FuncId, GlobalId, Inst, Label, Local, Module, Op, Region, Scalar, Value,
 };
@@ -42,6 +42,11 @@ pub enum Parameter {
 }
 
 pub fn ptx(module: &Module) -> Result<Ptx, Diagnostic> {
+    ptx_for(module, &Target::ptx())
+}
+
+/// The same for a target that is without some operations.
+pub fn ptx_for(module: &Module, target: &Target) -> Result<Ptx, Diagnostic> {
     let mut used = module.kernels().flat_map(|kernel| module.globals_used(kernel));
     if let Some(id) = used.find(|&id| module.global_pointer(id).handle().is_some()) {
         let message = format!(
@@ -50,7 +55,7 @@ pub fn ptx(module: &Module) -> Result<Ptx, Diagnostic> {
         );
         return Err(Diagnostic::at(module.globals[id].span, message).unsupported());
     }
-    let module = crate::lowered(module, Format::Ptx)?;
+    let module = crate::lowered(module, target)?;
     let mut text =
         format!("// {}\n.version 6.3\n.target sm_70\n.address_size 64\n", identifier(&module.name));
     let mut kernels: Vec<PtxKernel> = Vec::new();

@@ -1,13 +1,14 @@
 //! Functions and their control flow. Constructs become SPIR-V's own, and results and parameters phis.
 
 use cranelift_entity::SecondaryMap;
+use indexmap::IndexMap;
 use rspirv::dr::{self, Operand};
 use rspirv::spirv::{self as spv, Word as Id};
-use sxir_grammar::{Body, FuncId, Inst, Label, Local, Op, Region, Ty, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+use sxir_grammar::{Body, FuncId, Inst, Label, Local, LocalData, Op, Region, Ty, Value};
 
 use super::memory::Chain;
 use super::{Emitter, ids, statement, types};
-use rustc_hash::FxHashMap;
 
 /// The function being emitted.
 pub(super) struct Function<'e, 'a> {
@@ -21,6 +22,10 @@ pub(super) struct Function<'e, 'a> {
     pub locals: SecondaryMap<Local, Id>,
     /// The pointers that are not simply a variable or a parameter.
     pub chains: FxHashMap<Local, Chain>,
+    /// The access chains that are in scope, oldest first.
+    pub followed: IndexMap<Chain, Id>,
+    /// After passes, a variable's name is on every value that it held. Only the first of them gets it.
+    named: FxHashSet<&'a str>,
     /// For each open construct: where its exits go, and where its continues do.
     joins: SecondaryMap<Label, [Join; 2]>,
 }
@@ -45,9 +50,19 @@ impl Emitter<'_> {
         let header = vec![spv::FunctionControl::NONE.into(), Operand::IdRef(signature)];
         let def = dr::Instruction::new(spv::Op::Function, Some(result), Some(self.funcs[&id]), header);
 
-        let (blocks, variables, locals, chains, joins) = Default::default();
-        let mut function =
-            Function { e: self, id, body: &func.body, blocks, variables, locals, chains, joins };
+        let (blocks, variables, locals, chains, followed, named, joins) = Default::default();
+        let mut function = Function {
+            e: self,
+            id,
+            body: &func.body,
+            blocks,
+            variables,
+            locals,
+            chains,
+            followed,
+            named,
+            joins,
+        };
         let parameters = func.body.region.params.iter().zip(params).map(|(&param, ty)| {
             let id = function.e.id();
             function.define(param, id);
@@ -86,7 +101,8 @@ impl<'a> Function<'_, 'a> {
 
     fn define(&mut self, local: Local, id: Id) {
         self.locals[local] = id;
-        if let Some(name) = &self.body.locals[local].name {
+        let LocalData { ty, name } = &self.body.locals[local];
+        if let Some(name) = name.as_ref().filter(|name| self.named.insert(name) || ty.is_pointer()) {
             self.e.name(id, name);
         }
     }
@@ -139,12 +155,16 @@ impl<'a> Function<'_, 'a> {
 
     fn region(&mut self, block: Id, region: &'a Region) {
         self.begin(block);
+        let outer = self.followed.len();
         for inst in &region.insts {
             self.e.span = inst.span;
             let results = match inst.op {
                 Op::Block | Op::If | Op::Switch => self.selection(inst),
                 Op::Loop => self.repetition(inst),
-                op if op.is_terminator() => return self.terminator(inst),
+                op if op.is_terminator() => {
+                    self.terminator(inst);
+                    return self.followed.truncate(outer);
+                }
                 _ => self.operation(inst),
             };
             inst.results.iter().zip(results).for_each(|(&local, id)| self.define(local, id));

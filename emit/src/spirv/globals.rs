@@ -6,7 +6,8 @@ use rspirv::dr::Operand;
 use rspirv::spirv::{self as spv, BuiltIn, Decoration, StorageClass, Word as Id};
 use sxir_grammar::target::Feature;
 use sxir_grammar::{
-    Diagnostic, Explicit, FuncId, GlobalId, Layout, Length, Member, Module, Pointer, Space, Stage, Ty, Value,
+    Diagnostic, Explicit, FuncId, GlobalId, Layout, Length, Member, Module, Pointer, Scalar, Space, Stage,
+    Ty, Value,
 };
 
 use super::{Emitter, ids};
@@ -101,16 +102,12 @@ impl Emitter<'_> {
     /// What a pointer leads to as a member of a block, with what its type and layout need.
     fn as_member(&mut self, pointer: Pointer, offset: Option<u32>) -> Member {
         let module = self.module;
-        let narrow = match pointer.space {
-            Space::Buffer | Space::Physical => [Feature::Buffer8, Feature::Buffer16],
-            Space::Uniform => [Feature::Uniform8, Feature::Uniform16],
-            _ => [Feature::PushConstant8, Feature::PushConstant16],
-        };
-        [8, 16]
+        let narrow = [Scalar::U8, Scalar::U16]
             .into_iter()
-            .zip(narrow)
-            .filter(|&(bits, _)| holds_bits(module, pointer.pointee, bits))
-            .for_each(|(_, feature)| self.need(feature));
+            .filter(|own| holds_bits(module, pointer.pointee, own.bits()));
+        narrow
+            .filter_map(|own| Feature::for_storage(pointer.space, own))
+            .for_each(|feature| self.need(feature));
         let member =
             Member { ty: pointer.pointee, layout: pointer.layout, offset: offset.unwrap_or(0).into() };
         if !obeys(module, member, Layout::Std430) {

@@ -1,4 +1,4 @@
-//! Pointers and accesses. A path becomes one access chain where it is used, so no pointer to a block is ever made.
+//! Pointers and accesses. A path becomes one access chain where it is first used, so no pointer to a block is ever made.
 
 use rspirv::dr::{self, Operand};
 use rspirv::spirv::{self as spv, Capability, MemoryAccess, Op as Core, StorageClass, Word as Id};
@@ -10,7 +10,7 @@ use sxir_grammar::{
 use super::control::Function;
 use super::ids;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Chain {
     base: Id,
     indices: Vec<Id>,
@@ -45,8 +45,13 @@ impl Function<'_, '_> {
         if chain.indices.is_empty() {
             return chain.base;
         }
-        let id = self.emit_as(Core::AccessChain, ty, ids([chain.base].into_iter().chain(chain.indices)));
-        self.mark_non_uniform(id, chain.is_non_uniform)
+        if let Some(&id) = self.followed.get(&chain) {
+            return id;
+        }
+        let id = self.emit_as(Core::AccessChain, ty, ids([chain.base].iter().chain(&chain.indices).copied()));
+        self.mark_non_uniform(id, chain.is_non_uniform);
+        self.followed.insert(chain, id);
+        id
     }
 
     pub(super) fn mark_non_uniform(&mut self, id: Id, is_non_uniform: bool) -> Id {

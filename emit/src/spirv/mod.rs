@@ -39,7 +39,7 @@ pub struct Spirv {
 
 pub fn spirv(module: &Module, target: &Target) -> Result<Spirv, Diagnostic> {
     let Format::Spirv(environment) = target.format else { panic!("the target is not one for SPIR-V") };
-    let module = crate::lowered(module, target.format)?;
+    let module = crate::lowered(module, target)?;
     let mut emitter = Emitter::new(&module, target, environment.spirv);
     emitter.globals()?;
     module.funcs.keys().for_each(|func| emitter.function(func));

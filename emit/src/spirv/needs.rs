@@ -75,7 +75,7 @@ fn declaration(feature: Feature) -> (Option<C>, Option<Extension>) {
         BufferVariablePointers => (C::VariablePointersStorageBuffer, None),
         MemoryModel => (C::VulkanMemoryModel, None),
         MemoryModelDeviceScope => (C::VulkanMemoryModelDeviceScope, None),
-        IntegerDot => (C::DotProduct, None),
+        IntegerDot => (C::DotProduct, Some(("SPV_KHR_integer_dot_product", 6))),
         ExpectAssume => (C::ExpectAssumeKHR, None),
         FloatControls2 => (C::FloatControls2, None),
         UniformControlFlow => return (None, Some(("SPV_KHR_subgroup_uniform_control_flow", u8::MAX))),

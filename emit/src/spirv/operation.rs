@@ -55,6 +55,7 @@ impl Function<'_, '_> {
             }
             Op::AddCarry => Code::Core(Core::IAddCarry),
             Op::SubBorrow => Code::Core(Core::ISubBorrow),
+            Op::PackedDot => return vec![self.packed_dot(inst, results[0])],
 
             Op::Eq => logical(Core::LogicalEqual, core([Core::FOrdEqual, Core::IEqual, Core::IEqual])),
             Op::Ne => {
@@ -257,7 +258,7 @@ impl Function<'_, '_> {
             | Op::WarpShuffle => {
                 return vec![self.subgroup(inst, results[0])];
             }
-            Op::Modf | Op::Frexp | Op::AddSaturating | Op::PackedDot | Op::Rotate => {
+            Op::Modf | Op::Frexp | Op::AddSaturating | Op::Rotate => {
                 unreachable!("`{}` has been expanded", inst.op)
             }
             Op::Block
@@ -306,6 +307,19 @@ impl Function<'_, '_> {
     }
 
     /// Before 1.4, a vector needs a condition for each component.
+    fn packed_dot(&mut self, inst: &Inst, result: Ty) -> Id {
+        self.e.need(Feature::IntegerDot);
+        self.e.enable(spv::Capability::DotProductInput4x8BitPacked);
+        // Of a mixed pair, the signed word goes first.
+        let mut words = inst.operands.clone();
+        words.sort_by_key(|&word| self.ty(word) == Ty::U32);
+        let code = [Core::UDot, Core::SUDot, Core::SDot]
+            [words.iter().filter(|&&word| self.ty(word) == Ty::I32).count()];
+        let mut operands = ids(self.values(&words));
+        operands.push(spv::PackedVectorFormat::PackedVectorFormat4x8Bit.into());
+        self.emit(code, result, operands)
+    }
+
     fn select(&mut self, inst: &Inst, ty: Ty) -> Id {
         let mut operands = self.values(&inst.operands);
         if let (Ty::BOOL, Ty::Vector(length, _), ..4) = (self.ty(inst.operands[0]), ty, self.e.version) {

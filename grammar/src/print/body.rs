@@ -103,6 +103,30 @@ impl<'a> Printer<'a> {
         self.write(lines)
     }
 
+    /// One instruction by itself, with no regions.
+    pub fn alone(&mut self, inst: &'a Inst) -> Doc {
+        let tree = self.tree(inst, None, &mut Vec::new());
+        if !inst.op.is_construct() {
+            return self.statement(tree);
+        }
+        let mut names = Vec::from_iter(inst.results.iter().map(|&local| self.name(local)));
+        let (label, mut operands) = (self.label(inst.label()), self.operands(tree));
+        if inst.op == Op::Loop {
+            let params = inst.regions[0].params.iter().zip(operands);
+            operands = vec![Doc::list(
+                params.map(|(&param, first)| Doc::list(vec![self.name(param), first])).collect(),
+            )];
+        }
+        let keyword = matches!(inst.op, Op::If | Op::Switch).then(|| Doc::word(":label"));
+        let header =
+            Doc::form(inst.op, keyword.into_iter().chain([label]).chain(operands).chain([Doc::word("...")]));
+        match names.len() {
+            0 => header,
+            1 => Doc::form("let", [names.remove(0), header]),
+            _ => Doc::form("let", [Doc::list(names), header]),
+        }
+    }
+
     pub fn name(&mut self, local: Local) -> Doc {
         Doc::word(self.names.entry(local.into()).or_insert_with(|| next_number(&mut self.numbered)))
     }

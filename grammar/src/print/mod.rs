@@ -7,8 +7,8 @@ mod stage;
 
 use crate::syntax::Doc;
 use crate::{
-    Diagnostic, Explicit, Floats, FuncId, GlobalId, Handle, Layout, Length, Literal, Module, Pointer, Space,
-    Span, Stage, Ty, Usage, Word, limits, number,
+    Diagnostic, Explicit, Floats, FuncId, GlobalId, Handle, Inst, Layout, Length, Literal, Local, Module,
+    Pointer, Space, Span, Stage, Ty, Usage, Word, limits, number,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,6 +54,24 @@ pub fn module_doc(module: &Module, style: Style, annotate: Annotate) -> Result<D
 
 pub fn func(module: &Module, id: FuncId, style: Style) -> String {
     Doc::render(&[func_doc(module, id, style, &|_| None)])
+}
+
+/// A function's instructions one at a time, for showing an analysis beside them.
+pub struct Listing<'a>(body::Printer<'a>);
+
+impl<'a> Listing<'a> {
+    pub fn new(module: &'a Module, id: FuncId) -> Self {
+        Self(body::Printer::new(module, &module.funcs[id].body, Style::Flat, &|_| None))
+    }
+
+    /// A construct's regions are left out.
+    pub fn inst(&mut self, inst: &'a Inst) -> String {
+        self.0.alone(inst).one_line()
+    }
+
+    pub fn local(&mut self, local: Local) -> String {
+        self.0.name(local).one_line()
+    }
 }
 
 pub fn type_text(module: &Module, ty: Ty) -> String {

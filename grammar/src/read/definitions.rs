@@ -2,11 +2,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Failed, Namespace, Read, Scope, Syntax, body, defined_name, stage};
+use super::{Failed, Namespace, Read, Scope, Syntax, body, defined_name, derivative, stage};
 use crate::syntax::{Args, Form};
 use crate::{
-    Binding, Constant, Diagnostic, Func, FuncId, Global, Literal, Module, Pointer, Scalar, Space, Struct, Ty,
-    Value, Word, limits,
+    Binding, Constant, Diagnostic, Direction, Func, FuncId, Global, Literal, LocalData, Module, Pointer,
+    Scalar, Space, Struct, Ty, Value, Word, limits,
 };
 
 pub const DEFINITIONS: &[Syntax] = &[
@@ -64,6 +64,14 @@ pub const DEFINITIONS: &[Syntax] = &[
         summary: "A function. For several results, its type is `(values TYPE...)`.",
     },
     Syntax {
+        usage: "(tangent NAME FUNC [:wrt PARAMETERS])",
+        summary: "A function that gives FUNC's results, and how they change for a given change in its parameters.",
+    },
+    Syntax {
+        usage: "(gradient NAME FUNC [:wrt PARAMETERS] [:trips N])",
+        summary: "A function that gives FUNC's results, and then its gradient by each parameter. N bounds its loops.",
+    },
+    Syntax {
         usage: "(kernel NAME :workgroup SIZE [:modes MODES] [:export STRING] body...)",
         summary: "A compute entry point. Its size is `64`, `(8 8)` or `(4 4 4)`, and may name constants.",
     },
@@ -92,10 +100,14 @@ pub(super) fn read_all<'f>(module: &mut Module, scope: &mut Scope<'f>, forms: &[
 
     let is_leaf = |form: &Form| matches!(form.head(), Some("struct" | "constant" | "spec-constant"));
     scope.pending.extend(named.iter().copied().filter(|(_, form)| is_leaf(form)));
-    let mut bodies = Vec::new();
+    let (mut bodies, mut derivatives) = (Vec::new(), Vec::new());
     for &(name, form) in &named {
         let defined = match name.0 {
             _ if is_leaf(form) => scope.resolve(module, name, form),
+            _ if form.head().and_then(Direction::from_word).is_some() => {
+                derivatives.push((name, form));
+                continue;
+            }
             Namespace::Func => signature(module, scope, form).map(|body| bodies.push(body)),
             Namespace::Type | Namespace::Value => global(module, scope, form),
         };
@@ -104,6 +116,13 @@ pub(super) fn read_all<'f>(module: &mut Module, scope: &mut Scope<'f>, forms: &[
         }
         if scope.has_had_enough() {
             return;
+        }
+    }
+    for (name, form) in derivatives {
+        let declared =
+            args(form).map_err(Failed::from).and_then(|args| derivative::declare(module, scope, form, args));
+        if scope.recover(declared).is_none() {
+            scope.broken.insert(name);
         }
     }
     number_in_order(module, scope, forms);
@@ -221,8 +240,14 @@ fn constant<'f>(module: &mut Module, scope: &mut Scope<'f>, form: &'f Form) -> R
         }
         ref scalars => (super::types::literal(module, ty, scalars, form)?, None),
     };
-    let id =
-        module.constants.push(Constant { name: name.to_owned(), value, spec_id, formula, span: form.span });
+    let id = module.constants.push(Constant {
+        name: name.to_owned(),
+        value,
+        spec_id,
+        formula,
+        is_pinned: false,
+        span: form.span,
+    });
     module.recompute(id);
     scope.values.insert(name.to_owned(), Value::Constant(id));
     Ok(())
@@ -257,6 +282,7 @@ fn global<'f>(module: &mut Module, scope: &mut Scope<'f>, form: &'f Form) -> Rea
         volatile: args.flag("volatile"),
         interface: stage::interface(module, pointer.pointee, &args)?,
         attachment: args.u32("attachment")?,
+        is_pinned: false,
         span: form.span,
     };
     scope.values.insert(name.to_owned(), Value::Global(module.globals.push(global)));
@@ -336,6 +362,10 @@ fn signature<'f>(
             func.results = results.iter().map(|ty| scope.ty(module, ty)).collect::<Read<_>>()?;
         }
     }
+    // A derivative may want the parameters' names before the body is read.
+    let params =
+        names.iter().zip(&func.params).map(|(&name, &ty)| LocalData { ty, name: body::own_name(name) });
+    func.body.region.params = params.map(|param| func.body.locals.push(param)).collect();
     let id = module.funcs.next_key();
     scope.funcs.insert(func.name.clone(), id);
     module.funcs.push(func);

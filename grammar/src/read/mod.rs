@@ -6,6 +6,7 @@
 mod body;
 mod control;
 mod definitions;
+mod derivative;
 mod operation;
 mod resource;
 mod stage;
@@ -91,7 +92,7 @@ pub fn memory_type(
 pub fn defined_name(form: &Form) -> Option<(Namespace, &str)> {
     let namespace = match form.head()? {
         "struct" => Namespace::Type,
-        "func" | "kernel" | "shader" => Namespace::Func,
+        "func" | "kernel" | "shader" | "tangent" | "gradient" => Namespace::Func,
         head if DEFINITIONS.iter().any(|definition| definition.head() == head) => Namespace::Value,
         _ => return None,
     };

@@ -8,6 +8,7 @@
 //! `shuffle`'s lane.
 
 mod arithmetic;
+mod columns;
 mod composite;
 mod geometry;
 pub(crate) mod image;
@@ -18,6 +19,7 @@ mod term;
 
 use std::cell::RefCell;
 
+pub use columns::Column;
 use sxir_grammar::{Body, Effect, Group, Imm, Inst, Module, Op, Scalar, Ty};
 use term::{Cook, Term};
 

@@ -7,7 +7,7 @@
 use rustc_hash::FxHashSet;
 use sxir_grammar::{Builder, FuncId, Imm, Inst, Label, Local, Module, Op, Region, Ty, Value};
 
-use crate::mem2reg::promote;
+use crate::optimise::mem2reg::promote;
 use crate::rewrite::rewrite_func;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub(crate) fn lower_for_spirv(module: &mut Module) {
 /// a `(when condition (exit ...))`.
 pub(super) fn lower_to_one_level(module: &mut Module, kernel: FuncId) {
     Builder::rebuild(module, kernel, |b, insts| {
-        through_block(b, insts, &[], &|jump| jump.op == Op::Return);
+        b.divert(Region { params: Vec::new(), insts }, &[], &|jump| jump.op == Op::Return);
         b.inst(Op::Return, Imm::None, &[]);
     });
     rewrite_func(module, kernel, &mut |b, mut inst| {
@@ -54,29 +54,14 @@ pub(super) fn lower_to_one_level(module: &mut Module, kernel: FuncId) {
             let (label, Region { params, insts }) = (inst.label(), inst.regions.remove(0));
             let types: Vec<Ty> = params.iter().map(|&param| b.body.locals[param].ty).collect();
             inst.regions.push(b.region(params, |b| {
-                let next = through_block(b, insts, &types, &|jump| jump.continues(label));
+                let next =
+                    b.divert(Region { params: Vec::new(), insts }, &types, &|jump| jump.continues(label));
                 b.jump(Op::Continue, label, &next);
             }));
         }
         b.push(inst)
     });
     lower(module, kernel, Rules::OneLevel);
-}
-
-/// Appends `insts` as a block, which the jumps that are `diverted` now exit.
-fn through_block(
-    b: &mut Builder,
-    insts: Vec<Inst>,
-    results: &[Ty],
-    diverted: &dyn Fn(&Inst) -> bool,
-) -> Vec<Value> {
-    let (label, mut region) = (b.label(), Region { params: Vec::new(), insts });
-    region.walk_mut(&mut |jump| {
-        if diverted(jump) {
-            (jump.op, jump.imm) = (Op::Exit, Imm::Label(label));
-        }
-    });
-    b.construct(Op::Block, Imm::Label(label), &[], vec![region], results)
 }
 
 fn lower(module: &mut Module, func: FuncId, rules: Rules) {

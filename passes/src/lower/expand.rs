@@ -1,8 +1,9 @@
 //! Replaces an operation with its recipe, which is its meaning and so cannot change a result.
 
-use sxir_grammar::{Body, Builder, Floats, Inst, Module, Op, Ty, Value};
+use sxir_grammar::{Body, Builder, Diagnostic, Floats, Inst, Module, Op, Ty, Value};
 use sxir_interp::recipe::{Node, Recipe};
 
+use crate::pipeline::Context;
 use crate::rewrite::rewrite;
 
 pub(crate) fn expand_for_spirv(module: &mut Module) {
@@ -16,7 +17,7 @@ fn spirv_has(module: &Module, body: &Body, inst: &Inst) -> bool {
     let scalar = ty.scalar();
     let is_word = scalar.is_some_and(|scalar| scalar.bits() == 32);
     match inst.op {
-        Modf | Frexp | AddSaturating | PackedDot | Rotate => false,
+        Modf | Frexp | AddSaturating | Rotate => false,
         QuadBroadcast => module.known_index(inst.operands[1]).is_some_and(|lane| lane < 4),
         QuadSwap => module.known_index(inst.operands[1]).is_some_and(|bits| (1..4).contains(&bits)),
         // Vulkan lets these be any rewriting of their formula, or leaves their edge cases open.
@@ -35,6 +36,25 @@ fn spirv_has(module: &Module, body: &Body, inst: &Inst) -> bool {
         }
         _ => true,
     }
+}
+
+pub(crate) fn lower_matrices(module: &mut Module) {
+    expand_where(module, |module, body, inst| {
+        Op::OF_MATRICES.contains(&inst.op)
+            || inst.op == Op::Scale && matches!(module.ty(body, inst.result()), Ty::Matrix(..))
+    });
+}
+
+pub(crate) fn lower_packed_dot(module: &mut Module) {
+    expand_where(module, |_, _, inst| inst.op == Op::PackedDot);
+}
+
+/// A primitive is its own recipe, and so stays for the emitter to refuse.
+pub(crate) fn lower_operations(module: &mut Module, context: &mut Context) -> Result<(), Diagnostic> {
+    let target =
+        context.target.ok_or_else(|| Diagnostic::new("the pass `lower-operations` needs a `--target`"))?;
+    expand_where(module, |_, _, inst| target.lacks.contains(&inst.op));
+    Ok(())
 }
 
 pub(crate) fn lower_remainder(module: &mut Module) {

@@ -1,12 +1,13 @@
 //! Lowerings of pointers and of the memory behind them.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use sxir_grammar::{Builder, FuncId, Inst, Module, Op, Pointer, Space, Ty, Value};
 
 use super::zeroed::lower_zeroed;
-use crate::dce::keep_only;
-use crate::inline::{inline, inline_where};
-use crate::rewrite::{rewrite, rewrite_func};
+use crate::optimise::inline::{inline, inline_where};
+use crate::optimise::localize::localize;
+use crate::optimise::unused::keep_only;
+use crate::rewrite::rewrite;
 
 /// SPIR-V passes only a whole variable, and none that the host supplies. Nor can a function ask there for the size of
 /// whichever kernel called it.
@@ -120,32 +121,5 @@ pub(super) fn scalar_pointers(b: &mut Builder, pointer: Value) -> Vec<Value> {
 pub(crate) fn lower_privates(module: &mut Module) {
     lower_zeroed(module);
     inline(module);
-    for kernel in Vec::from_iter(module.entries()) {
-        let privates: Vec<_> = module
-            .globals_used(kernel)
-            .into_iter()
-            .filter(|&id| module.global_pointer(id).space == Space::Private)
-            .collect();
-        let mut variables = FxHashMap::default();
-        Builder::rebuild(module, kernel, |b, insts| {
-            for id in privates {
-                let global = b.module.globals[id].clone();
-                b.span = global.span;
-                let variable = b.typed(
-                    Op::Var,
-                    b.module.global_pointer(id).pointee,
-                    &Vec::from_iter(global.initial.map(Value::Literal)),
-                );
-                b.body.locals[variable.local().expect("a variable is a local")].name = Some(global.name);
-                variables.insert(Value::Global(id), variable);
-            }
-            b.insts.extend(insts);
-        });
-        rewrite_func(module, kernel, &mut |b, inst| {
-            let operands: Vec<Value> =
-                inst.operands.iter().map(|operand| *variables.get(operand).unwrap_or(operand)).collect();
-            // An `at` is made again, since its result is now in another space.
-            if inst.op == Op::At { vec![b.op(Op::At, &operands)] } else { b.push(Inst { operands, ..inst }) }
-        });
-    }
+    localize(module);
 }

@@ -10,8 +10,8 @@ use sxir_interp::identity;
 
 use super::exits::lower_to_one_level;
 use super::expand::expand_where;
-use crate::dce::sweep;
-use crate::inline::inline;
+use crate::optimise::dce::sweep;
+use crate::optimise::inline::inline;
 use crate::rewrite::Replacements;
 
 pub(crate) fn lower_subgroups(module: &mut Module) {

@@ -2,7 +2,7 @@
 //!
 //! The invocations of a workgroup share the work out for its memory, and then wait for each other.
 
-use sxir_grammar::{Builder, Imm, Length, Module, Op, Space, Ty, Value};
+use sxir_grammar::{Builder, Imm, Module, Op, Space, Ty, Value};
 
 pub(crate) fn lower_zeroed(module: &mut Module) {
     let mut cleared = Vec::new();
@@ -28,7 +28,7 @@ pub(crate) fn lower_zeroed(module: &mut Module) {
     cleared.into_iter().for_each(|id| module.globals[id].zeroed = kept.contains(&id));
 }
 
-fn clear(b: &mut Builder, pointer: Value, is_shared: bool) {
+pub(crate) fn clear(b: &mut Builder, pointer: Value, is_shared: bool) {
     let ty = b.pointer(pointer).pointee;
     match ty {
         Ty::Struct(_) => {
@@ -39,10 +39,7 @@ fn clear(b: &mut Builder, pointer: Value, is_shared: bool) {
             }
         }
         Ty::Array(id) => {
-            let end = match b.module.array(id).length {
-                Length::Spec(constant) => b.typed(Op::Convert, Ty::U32, &[Value::Constant(constant)]),
-                length => b.number(Ty::U32, b.module.length(length).unwrap_or(0)),
-            };
+            let end = b.length(b.module.array(id).length);
             repeat(b, end, is_shared, |b, index| {
                 let part = b.op(Op::At, &[pointer, index]);
                 clear(b, part, false);

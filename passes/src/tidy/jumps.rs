@@ -7,7 +7,7 @@ use crate::rewrite::{rewrite_func, splice};
 
 /// Where nothing but a jump follows a block, its exits make that jump themselves. The same lanes then meet
 /// in the same places, since nothing runs in between. Blocks that are left only at their end go.
-pub(super) fn straighten(module: &mut Module, func: FuncId) {
+pub(crate) fn straighten(module: &mut Module, func: FuncId) {
     let body = &mut module.funcs[func].body;
     let mut region = std::mem::take(&mut body.region);
     thread(body, &mut region);

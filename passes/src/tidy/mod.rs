@@ -10,9 +10,10 @@ mod order;
 mod scopes;
 mod variables;
 
+pub(crate) use jumps::straighten;
 use sxir_grammar::{Effect, Local, Module, Op, Value};
 
-use crate::dce::sweep;
+use crate::optimise::dce::sweep;
 
 pub fn tidy(module: &mut Module) {
     for func in module.funcs.keys() {

@@ -6,7 +6,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sxir_grammar::{Builder, FuncId, Inst, Local, Module, Op, Region, Value};
 
-use crate::mem2reg::promote;
+use crate::optimise::mem2reg::promote;
 
 pub(super) fn close(module: &mut Module, func: FuncId) {
     let mut finder = Finder::default();

@@ -6,7 +6,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sxir_grammar::{Body, Builder, FuncId, Inst, Local, Module, Op, Region, Scalar, Value};
 
-use crate::mem2reg;
+use crate::optimise::mem2reg;
 
 /// What is done with a variable. Time is an instruction's position in the walk, from 1.
 #[derive(Clone, Default)]

@@ -94,6 +94,7 @@ impl Adapter {
         let newest = Environment::vulkan(features.minor as u8);
         let offered = features.offered(subgroups.supported_operations);
         let target = Target {
+            lacks: Default::default(),
             // From SPIR-V 1.6 a driver may choose a subgroup size for each pipeline, and then none can be judged.
             format: Format::Spirv(Environment { spirv: newest.spirv.min(5), ..newest }),
             reconverges: offered.contains(&Feature::MaximalReconvergence),

@@ -33,8 +33,14 @@ impl<'a> Importer<'a> {
                     .map(|(_, axis)| format!("local-size-{axis}"));
                 let name = name.map(str::to_owned).or(axis).unwrap_or_else(|| format!("spec-{spec_id}"));
                 let name = self.unique(Namespace::Value, &name);
-                let constant =
-                    Constant { name, value, spec_id: Some(spec_id), formula: None, span: inst.span };
+                let constant = Constant {
+                    name,
+                    value,
+                    spec_id: Some(spec_id),
+                    formula: None,
+                    is_pinned: false,
+                    span: inst.span,
+                };
                 self.meanings
                     .insert(inst.id, Meaning::Value(Value::Constant(self.b.module.constants.push(constant))));
             } else if matches!(inst.op, spv::Op::SpecConstantOp | spv::Op::SpecConstantComposite) {
@@ -89,6 +95,7 @@ impl<'a> Importer<'a> {
                 let name = self.unique(Namespace::Value, self.doc.name((inst.id, None)).unwrap_or(name));
                 let value = self.b.module.intern(Literal { ty, scalars: None });
                 let id = self.b.module.constants.push(Constant {
+                    is_pinned: false,
                     name,
                     value,
                     spec_id: None,

@@ -76,14 +76,26 @@ pub fn import(
         if let Origin::Assembly(text) = origin { places::opcodes(sources, *text) } else { Vec::new() };
     let mut insts = binary::decode(&words, &listing)?;
 
-    if let Origin::Source(..) = origin {
-        places::locate(&mut insts, &words, origin, sources);
-        tools::validate(&words, &insts).map_err(|error| {
-            error.note("the shader's compiler made this, so it has a bug or was asked for too old a version")
-        })?;
-    } else {
-        tools::validate(&words, &insts)?;
-        places::locate(&mut insts, &words, origin, sources);
+    match origin {
+        Origin::Source(..) => {
+            places::locate(&mut insts, origin, sources);
+            tools::validate(&words, &insts).map_err(|error| {
+                error.note(
+                    "the shader's compiler made this, so it has a bug or was asked for too old a version",
+                )
+            })?;
+        }
+        Origin::Binary(name) => {
+            let (valid, listing) =
+                rayon::join(|| tools::validate(&words, &insts), || tools::disassemble(&words, &insts));
+            valid?;
+            places::list(&mut insts, name, listing, sources);
+            places::locate(&mut insts, origin, sources);
+        }
+        Origin::Assembly(_) | Origin::Generated => {
+            tools::validate(&words, &insts)?;
+            places::locate(&mut insts, origin, sources);
+        }
     }
     let doc = Document::new(&insts)?;
 

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 use sxir_grammar::{Sources, Span};
 
 use super::binary::{Instruction, string};
-use super::tools;
 
 /// The instructions of `NonSemantic.Shader.DebugInfo.100` that give a file and a line.
 const DEBUG_SOURCE: u32 = 35;
@@ -71,19 +70,19 @@ pub(super) fn opcodes(sources: &Sources, assembly: Span) -> Vec<Span> {
     spans
 }
 
+/// Places a binary's instructions in its disassembly.
+pub(super) fn list(insts: &mut [Instruction], name: &str, listing: String, sources: &mut Sources) {
+    let source = sources.add(format!("{name} (disassembled)"), listing);
+    insts.iter_mut().zip(opcodes(sources, sources.whole(source))).for_each(|(inst, span)| inst.span = span);
+}
+
 /// Places the instructions of a module that is valid, or that a compiler made. Assembly has placed its own already.
-pub(super) fn locate(insts: &mut [Instruction], words: &[u32], origin: &Origin, sources: &mut Sources) {
+pub(super) fn locate(insts: &mut [Instruction], origin: &Origin, sources: &mut Sources) {
     let mut files = embedded(insts, origin, sources);
     match origin {
         Origin::Generated | Origin::Assembly(_) => return,
         Origin::Source(_, text) => declarations(insts, *text, sources),
-        Origin::Binary(name) => {
-            let source = sources.add(format!("{name} (disassembled)"), tools::disassemble(words, insts));
-            insts
-                .iter_mut()
-                .zip(opcodes(sources, sources.whole(source)))
-                .for_each(|(inst, span)| inst.span = span);
-        }
+        Origin::Binary(_) => {}
     }
     let (mut constants, mut current) = (FxHashMap::default(), None);
     for inst in insts {

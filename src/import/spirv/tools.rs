@@ -80,7 +80,7 @@ fn check(words: &[u32], insts: &[Instruction]) -> Result<(), (Option<usize>, Str
     })
 }
 
-/// A line for each instruction of a valid module.
+/// A line for each instruction, if the module is valid.
 pub(super) fn disassemble(words: &[u32], insts: &[Instruction]) -> String {
     let mut copy = StandIn::new(words);
     insts.iter().for_each(|inst| copy.push(inst));

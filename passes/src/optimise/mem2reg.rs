@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sxir_grammar::{Body, Builder, FuncId, Inst, Label, Local, Module, Op, Region, Value};
 
-use crate::dce::sweep;
+use crate::optimise::dce::sweep;
 use crate::rewrite::{Replacements, inherit_name};
 
 /// Scalars in the largest variable that is worth rebuilding at each store to a part of it.

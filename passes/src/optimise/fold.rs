@@ -11,18 +11,10 @@ use crate::rewrite::{rewrite, splice};
 
 pub(crate) fn fold(module: &mut Module) {
     rewrite(module, |b, inst| {
-        let decider = inst.operands.first().and_then(|&operand| b.module.known(operand)).map(|bits| bits[0]);
+        let decider = inst.operands.first().and_then(|&operand| b.module.known(operand)?.first().copied());
         match (inst.op, decider) {
             (Op::Block, _) => splice(b, inst),
-            (Op::If, Some(truth)) => take_region(b, inst, usize::from(truth == 0)),
-            (Op::Switch, Some(selector)) => {
-                let region = inst
-                    .cases()
-                    .iter()
-                    .position(|case| case.contains(&selector))
-                    .unwrap_or(inst.cases().len());
-                take_region(b, inst, region)
-            }
+            (Op::If | Op::Switch, Some(bits)) => take_region(b, inst, bits),
             (Op::Select, Some(truth)) if b.ty(inst.operands[0]) == sxir_grammar::Ty::BOOL => {
                 vec![inst.operands[2 - truth as usize]]
             }
@@ -32,12 +24,14 @@ pub(crate) fn fold(module: &mut Module) {
 }
 
 /// Exits may name the construct, so it becomes a block.
-fn take_region(b: &mut Builder, mut inst: Inst, region: usize) -> Vec<Value> {
-    let regions = vec![inst.regions.swap_remove(region)];
+fn take_region(b: &mut Builder, mut inst: Inst, bits: u64) -> Vec<Value> {
+    let taken = inst.region_taken(bits);
+    let regions = vec![inst.regions.swap_remove(taken)];
     splice(b, Inst { op: Op::Block, imm: Imm::Label(inst.label()), operands: Vec::new(), regions, ..inst })
 }
 
-fn compute(b: &mut Builder, inst: &Inst) -> Option<Vec<Value>> {
+/// An instruction's results as literals, if its operands are.
+pub(crate) fn compute(b: &mut Builder, inst: &Inst) -> Option<Vec<Value>> {
     let inputs =
         inst.operands.iter().map(|&operand| b.module.known(operand)).collect::<Option<Vec<_>>>()?.concat();
     let mut outputs = Recipe::of(b.module, &b.body, inst)?.evaluate(&inputs)?.into_iter();

@@ -1,41 +1,41 @@
-//! Removes what nothing needs: instructions, whole constructs, results, loop parameters and functions.
+//! Removes what nothing needs: instructions, whole constructs, results and loop parameters; and, by way of `unused`,
+//! functions and globals.
 //!
-//! Need spreads back from effects, so a value that only feeds itself round a loop goes too. A loop
-//! always stays, since it may not end.
+//! Need spreads back from effects, so a value that only feeds itself round a loop goes too. A loop stays unless it
+//! surely ends.
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sxir_grammar::{Body, FuncId, Imm, Inst, Label, Local, Module, Op, Region};
+use sxir_grammar::{Body, Inst, Label, Local, Module, Op, Region};
+
+use super::unused;
+use crate::analysis::finite_loops;
+use crate::analysis::places::Places;
+
+/// Times that removing parameters and results may lay more bare.
+const MOST_ROUNDS: usize = 4;
 
 pub(crate) fn dce(module: &mut Module) {
-    module
-        .funcs
-        .values_mut()
-        .for_each(|func| sweep(&mut func.body, &|inst| inst.op.is_removable() || inst.op.is_construct()));
-    // A module without entry points is a library, whose functions are all there is to it.
-    if module.entries().next().is_some() {
-        let pinned = module.funcs.iter().filter(|(_, func)| func.is_pinned).map(|(id, _)| id);
-        keep_only(module, &Vec::from_iter(module.entries().chain(pinned)));
+    let is_library = module.entries().next().is_none();
+    for round in 1.. {
+        for func in module.funcs.keys() {
+            let body = &module.funcs[func].body;
+            let (places, finite) = (Places::of(module, body), finite_loops(module, body));
+            sweep(&mut module.funcs[func].body, &|inst| match inst.op {
+                Op::Loop => finite.contains(&inst.label()),
+                Op::Load | Op::ImageRead => !places.accessed(inst).is_some_and(|place| place.is_volatile),
+                op => op.is_removable() || op.is_construct(),
+            });
+        }
+        if is_library {
+            return;
+        }
+        unused::remove_funcs(module);
+        if round == MOST_ROUNDS || !unused::trim_signatures(module) {
+            break;
+        }
     }
-}
-
-/// Removes the functions that `roots` do not reach. Those that stay are numbered afresh, in order.
-pub fn keep_only(module: &mut Module, roots: &[FuncId]) {
-    let reached = FxHashSet::from_iter(module.callees_first(roots.iter().copied()));
-    let mut kept = PrimaryMap::new();
-    let renumbered: FxHashMap<FuncId, FuncId> = std::mem::take(&mut module.funcs)
-        .into_iter()
-        .filter(|(id, _)| reached.contains(id))
-        .map(|(id, func)| (id, kept.push(func)))
-        .collect();
-    for func in kept.values_mut() {
-        func.body.region.walk_mut(&mut |inst| {
-            if let Imm::Func(callee) = &mut inst.imm {
-                *callee = renumbered[callee];
-            }
-        });
-    }
-    module.funcs = kept;
+    unused::remove_globals(module);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -90,7 +90,7 @@ impl Needs {
                 inst.results.iter().for_each(|&result| self.edge(Node::Value(result), [own]));
                 self.edge(own, around.into_iter().chain(operands.filter(|_| inst.op != Op::Loop)));
                 self.pass(inst, &inst.regions[0].params);
-                self.roots.extend((inst.op == Op::Loop || !may_go(inst)).then_some(own));
+                self.roots.extend((!may_go(inst)).then_some(own));
                 self.open.push(inst.label());
                 inst.regions.iter().for_each(|inner| self.region(inner, may_go));
                 self.open.pop();

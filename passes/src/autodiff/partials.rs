@@ -1,0 +1,125 @@
+//! Each primitive's derivative by each of its operands. On scalars the chain rule is the same product both ways, so
+//! forward and reverse mode share it.
+
+use std::f64::consts::LN_2;
+
+use sxir_grammar::{Builder, Inst, Op, Value, number};
+
+pub(super) fn is_differentiable(op: Op) -> bool {
+    use Op::*;
+    op.is_transcendental()
+        || matches!(
+            op,
+            Add | Sub | Mul | Div | Neg | Abs | Min | Max | Fma | Sqrt | Select | Convert | Bitcast
+        )
+}
+
+/// Gives the value that one of the function's own values had.
+pub(super) type Primal<'a> = &'a mut dyn FnMut(&mut Builder, Value) -> Value;
+
+/// `change` times the derivative of `inst` by its operand `index`. For a conversion it is still of `change`'s type.
+pub(super) fn chain(b: &mut Builder, inst: &Inst, index: usize, change: Value, primal: Primal) -> Value {
+    let zero = b.number(b.ty(change), 0);
+    let is_first = match inst.op {
+        Op::Sub if index == 1 => return b.op(Op::Neg, &[change]),
+        Op::Neg => return b.op(Op::Neg, &[change]),
+        Op::Add | Op::Sub | Op::Convert | Op::Bitcast => return change,
+        Op::Fma if index == 2 => return change,
+        Op::Select => primal(b, inst.operands[0]),
+        // At a tie, all of it goes to the first.
+        Op::Min | Op::Max => {
+            let pair = [inst.operands[0], inst.result()].map(|value| primal(b, value));
+            b.op(Op::Eq, &pair)
+        }
+        _ => {
+            let slope = build(b, slope(inst.op, index), inst, primal);
+            return product(b, change, slope);
+        }
+    };
+    let arms = if index + 2 == inst.operands.len() { [change, zero] } else { [zero, change] };
+    b.op(Op::Select, &[is_first, arms[0], arms[1]])
+}
+
+/// A product in which zero outweighs infinity and NaN. Otherwise a value that was computed and then not chosen, such as
+/// the root of a negative, would spoil the derivative of the one that was.
+fn product(b: &mut Builder, change: Value, slope: Value) -> Value {
+    let (ty, plain) = (b.scalar(change), b.op(Op::Mul, &[change, slope]));
+    let is_ordinary = |bits: &[u64]| number::to_f64(ty, bits[0]).is_normal();
+    if b.module.known(slope).is_some_and(is_ordinary) {
+        return plain;
+    }
+    let (zero, is_nan) = (b.number(ty, 0), b.op(Op::IsNan, &[plain]));
+    let zeros = [change, slope].map(|factor| b.op(Op::Eq, &[factor, zero]));
+    let has_zero = b.op(Op::BitOr, &zeros);
+    let is_outweighed = b.op(Op::BitAnd, &[is_nan, has_zero]);
+    b.op(Op::Select, &[is_outweighed, zero, plain])
+}
+
+/// An expression in the instruction's operands and result.
+enum Term {
+    Operand(usize),
+    Result,
+    Number(f64),
+    Of(Op, Vec<Term>),
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident),*) => {$(
+        impl std::ops::$trait for Term {
+            type Output = Self;
+
+            fn $method(self, other: Self) -> Self {
+                Self::Of(Op::$trait, vec![self, other])
+            }
+        }
+    )*};
+}
+operators!(Add add, Sub sub, Mul mul, Div div);
+
+fn slope(op: Op, index: usize) -> Term {
+    use Term::{Number, Of, Operand, Result};
+    let (x, y, one) = (|| Operand(0), || Operand(1), || Number(1.0));
+    let of = |op, x| Of(op, vec![x]);
+    let unless_zero =
+        |test, value| Of(Op::Select, vec![Of(Op::Eq, vec![test, Number(0.0)]), Number(0.0), value]);
+    match (op, index) {
+        (Op::Mul | Op::Fma, _) => Operand(1 - index),
+        (Op::Div, 0) => one() / y(),
+        (Op::Div, _) => of(Op::Neg, Result / y()),
+        (Op::Abs, _) => of(Op::Sign, x()),
+        (Op::Sqrt, _) => Number(0.5) / Result,
+        (Op::Sin, _) => of(Op::Cos, x()),
+        (Op::Cos, _) => of(Op::Neg, of(Op::Sin, x())),
+        (Op::Tan, _) => one() + Result * Result,
+        (Op::Asin, _) => one() / of(Op::Sqrt, (one() - x()) * (one() + x())),
+        (Op::Acos, _) => Number(-1.0) / of(Op::Sqrt, (one() - x()) * (one() + x())),
+        (Op::Atan, _) => one() / (one() + x() * x()),
+        (Op::Atan2, 0) => y() / (x() * x() + y() * y()),
+        (Op::Atan2, _) => of(Op::Neg, x()) / (x() * x() + y() * y()),
+        (Op::Sinh, _) => of(Op::Cosh, x()),
+        (Op::Cosh, _) => of(Op::Sinh, x()),
+        (Op::Tanh, _) => (one() - Result) * (one() + Result),
+        (Op::Asinh, _) => one() / of(Op::Sqrt, x() * x() + one()),
+        (Op::Acosh, _) => one() / of(Op::Sqrt, (x() - one()) * (x() + one())),
+        (Op::Atanh, _) => one() / ((one() - x()) * (one() + x())),
+        (Op::Exp, _) => Result,
+        (Op::Exp2, _) => Result * Number(LN_2),
+        (Op::Log, _) => one() / x(),
+        (Op::Log2, _) => one() / (x() * Number(LN_2)),
+        (Op::Pow, 0) => unless_zero(y(), y() * Of(Op::Pow, vec![x(), y() - one()])),
+        (Op::Pow, _) => unless_zero(Result, Result * of(Op::Log, x())),
+        _ => unreachable!("`{op}` has no slope"),
+    }
+}
+
+fn build(b: &mut Builder, term: Term, inst: &Inst, primal: Primal) -> Value {
+    match term {
+        Term::Operand(index) => primal(b, inst.operands[index]),
+        Term::Result => primal(b, inst.result()),
+        Term::Number(number) => b.number(b.ty(inst.result()), number),
+        Term::Of(op, terms) => {
+            let operands = Vec::from_iter(terms.into_iter().map(|term| build(b, term, inst, primal)));
+            b.op(op, &operands)
+        }
+    }
+}

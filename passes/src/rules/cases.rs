@@ -1,0 +1,172 @@
+//! The values that a rule is tested on. They are the same on every run.
+
+use fastrand::Rng;
+use sxir_grammar::{Scalar, Ty, number};
+use sxir_interp::recipe::Column;
+
+use super::{Rule, Term};
+
+/// Cases that are worked out together.
+const BATCH: u64 = 2048;
+/// The most bits that are tried in every combination: for variables of any width, and for those of at most 8.
+const EXHAUSTIVE_BITS: [u32; 2] = [16, 24];
+/// Batches of edge and random values: for scalars, and for vectors and matrices.
+const SAMPLED: [u64; 2] = [16, 1];
+
+/// One scalar of a variable.
+struct Input {
+    ty: Scalar,
+    slot: usize,
+    edges: Vec<u64>,
+}
+
+pub(super) struct Cases<'a> {
+    rule: &'a Rule,
+    inputs: Vec<Input>,
+    sampled: u64,
+    /// How many combinations there are, if all are tried.
+    pub exhaustive: Option<u64>,
+}
+
+impl<'a> Cases<'a> {
+    /// `variables` is each one's slot and type, and how many scalars that has.
+    pub fn new(rule: &'a Rule, variables: &[(usize, Ty, u64)]) -> Self {
+        let inputs = variables.iter().flat_map(|&(slot, ty, count)| {
+            let ty = ty.scalar().expect("a slot is made of one kind of scalar");
+            (0..count).map(move |_| Input { ty, slot, edges: edges(rule, ty) })
+        });
+        let inputs = Vec::from_iter(inputs);
+        let (bits, is_scalar) = (inputs.iter().map(|input| input.ty.bits()), inputs.len() == variables.len());
+        let most = EXHAUSTIVE_BITS[usize::from(bits.clone().all(|bits| bits <= 8))];
+        let exhaustive = Some(bits.sum())
+            .filter(|&bits: &u32| {
+                bits <= most && !(rule.is_fast && inputs.iter().any(|input| input.ty.is_float()))
+            })
+            .filter(|&bits| is_scalar || bits <= 12);
+        let sampled = SAMPLED[usize::from(!is_scalar || exhaustive.is_some())];
+        Self { rule, inputs, sampled, exhaustive: exhaustive.map(|bits| 1 << bits) }
+    }
+
+    pub fn batches(&self) -> u64 {
+        self.sampled + self.exhaustive.map_or(0, |count| count.div_ceil(BATCH))
+    }
+
+    /// A column for each scalar of each variable, and how long they are.
+    pub fn batch(&self, batch: u64) -> (Vec<Column>, usize) {
+        let Some(first) = batch.checked_sub(self.sampled).map(|batch| batch * BATCH) else {
+            return self.sample(batch);
+        };
+        let (range, mut below) = (first..self.exhaustive.unwrap_or(0).min(first + BATCH), 0);
+        let columns = self.inputs.iter().map(|input| {
+            below += input.ty.bits();
+            let bits = range.clone().map(|case| case >> (below - input.ty.bits()) & input.ty.mask());
+            Column { bits: bits.collect(), undefined: Vec::new() }
+        });
+        (columns.collect(), range.count())
+    }
+
+    /// The first cases are every combination of the first few edges, so that a counterexample is a simple one.
+    fn sample(&self, batch: u64) -> (Vec<Column>, usize) {
+        let (mut rng, count) = (Rng::with_seed(batch), BATCH as usize);
+        let mut columns =
+            vec![Column { bits: vec![0; count], undefined: vec![false; count] }; self.inputs.len()];
+        let simplest = ((count / 2) as f64).powf(1.0 / self.inputs.len().max(1) as f64) as usize;
+        for case in 0..count {
+            let mut combination = Some(case).filter(|_| batch == 0 && case < count / 2 && simplest > 1);
+            let is_splat = rng.bool();
+            let undefined =
+                (combination.is_none() && rng.u8(..8) == 0).then(|| rng.usize(..self.rule.slots.len()));
+            for (index, input) in self.inputs.iter().enumerate() {
+                let earlier = rng.usize(..=index);
+                columns[index].bits[case] = match &mut combination {
+                    Some(rest) => {
+                        input.edges[std::mem::replace(rest, *rest / simplest) % simplest % input.edges.len()]
+                    }
+                    None if is_splat && index > 0 && self.inputs[index - 1].slot == input.slot => {
+                        columns[index - 1].bits[case]
+                    }
+                    None if earlier < index && self.inputs[earlier].ty == input.ty && rng.u8(..4) == 0 => {
+                        columns[earlier].bits[case]
+                    }
+                    None => self.value(input, &mut rng),
+                };
+                columns[index].undefined[case] =
+                    undefined == Some(input.slot) && !self.rule.slots[input.slot].is_constant;
+            }
+        }
+        (columns, count)
+    }
+
+    fn value(&self, Input { ty, edges, .. }: &Input, rng: &mut Rng) -> u64 {
+        match rng.u8(..8) {
+            0..=3 => edges[rng.usize(..edges.len())],
+            _ if ty.is_float() && self.rule.is_fast => number::from_f64(*ty, rng.f64() * 16.0 - 8.0),
+            4 if ty.is_float() => number::from_f64(*ty, rng.f64() * 16.0 - 8.0),
+            5 if ty.is_float() => number::from_f64(*ty, 2f64.powi(rng.i32(-64..64))),
+            4 => rng.u64(..66) & ty.mask(),
+            5 => (rng.u64(..) & ty.mask()) >> rng.u32(..ty.bits()),
+            _ => rng.u64(..) & ty.mask(),
+        }
+    }
+}
+
+/// Values where things go wrong, the plainest first, and those beside the rule's own literals.
+fn edges(rule: &Rule, ty: Scalar) -> Vec<u64> {
+    let mut edges = Vec::new();
+    if ty.is_float() {
+        let plain = [0.0, 1.0, 2.0, 0.5, 3.0, 0.1].map(|number| number::from_f64(ty, number));
+        let least_normal = 1 << ty.fraction_bits();
+        let whole = number::from_f64(ty, 2f64.powi(ty.fraction_bits() as i32 + 1));
+        let extreme = [
+            ty.infinity(),
+            number::quiet_nan(ty),
+            ty.infinity() - 1,
+            1,
+            least_normal,
+            least_normal - 1,
+            plain[1] + 1,
+            plain[1] - 1,
+            whole,
+        ];
+        let magnitudes = plain[..2].iter().chain(extreme.iter().filter(|_| !rule.is_fast)).chain(&plain[2..]);
+        edges.extend(magnitudes.flat_map(|&bits| [bits, bits | ty.sign_bit()]));
+    } else {
+        edges.extend([0, 1, u64::MAX, 2, ty.sign_bit(), ty.sign_bit() - 1, 3, u64::MAX - 1]);
+        edges.extend(
+            (2..ty.bits()).flat_map(|bit| [1 << bit, (1 << bit) - 1, (1 << bit) + 1, u64::MAX << bit]),
+        );
+    }
+    let mut terms = Vec::from_iter(rule.conditions.iter().chain([&rule.replacement]));
+    let mut numbers = Vec::from_iter(rule.slots.iter().filter_map(|slot| slot.number.as_ref()));
+    while let Some(term) = terms.pop() {
+        match term {
+            Term::Number(number) => numbers.push(number),
+            Term::Apply(.., inner) => terms.extend(inner),
+            Term::Slot(_) | Term::Width(_) => {}
+        }
+    }
+    let mut own = Vec::from_iter(numbers.into_iter().filter_map(|number| number.bits(ty.into())));
+    // Where a variable is combined with one literal and compared with another, these are what make them equal.
+    let pairs =
+        Vec::from_iter(own.iter().flat_map(|&a| own.iter().map(move |&b| (a, b))).filter(|(a, b)| a != b));
+    own.extend(pairs.into_iter().flat_map(|(a, b)| match ty.is_float() {
+        true => {
+            let [a, b] = [a, b].map(|bits| number::to_f64(ty, bits));
+            [a + b, a - b, a * b, a / b].map(|number| number::from_f64(ty, number)).to_vec()
+        }
+        false => vec![
+            a ^ b,
+            a.wrapping_add(b),
+            a.wrapping_sub(b),
+            a.wrapping_mul(b),
+            a / b.max(1),
+            a >> (b % 64),
+            a << (b % 64),
+        ],
+    }));
+    edges.extend(
+        own.into_iter()
+            .flat_map(|bits| [bits, bits.wrapping_add(1), bits.wrapping_sub(1), bits.wrapping_neg()]),
+    );
+    edges.into_iter().map(|bits| bits & ty.mask()).collect()
+}

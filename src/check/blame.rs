@@ -1,0 +1,120 @@
+//! Judges what passes and outside tools leave, on the interpreter, and names the first that changed a result.
+
+use sxir_grammar::target::Target;
+use sxir_grammar::{Diagnostic, Severity, Span};
+use sxir_interp::{Author, Latitude};
+use sxir_passes::Pipeline;
+
+use super::{Case, Judge, Verdict, round_trip};
+
+/// A module that has been through something other than sxir's own passes, or is simply another.
+pub struct Outside {
+    /// How it came about, to follow "the interpreter": "after `spirv-opt`".
+    pub when: String,
+    /// What to call whatever made it.
+    pub maker: String,
+    pub case: Result<Case, Diagnostic>,
+    /// What the module that it was made from promised.
+    pub target: Target,
+}
+
+impl Judge<'_> {
+    /// Judges the interpreter's run of the module that `passes` leave, or of the last of those that `outside` made of that.
+    pub fn passes(&mut self, passes: &Pipeline, outside: &[Outside]) -> Verdict {
+        let (first, when) =
+            (self.diagnostics.len(), outside.last().map_or("after the passes", |last| &last.when));
+        let mut verdict = match outside.last() {
+            Some(last) => self.outside(last),
+            None => {
+                let case = self.after(passes);
+                self.own(passes, ("cpu", when), case)
+            }
+        };
+        if verdict.mismatch + verdict.undecided > 0 {
+            let said = self.diagnostics.len();
+            verdict.blamed = self.culprit(passes, outside, verdict.mismatch > 0);
+            self.diagnostics.truncate(said);
+            let note =
+                verdict.blamed.as_ref().map(|culprit| format!("the first to change a result is {culprit}"));
+            self.diagnostics[first..].last_mut().into_iter().for_each(|last| last.notes.extend(note.clone()));
+        }
+        verdict
+    }
+
+    /// Judges the interpreter's run of the module that `passes` leave, once it has been emitted as SPIR-V and imported again.
+    pub fn round_trip(&mut self, passes: &Pipeline) -> Verdict {
+        let (first, case) =
+            (self.diagnostics.len(), self.after(passes).and_then(|case| round_trip::of(&case)));
+        let verdict = self.own(passes, ("round-trip", "after a round trip through SPIR-V"), case);
+        // Nobody asked for it, so it is no error if SPIR-V cannot say what the module does.
+        for unable in
+            self.diagnostics[first..].iter_mut().filter(|said| said.severity == Severity::Unsupported)
+        {
+            unable.severity = Severity::Warning;
+        }
+        verdict
+    }
+
+    /// Where some outputs are a mismatch, one that only leaves outputs undecided is not to blame.
+    fn culprit(&mut self, passes: &Pipeline, outside: &[Outside], is_mismatch: bool) -> Option<String> {
+        let is_guilty = |verdict: Verdict| verdict.mismatch > 0 || !is_mismatch && verdict.undecided > 0;
+        let (mut case, count) = (self.case.clone(), passes.steps().len());
+        for (index, step) in passes.steps().enumerate() {
+            case = case.after(&step, self.inputs).ok()?.0;
+            if is_guilty(self.own(passes, ("", ""), Ok(case.clone()))) {
+                return Some(format!("the pass `{step}`, number {} of {count}", index + 1));
+            }
+        }
+        outside.iter().find(|own| is_guilty(self.outside(own))).map(|own| own.maker.clone())
+    }
+
+    /// sxir's own passes are held to IEEE, but may replace a transcendental function, as a lowering does.
+    fn own(&mut self, passes: &Pipeline, row: (&str, &str), case: Result<Case, Diagnostic>) -> Verdict {
+        let author = if passes.takes_freedom() { Author::Tool } else { Author::Sxir };
+        self.interpreted(row, case, Latitude { target: &Target::ptx(), lanes_known: true, author })
+    }
+
+    fn outside(&mut self, Outside { when, case, target, .. }: &Outside) -> Verdict {
+        self.interpreted(
+            ("cpu", when),
+            case.clone(),
+            Latitude { target, lanes_known: true, author: Author::Tool },
+        )
+    }
+
+    /// A fault that the reference does not have leaves every output without a meaning, so all are a mismatch.
+    fn interpreted(
+        &mut self,
+        (device, when): (&str, &str),
+        case: Result<Case, Diagnostic>,
+        latitude: Latitude,
+    ) -> Verdict {
+        let verdict = Verdict {
+            device: device.to_owned(),
+            description: format!("the interpreter, {when}"),
+            ..Verdict::default()
+        };
+        self.conclude(verdict, |judge, verdict| {
+            let (mut outputs, settings) = (judge.inputs.to_vec(), judge.case.settings);
+            match (Case { settings, ..case? }).dispatch().run(&mut outputs) {
+                Ok(()) => judge.compare(verdict, &outputs, settings.subgroup_size, latitude),
+                Err(mut fault) if fault.code().is_some() => {
+                    let scalars = judge
+                        .case
+                        .dispatch()
+                        .outputs(judge.inputs)
+                        .into_iter()
+                        .map(|output| output.shape.scalar_count());
+                    verdict.mismatch = scalars.sum::<u64>().max(1);
+                    fault.labels.retain(|&(span, _)| span != Span::default());
+                    let message = format!("mismatch: only {when}, {}", fault.message);
+                    judge.diagnostics.push(
+                        Diagnostic { message, severity: Severity::Failure, ..fault }.or_at(judge.case.span),
+                    );
+                    Ok(())
+                }
+                Err(other) => Err(other),
+            }
+        })
+    }
+}

@@ -1,0 +1,182 @@
+//! What a check holds against the reference: passes, outside tools, a rival module, and devices.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use sxir_grammar::syntax::Form;
+use sxir_grammar::{Diagnostic, FaultCode, Module, Severity, Word};
+use sxir_interp::Buffer;
+use sxir_passes::{Pipeline, keep_only};
+
+use super::steps::device_name;
+use super::{Event, Mode, Options, Session, Status};
+use crate::check::{Case, Judge, Outside};
+use crate::device::{Api, Device, DeviceName};
+use crate::files;
+use crate::outside::{Returned, faithful};
+
+/// The modules of another file, each to be judged in the place of the session's own that has the same position.
+pub(super) struct Rival {
+    name: String,
+    modules: Vec<Returned>,
+}
+
+impl Session {
+    /// Reads the file that later dispatches are to be judged against. None of its steps is run.
+    pub fn set_rival(&mut self, path: &Path) -> Vec<Event> {
+        let options = Options { mode: Mode::Verify, ..self.options.clone() };
+        let mut other = Self { sources: std::mem::take(&mut self.sources), ..Self::new(options) };
+        let mut events = other.eval_file(path);
+        let modules = other.state.document.modules().map(|text| Returned {
+            module: text.module.clone(),
+            original: text.imported.as_ref().map(|imported| imported.original.clone()),
+        });
+        let rival = Rival { name: files::name(path), modules: modules.collect() };
+        events.retain(|event| Status::of(std::slice::from_ref(event)) != Status::Held);
+        if events.is_empty() && rival.modules.is_empty() {
+            events.push(Event::Said(Diagnostic::new(format!("`{}` has no module", rival.name))));
+        }
+        (self.sources, self.rival) = (other.sources, Some(rival));
+        events
+    }
+
+    /// The current module's rival, specialised alike.
+    pub(super) fn rival(&self) -> Option<Returned> {
+        let modules = &self.rival.as_ref()?.modules;
+        let position = self.state.document.modules().count().saturating_sub(1);
+        let mut rival = modules.get(position).or(modules.last())?.clone();
+        for id in
+            self.state.specialized.iter().filter_map(|(name, _)| self.module().spec_constant_named(name))
+        {
+            let constant = &self.module().constants[id];
+            let bits = self.module().literal(constant.value).scalars.as_ref()?[0];
+            Arc::make_mut(&mut rival.module).specialize(constant.spec_id?, bits);
+        }
+        Some(rival)
+    }
+
+    /// Runs a dispatch on the reference, judges all else against that, and gives the reference's buffers.
+    pub(super) fn judge(
+        &mut self,
+        case: &Case,
+        rival: Option<Result<Case, Diagnostic>>,
+        inputs: &[Buffer],
+        against: Option<Vec<DeviceName>>,
+    ) -> Result<Vec<Buffer>, Diagnostic> {
+        let is_shader = case.original.is_some();
+        let (hardening, passes) =
+            self.pipeline(self.options.passes.clone().unwrap_or_default()).split_at_meaning();
+        let (case, _) = case.after(&hardening, inputs)?;
+        let mut judge = Judge::new(&case, inputs);
+        let outputs = judge
+            .reference()
+            .map_err(|fault| if hardening.is_empty() { offer_hardening(fault) } else { fault })?
+            .to_vec();
+        let devices = self.devices_to_judge(against.as_deref())?;
+        let outside = match rival {
+            Some(rival) => vec![self.as_outside(&case, rival, is_shader)],
+            None if self.options.tools.is_empty() => Vec::new(),
+            None => self.through_tools(&case.after(&passes, inputs)?.0, is_shader),
+        };
+        let is_usual = self.options.passes.is_none() && outside.is_empty();
+        let mut verdicts = vec![
+            judge.passes(
+                &if is_usual { self.pipeline(Pipeline::standard()) } else { passes.clone() },
+                &outside,
+            ),
+            judge.round_trip(&passes),
+        ];
+        // A device answers only for what it is given, so what came from outside is its own reference.
+        let first = judge.diagnostics.len();
+        match outside.last().map(|last| last.case.as_ref().map(|case| Judge::new(case, inputs))) {
+            None => verdicts.extend(devices.iter().flat_map(|device| judge.device(&**device, &passes))),
+            Some(Ok(mut other)) => {
+                let devices =
+                    if devices.is_empty() || other.reference().is_err() { &[] } else { &devices[..] };
+                verdicts
+                    .extend(devices.iter().flat_map(|device| other.device(&**device, &Pipeline::default())));
+                judge.diagnostics.append(&mut other.diagnostics);
+            }
+            Some(Err(_)) => {}
+        }
+        // A device that nobody asked for by name may be unable to take part.
+        let unable =
+            judge.diagnostics[first..].iter_mut().filter(|said| said.severity == Severity::Unsupported);
+        unable.filter(|_| against.is_none()).for_each(|said| said.severity = Severity::Warning);
+        self.note_fired(judge.fired);
+        self.events.push(Event::Judged(verdicts, judge.diagnostics));
+        Ok(outputs)
+    }
+
+    fn devices_to_judge(&mut self, named: Option<&[DeviceName]>) -> Result<Vec<Arc<dyn Device>>, Diagnostic> {
+        let mut devices = Vec::new();
+        for &name in named.into_iter().flatten() {
+            devices.extend(self.options.devices.get(name)?);
+        }
+        for &api in Api::ALL.iter().filter(|_| named.is_none()) {
+            match self.options.devices.of_api(api) {
+                Ok(found) => devices.extend(found.iter().cloned()),
+                Err(why) => self.events.push(Event::Absent(api, why.to_owned())),
+            }
+        }
+        Ok(devices)
+    }
+
+    fn as_outside(&self, own: &Case, rival: Result<Case, Diagnostic>, is_shader: bool) -> Outside {
+        let name = self.rival.as_ref().map_or("", |rival| &rival.name);
+        let blame =
+            |error: Diagnostic| Diagnostic { message: format!("in `{name}`: {}", error.message), ..error };
+        let target = faithful(&own.module, is_shader, None);
+        Outside {
+            when: format!("with `{name}`"),
+            maker: format!("`{name}`"),
+            case: rival.map_err(blame),
+            target,
+        }
+    }
+
+    /// What each tool makes of what the one before it did, up to the first that fails.
+    pub(super) fn through_tools(&mut self, case: &Case, is_shader: bool) -> Vec<Outside> {
+        let target = faithful(&case.module, is_shader, self.options.target.as_ref());
+        let mut made: Vec<Outside> = Vec::new();
+        for tool in self.options.tools.clone() {
+            let Ok(given) = made.last().map_or(Ok(case), |last| last.case.as_ref()) else { break };
+            let mut module = Module::clone(&given.module);
+            keep_only(&mut module, &[given.kernel]);
+            let blame = |error: Diagnostic| Diagnostic {
+                message: format!("in what `{}` gave back: {}", tool.command, error.message),
+                ..error
+            };
+            let returned = self.through(&tool, &module, &target);
+            let case = returned
+                .and_then(|returned| given.with_module(returned.module, returned.original).map_err(blame));
+            let maker = format!("`{}`", tool.command);
+            made.push(Outside { when: format!("after {maker}"), maker, case, target: target.clone() });
+        }
+        made
+    }
+
+    pub(super) fn check_last(&mut self, devices: &[&Form]) -> Result<(), Diagnostic> {
+        let named = devices.iter().map(|device| device_name(device)).collect::<Result<Vec<_>, _>>()?;
+        if self.options.mode == Mode::Check {
+            return Ok(());
+        }
+        let (case, inputs) = self
+            .state
+            .last
+            .take()
+            .ok_or_else(|| Diagnostic::new("nothing has run yet, so there is nothing to check"))?;
+        let judged = self.judge(&case, None, &inputs, Some(named).filter(|named| !named.is_empty()));
+        self.state.last = Some((case, inputs));
+        judged.map(drop)
+    }
+}
+
+fn offer_hardening(fault: Diagnostic) -> Diagnostic {
+    match fault.severity {
+        Severity::Fault(code) if code != FaultCode::Barrier => fault.note(
+            "no device was given this kernel; `--passes harden` gives most faults a meaning, and checks that",
+        ),
+        _ => fault,
+    }
+}

@@ -1,0 +1,27 @@
+;; passes: define-division,define-shifts,define-conversions,define-clamps
+(module define-arithmetic
+  (func divide ((a i32) (b i32)) (values i32 i32)
+    (values (/ a b) (rem a b)))
+  (func shift ((x u32) (by u32)) (values u32 u32)
+    (values (shl x by) (bit-extract x by 8)))
+  (func whole ((x f32)) (values i32 u8)
+    (values (i32 x) (u8 x)))
+  (func between ((x i32) (low i32)) i32
+    (clamp x low 5)))
+
+(expect-fault undefined (call divide 7 0))
+(expect-fault undefined (call shift 1 33))
+(expect-fault undefined (call whole nan))
+(expect-fault undefined (call between 0 9))
+(set :passes (define-division define-shifts define-conversions define-clamps))
+(expect (call divide 7 0) 7 0)
+(expect (call divide -2147483648 -1) -2147483648 0)
+(expect (call divide -7 2) -3 -1)
+(expect (call shift 1 33) 2 0)
+(expect (call shift 0xF0000000 28) 0 15)
+(expect (call whole nan) 0 0)
+(expect (call whole 3e9) 2147483647 255)
+(expect (call whole -inf) -2147483648 0)
+(expect (call whole -1.5) -1 0)
+(expect (call whole 255.5) 255 255)
+(expect (call between 0 9) 5)

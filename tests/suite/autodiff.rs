@@ -1,0 +1,217 @@
+//! Derivatives of seeded random functions by both modes, against each other and against finite differences; and what
+//! must be refused. `tests/programs/derivatives.sexp` has exact values, on every device.
+
+use fastrand::Rng;
+use sxir::grammar::print::{self, Style};
+use sxir::passes::Pipeline;
+use sxir::session::{Event, Options, Status};
+
+use crate::cli::Folder;
+use crate::harness::{Suite, attempt, hold, module, tests};
+use crate::properties::seeds;
+
+pub fn add(suite: &mut Suite) {
+    tests!(suite;
+        random_functions_agree_with_finite_differences,
+        every_smooth_operation_agrees_with_finite_differences,
+        a_wrong_gradient_is_found,
+        a_kink_is_not_held_against_a_gradient,
+        a_derivative_follows_its_function_at_the_repl,
+        the_pass_leaves_other_functions_alone,
+    );
+}
+
+/// Writes functions of `x` and `y` with loops in loops, jumps across them, calls, and variables with computed indices.
+struct Generator {
+    random: Rng,
+    /// Each open construct's label, and whether it is a loop.
+    open: Vec<(String, bool)>,
+    values: Vec<String>,
+    counters: Vec<String>,
+    labels: usize,
+}
+
+impl Generator {
+    fn function(seed: u64) -> String {
+        let (values, counters) = (vec!["x".to_owned(), "y".to_owned()], vec!["n".to_owned()]);
+        let mut g = Self { random: Rng::with_seed(seed), open: Vec::new(), values, counters, labels: 0 };
+        let helper = "(func blend ((a f32) (b f32) (to (ptr local f32))) f32 (when (< a 0.125) (return b)) (store to (* 0.5 (+ a (load to)))) (* a b))";
+        let body = g.statements(3);
+        format!(
+            "{helper} (func f ((x f32) (y f32) (n u32)) f32 (var v x) (var cells (make (array f32 2) y 0.5)) {body} (+ (load v) (load cells 0) (load cells 1)))"
+        )
+    }
+
+    fn statements(&mut self, depth: u8) -> String {
+        let outer = self.values.len();
+        let text = (0..self.random.u8(1..4)).map(|_| self.statement(depth)).collect();
+        self.values.truncate(outer);
+        text
+    }
+
+    fn statement(&mut self, depth: u8) -> String {
+        self.labels += 1;
+        let name = format!("l{}", self.labels);
+        match self.random.u8(0..if depth == 0 { 4 } else { 9 }) {
+            0 => format!("(store v {})", self.value(2)),
+            1 => format!("(store cells {} {})", self.index(), self.value(2)),
+            2 => {
+                let text = format!("(let {name} {})", self.value(2));
+                self.values.push(name);
+                text
+            }
+            3 => {
+                let jump = match self.random.choice(&self.open).cloned() {
+                    Some((label, true)) if self.random.bool() => format!("(continue {label})"),
+                    Some((label, _)) if self.random.u8(..4) > 0 => format!("(exit {label})"),
+                    _ => format!("(return {})", self.value(1)),
+                };
+                format!("(when {} (store v {}) {jump})", self.condition(), self.value(1))
+            }
+            choice => {
+                let (condition, selector, end) = (self.condition(), self.index(), self.index());
+                self.open.push((name.clone(), choice >= 7));
+                self.counters.extend((choice >= 7).then(|| name.clone()));
+                let [first, second] = [0; 2].map(|_| self.statements(depth - 1));
+                self.counters.retain(|counter| *counter != name);
+                self.open.pop();
+                match choice {
+                    4 => format!("(if :label {name} {condition} (do {first}) (do {second}))"),
+                    5 => format!("(switch :label {name} {selector} (case (1) {first}) (else {second}))"),
+                    6 => format!("(block {name} {first})"),
+                    7 => format!("(for :label {name} ({name} (u32 0) 3) {first})"),
+                    _ => format!("(for :label {name} ({name} 0 (+ {end} 2)) {first} {second})"),
+                }
+            }
+        }
+    }
+
+    fn index(&mut self) -> String {
+        format!("(bit-and {} 1)", self.random.choice(&self.counters).expect("there is `n`"))
+    }
+
+    fn condition(&mut self) -> String {
+        if self.random.bool() {
+            format!("(= {} 0)", self.index())
+        } else {
+            format!("(< {} 0.6)", self.value(1))
+        }
+    }
+
+    fn value(&mut self, depth: u8) -> String {
+        let choice = self.random.u8(0..if depth == 0 { 3 } else { 8 });
+        let [a, b] = [0; 2].map(|_| if choice < 3 { String::new() } else { self.value(depth - 1) });
+        match choice {
+            0 => self.random.choice(&self.values).expect("there is `x`").clone(),
+            1 => "(load v)".to_owned(),
+            2 => format!("(load cells {})", self.index()),
+            3 => format!("(* 0.5 (+ {a} {b}))"),
+            4 => format!("(sin (* {a} {b}))"),
+            5 => format!("(cos (- {a} {b}))"),
+            6 => format!("(if {} {a} {b})", self.condition()),
+            _ => format!("(tanh (call blend {a} {b} v))"),
+        }
+    }
+}
+
+fn random_functions_agree_with_finite_differences() {
+    let (mut agreed, mut rows) = (0, 0);
+    for seed in seeds(60) {
+        let text = format!("{} (check-gradient f :trips 3)", Generator::function(seed));
+        let (events, said) = attempt(&text, Options::default());
+        let shown = String::from_iter(
+            events
+                .iter()
+                .filter_map(|event| if let Event::Shown(text) = event { Some(&**text) } else { None }),
+        );
+        assert!(Status::of(&events) == Status::Held, "seed {seed}: {said}{shown}{text}");
+        (agreed, rows) = (agreed + shown.matches("agrees").count(), rows + shown.matches(" / d ").count());
+    }
+    assert!(agreed * 10 >= rows * 9, "differences could confirm only {agreed} of {rows}");
+}
+
+fn every_smooth_operation_agrees_with_finite_differences() {
+    let scalars = "(+ a b)|(- a b)|(* a b)|(/ a b)|(rem 7 a)|(mod (- a 3) b)|(neg a)|(abs (- a 2))|(min a b)|(max a b)|(clamp a 0 b)|(fract a)|\
+        (ldexp a 3)|(fma a b a)|(mix a b a)|(smoothstep 0 b a)|(sqrt a)|(inverse-sqrt a)|(radians a)|(degrees a)|(sin a)|(cos a)|(tan a)|\
+        (asin a)|(acos a)|(atan a)|(atan2 a b)|(sinh a)|(cosh a)|(tanh a)|(asinh a)|(acosh (+ a 1))|(atanh a)|(exp a)|(exp2 a)|(log a)|\
+        (log2 a)|(pow a b)|(f32 (* (f64 a) (f64 b)))|(* a (floor (* 5 b)))|(dot u v)|(length u)|(distance u v)|(determinant m)";
+    let vectors = "(cross u v)|(normalize u)|(reflect u v)|(refract u (normalize v) a)|(face-forward u v u)|(scale u a)|(mat-mul m u)|\
+        (mat-mul u (transpose m))|(mat-mul (inverse m) v)|(mat-mul (outer u v) u)|(insert (swizzle u :z :x :x) :y a)";
+    for (ty, expressions) in [("f32", scalars), ("(vec 3 f32)", vectors)] {
+        for expression in expressions.split('|') {
+            let params =
+                "(a f32) (b f32) (u (vec 3 f32)) (v (vec 3 f32)) (m (mat 3 3 f32))".split_inclusive(") ");
+            let points = ["0.3", "0.7", "0.2 0.5 0.4", "0.9 0.1 0.3", "2 0.5 0.1 0.3 3 0.2 0.4 0.6 1"];
+            let is_used = |param: &str| expression.split([' ', '(', ')']).any(|word| word == &param[1..2]);
+            let (params, point): (String, Vec<&str>) =
+                params.zip(points).filter(|(param, _)| is_used(param)).unzip();
+            let (_, events) = hold(
+                &format!("(func f ({params}) {ty} {expression}) (check-gradient f {})", point.join(" ")),
+                Options::default(),
+            );
+            assert!(
+                events
+                    .iter()
+                    .all(|event| !matches!(event, Event::Shown(text) if text.contains("not smooth"))),
+                "{expression}: {events:?}"
+            );
+        }
+    }
+}
+
+fn a_wrong_gradient_is_found() {
+    let folder = Folder::new();
+    let own = |name, slope| {
+        format!(
+            "(func {name} ((x f32) (y f32)) (values f32 f32 f32) (values (call f x y) (* y (cos x)) {slope}))"
+        )
+    };
+    folder.write(
+        "f.sexp",
+        format!(
+            "(func f ((x f32) (y f32)) f32 (* y (sin x))) {} {}",
+            own("right", "(sin x)"),
+            own("near", "(* 1.01 (sin x))")
+        ),
+    );
+    folder.sxir("gradient f.sexp f --at -1,2").says(0, &["d f / d x", "1.080605e0", "agrees"]);
+    folder.sxir("gradient f.sexp f --against right").says(0, &["agrees"]);
+    folder.sxir("gradient f.sexp f --against near").says(1, &["WRONG", "contradict 3 of 6"]);
+    folder.sxir("gradient f.sexp f --against f").says(2, &["not shaped as"]);
+    folder.write("long.sexp", "(func f ((x f32) (n u32)) f32 (loop next ((y x) (n n)) (if (= n 0) y (continue next (sin y) (- n 1)))))");
+    folder.sxir("gradient long.sexp f --at 1,9 --trips 8").says(1, &["NaN", "`:trips`"]);
+    folder.sxir("gradient long.sexp f --at 1,9 --trips 9").says(0, &["agrees"]);
+}
+
+fn a_kink_is_not_held_against_a_gradient() {
+    let (events, said) = attempt(
+        "(func f ((x f32) (y f32)) f32 (+ (max x 0) y)) (check-gradient f 0 1) (check-gradient f 1e-3 1)",
+        Options::default(),
+    );
+    assert_eq!(Status::of(&events), Status::Held, "{said}");
+    let (events, said) = attempt("(func f ((x f32)) f32 (floor x)) (check-gradient f 1)", Options::default());
+    assert!(Status::of(&events) == Status::Failed && said.contains("can confirm no derivative"), "{said}");
+}
+
+fn a_derivative_follows_its_function_at_the_repl() {
+    let typed = "(func f ((x f32)) f32 (* x x))\n(gradient df f)\n(call df 3)\n(func f ((x f32)) f32 (* x x x))\n(call df 3)\n(save \"f.sexp\")";
+    let folder = Folder::new();
+    folder.piped("", typed).says(0, &["9.0 ; f32\n6.0 ; f32\n27.0 ; f32\n27.0 ; f32"]);
+    assert!(crate::harness::text_of(folder.path("f.sexp")).contains("(gradient df f)"));
+}
+
+fn the_pass_leaves_other_functions_alone() {
+    let before = module(&Generator::function(1));
+    let mut after = before.clone();
+    "tangent=f,gradient=f:3"
+        .parse()
+        .and_then(|passes: Pipeline| passes.run(&mut after))
+        .expect("the passes run");
+    assert_eq!(after.funcs.len(), before.funcs.len() + 2);
+    assert!(
+        before
+            .funcs
+            .keys()
+            .all(|id| print::func(&before, id, Style::Flat) == print::func(&after, id, Style::Flat))
+    );
+}

@@ -1,0 +1,119 @@
+//! Rewrite rules: what their trial accepts and rejects, and what applying them reports.
+
+use sxir::grammar::{SourceId, syntax};
+use sxir::passes::rules::{BUILTIN, Rule};
+use sxir::session::{Options, Status};
+
+use crate::cli::Folder;
+use crate::harness::{Suite, attempt, hold, tests};
+
+pub fn add(suite: &mut Suite) {
+    for form in syntax::parse(BUILTIN, SourceId::default()).expect("the rules parse").forms {
+        suite.test(
+            format!("rules::builtin::{}", form.tail()[0].as_symbol().expect("it has a name")),
+            move || {
+                let (rule, tested) = Rule::define(&form).unwrap_or_else(|error| panic!("{}", error.message));
+                assert!(tested.cases > 0 && !rule.is_fast);
+            },
+        );
+    }
+    tests!(suite;
+        an_unsound_rule_is_rejected_with_its_counterexample,
+        narrow_widths_are_tried_in_full,
+        a_rejected_rule_is_not_applied,
+        a_run_says_what_fired,
+        rules_that_undo_each_other_end,
+        a_fast_rule_leaves_a_difference_undecided_and_is_named,
+    );
+}
+
+fn an_unsound_rule_is_rejected_with_its_counterexample() {
+    for (rule, counterexample) in [
+        ("(+ ?x 0.0) ?x", "?x = -0.0 (f32), the pattern gives 0.0 but the replacement gives -0.0"),
+        ("(not (< ?x ?y)) (>= ?x ?y)", "?x = nan (f32)"),
+        ("(- ?x ?x) 0", "?x = inf (f32)"),
+        ("(/ ?x 2) (shr ?x 1)", "?x = -1 (i32), the pattern gives 0 but the replacement gives -1"),
+        (
+            "(* ?x 0) (* 0 (/ 1 ?x)) (is ?x integer)",
+            "?x = 0 (i32), the pattern gives 0 but the replacement is a fault",
+        ),
+        ("(shl (shl ?x ?a) ?b) (shl ?x (+ ?a ?b))", "the replacement gives an undefined value"),
+        ("(select ?p ?q false) (bit-and ?p ?q)", "?p = false (bool) and ?q = an undefined value"),
+        ("(= (* ?x 3) 123456789) false (is ?x u32)", "?x = 41152263"),
+        ("(+ ?x ?y) (- ?x ?y) :floats fast", "the pattern gives 1.0 but the replacement gives -1.0"),
+        ("(dot ?v ?v) (* (length ?v) (length ?v))", "((vec 2 f32))"),
+    ] {
+        let (events, said) = attempt(&format!("(rule wrong {rule})"), Options::default());
+        let said = Vec::from_iter(said.split_whitespace().filter(|&word| word != "│")).join(" ");
+        assert!(Status::of(&events) == Status::Failed && said.contains(counterexample), "{rule}: {said}");
+    }
+}
+
+/// Only one u16 has this product, and it is no edge.
+fn narrow_widths_are_tried_in_full() {
+    let (_, said) = attempt("(rule needle (= (* ?x 25173) 13849) false (is ?x u16))", Options::default());
+    assert!(
+        said.contains(&format!(
+            "?x = {} (u16)",
+            (0..=u16::MAX).find(|x| x.wrapping_mul(25173) == 13849).expect("there is one")
+        )),
+        "{said}"
+    );
+}
+
+fn a_rejected_rule_is_not_applied() {
+    let typed = "(rule wrong (* ?x 3) (shl ?x 1))\n(func f ((x u32)) u32 (* x 3))\n(opt simplify)";
+    Folder::new().piped("", typed).says(1, &["is unsound", "(* x 3)"]);
+}
+
+fn a_run_says_what_fired() {
+    let folder = Folder::new();
+    folder.write(
+        "mine.sexp",
+        "(rule double (* ?x 2) (shl ?x 1))\n(rule halve (/ ?x 2) (shr ?x 1) (is ?x unsigned))",
+    );
+    folder.write("twice.sexp", "(buffer b u32) (kernel k :workgroup 1 (store b (* 2 (* (load b) 2)))) (data b 3) (run) (expect b 12)");
+    let fired = "`double` fired 2 times, `halve` fired 0 times";
+    folder.sxir("opt twice.sexp --rules mine.sexp").says(0, &["(shl (shl (load b) 1) 1)", fired]);
+    folder.sxir("run twice.sexp --rules mine.sexp").says(0, &[fired]);
+    folder
+        .sxir("check twice.sexp --on cpu --rules mine.sexp --json")
+        .says(0, &[r#""rules":{"double":2,"halve":0}"#]);
+    folder.sxir("rules mine.sexp").says(0, &["tested on", "exhaustively"]);
+    folder.sxir("opt twice.sexp --passes rules").says(2, &["no rules to apply"]);
+    folder.write("slip.sexp", "(rul double (* ?x 2) (shl ?x 1))");
+    folder.sxir("opt twice.sexp --rules slip.sexp").says(2, &["slip.sexp:1:1", "wanted `(rule ...)`"]);
+}
+
+fn rules_that_undo_each_other_end() {
+    let rules = "(rule swap (+ ?x ?y) (+ ?y ?x)) (rule grow (* ?x ?y) (* (* ?x 1) (* 1 ?y)))";
+    let script =
+        "(buffer b (array u32)) (kernel k :workgroup 1 (store b 0 (* (+ (load b 0) (load b 1)) (load b 1))))";
+    let (_, events) = hold(
+        &format!("{rules} {script} (data b 2 3) (set :passes rules) (run) (expect b 15 3)"),
+        Options::default(),
+    );
+    assert!(
+        events
+            .iter()
+            .flat_map(|event| event.diagnostics())
+            .any(|said| said.message.contains("`grow` and `swap` could have gone on"))
+    );
+}
+
+fn a_fast_rule_leaves_a_difference_undecided_and_is_named() {
+    let folder = Folder::new();
+    let script = |floats| {
+        format!(
+            "(rule zero (+ ?x 0.0) ?x :floats fast) (module m :floats {floats} (buffer b f32) (kernel k :workgroup 1 (store b (+ (load b) 0.0)))) (data b -0.0) (run)"
+        )
+    };
+    folder.write("fast.sexp", script("fast"));
+    folder.write("strict.sexp", script("strict"));
+    folder
+        .sxir("check fast.sexp --on cpu --passes gvn,rules,dce")
+        .says(0, &["1 undecided", "the pass `rules`, number 2 of 3"]);
+    folder
+        .sxir("check strict.sexp --on cpu --passes gvn,rules,dce")
+        .says(0, &["1 same", "`zero` fired 0 times"]);
+}
