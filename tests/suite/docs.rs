@@ -34,8 +34,9 @@ fn the_generated_pages_are_the_tables() {
 }
 
 fn the_language_guides_code_runs() {
-    for block in
-        ["README.md", "docs/language.md", "docs/scripts.md"].into_iter().flat_map(|page| blocks(page, "lisp"))
+    for block in ["README.md", "docs/language.md", "docs/scripts.md", "docs/passes.md"]
+        .into_iter()
+        .flat_map(|page| blocks(page, "lisp"))
     {
         hold(&block, Options::default());
     }

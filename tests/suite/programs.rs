@@ -233,6 +233,9 @@ pub fn survives_each_pass(text: &str) {
         }
         let mut changed = original.module().clone();
         passes.run(&mut changed).unwrap_or_else(|error| panic!("{}", render([&error], original.sources())));
+        if text.matches("(module").count() == 1 && dump(&changed, true) == dump(original.module(), true) {
+            continue;
+        }
         round_trips(&changed, false);
         let (session, events) = hold(
             text,

@@ -3,14 +3,18 @@
 //! It starts from the hope that a loop's parameters keep their first values, and gives that up only when it sees
 //! otherwise. The same walk, a trip at a time, counts a loop's trips.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sxir_grammar::{Body, Inst, Label, Local, Module, Op, Region, Value};
 use sxir_interp::recipe::Recipe;
+
+use super::size;
 
 /// Scalars in the largest value that is followed.
 const MOST_SCALARS: usize = 16;
 /// Walks of one loop, after which its parameters are all taken to vary.
 const MOST_ROUNDS: usize = 8;
+/// Instructions that are walked to count one loop's trips.
+const MOST_COUNTED: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
 enum Fact {
@@ -37,7 +41,8 @@ pub(crate) struct Constants<'a> {
     facts: FxHashMap<Local, Fact>,
     /// What the exits from a construct pass, and what its continues do.
     arrivals: FxHashMap<(Op, Label), Vec<Fact>>,
-    has_decided: bool,
+    /// The branches that have been decided.
+    decided: Vec<Label>,
 }
 
 /// The scalars of each value of a body that always has the same.
@@ -53,7 +58,9 @@ pub(crate) fn known(module: &Module, body: &Body) -> FxHashMap<Local, Vec<u64>> 
 /// The most times that a loop can continue, if literals decide that and it is no more than `most`.
 pub(crate) fn trips(module: &Module, body: &Body, repeat: &Inst, most: u32) -> Option<u32> {
     let mut params = Constants::new(module, body).of_operands(repeat);
-    for trip in 0..=most {
+    let mut gates = FxHashSet::default();
+    find_gates(&repeat.regions[0], &mut Vec::new(), &mut gates);
+    for trip in 0..=most.min((MOST_COUNTED / size(&repeat.regions[0])) as u32) {
         let mut constants = Constants::new(module, body);
         let known =
             params.iter().map(|fact| if *fact == Fact::Undefined { Fact::Varying } else { fact.clone() });
@@ -62,7 +69,7 @@ pub(crate) fn trips(module: &Module, body: &Body, repeat: &Inst, most: u32) -> O
         let Some(next) = constants.arrivals.remove(&(Op::Continue, repeat.label())) else {
             return Some(trip);
         };
-        if !constants.has_decided || next == params {
+        if next == params || !constants.decided.iter().any(|branch| gates.contains(branch)) {
             return None;
         }
         params = next;
@@ -70,9 +77,30 @@ pub(crate) fn trips(module: &Module, body: &Body, repeat: &Inst, most: u32) -> O
     None
 }
 
+/// The constructs in a loop's region that have a way out of the loop, or back to its top.
+fn find_gates(region: &Region, open: &mut Vec<Label>, gates: &mut FxHashSet<Label>) {
+    for inst in &region.insts {
+        if inst.op.is_construct() {
+            open.push(inst.label());
+            inst.regions.iter().for_each(|inner| find_gates(inner, open, gates));
+            open.pop();
+        } else if inst.op == Op::Return
+            || matches!(inst.op, Op::Exit | Op::Continue) && !open.contains(&inst.label())
+        {
+            gates.extend(&*open);
+        }
+    }
+}
+
 impl<'a> Constants<'a> {
     fn new(module: &'a Module, body: &'a Body) -> Self {
-        Self { module, body, facts: FxHashMap::default(), arrivals: FxHashMap::default(), has_decided: false }
+        Self {
+            module,
+            body,
+            facts: FxHashMap::default(),
+            arrivals: FxHashMap::default(),
+            decided: Vec::new(),
+        }
     }
 
     fn fact(&self, value: Value) -> Fact {
@@ -125,7 +153,7 @@ impl<'a> Constants<'a> {
         }
         match inst.operands.first().map(|&decider| self.fact(decider)) {
             Some(Fact::Known(bits)) => {
-                self.has_decided = true;
+                self.decided.push(inst.label());
                 self.region(&inst.regions[inst.region_taken(bits[0])]);
             }
             _ => inst.regions.iter().for_each(|region| self.region(region)),

@@ -20,10 +20,12 @@ pub(crate) fn gvn(module: &mut Module) {
     }
 }
 
+type Computation = (Op, Imm, Floats, Vec<Value>);
+
 /// Each table is in order of insertion, so that leaving a region cuts it back.
 struct Numbering {
     places: Places,
-    computed: IndexMap<(Op, Imm, Floats, Vec<Value>), Vec<Local>, FxBuildHasher>,
+    computed: IndexMap<Computation, Vec<Local>, FxBuildHasher>,
     truths: IndexMap<Local, bool, FxBuildHasher>,
     replaced: Replacements,
 }
