@@ -8,6 +8,7 @@ words! {
     /// The ways in which a running kernel can be at fault.
     pub enum FaultCode {
         Bounds = "bounds",
+ Race = "race",
         Uninit = "uninit",
         Barrier = "barrier",
         Undefined = "undefined",
@@ -21,6 +22,8 @@ pub enum Severity {
     Warning,
     /// The kernel ran and did something undefined.
     Fault(FaultCode),
+    /// The same, where that is harmless or has been allowed.
+    Tolerated(FaultCode),
     /// The program ran and its result is wrong: a failed expectation, a mismatch, a crashed driver.
     Failure,
     /// The input or the usage is wrong.
@@ -91,12 +94,12 @@ impl Diagnostic {
     }
 
     pub fn is_warning(&self) -> bool {
-        self.severity == Severity::Warning
+        matches!(self.severity, Severity::Warning | Severity::Tolerated(_))
     }
 
     pub fn code(&self) -> Option<String> {
         match self.severity {
-            Severity::Fault(code) => Some(format!("fault::{code}")),
+            Severity::Fault(code) | Severity::Tolerated(code) => Some(format!("fault::{code}")),
             Severity::Warning | Severity::Failure | Severity::Error | Severity::Unsupported => None,
         }
     }

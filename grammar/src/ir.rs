@@ -239,6 +239,12 @@ pub struct Sync {
     pub memory: Memories,
 }
 
+impl Sync {
+    /// What a `warp-barrier` does.
+    pub const WARP: Self =
+        Self { scope: Scope::Subgroup, order: Order::AcquireRelease, memory: Memories::ALL };
+}
+
 words! {
     pub enum Scope {
         Invocation = "invocation",
@@ -254,6 +260,16 @@ words! {
         Acquire = "acquire",
         Release = "release",
         AcquireRelease = "acquire-release",
+    }
+}
+
+impl Order {
+    pub fn acquires(self) -> bool {
+        matches!(self, Self::Acquire | Self::AcquireRelease)
+    }
+
+    pub fn releases(self) -> bool {
+        matches!(self, Self::Release | Self::AcquireRelease)
     }
 }
 

@@ -12,7 +12,7 @@ use miette::{
     SourceSpan, SpanContents,
 };
 
-use crate::{Diagnostic, Severity, SourceId, Sources, Span};
+use crate::{Diagnostic, SourceId, Sources, Span};
 
 /// Characters kept on each side of a label in a long line.
 const MARGIN: usize = 100;
@@ -158,7 +158,7 @@ impl miette::Diagnostic for Report {
     }
 
     fn severity(&self) -> Option<miette::Severity> {
-        (self.diagnostic.severity == Severity::Warning).then_some(miette::Severity::Warning)
+        self.diagnostic.is_warning().then_some(miette::Severity::Warning)
     }
 
     fn help(&self) -> Option<Box<dyn Display + '_>> {

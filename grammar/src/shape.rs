@@ -176,6 +176,19 @@ impl Shape {
         });
     }
 
+    /// The number of the scalar that holds this byte. It takes time in proportion to the shape.
+    pub fn ordinal_at(&self, byte: u64) -> Option<u64> {
+        let mut ordinal = 0;
+        let search = self.try_each(0, &mut |ty, offset| match byte.checked_sub(offset as u64) {
+            Some(inside) if inside < ty.bytes().into() => Err(ordinal),
+            _ => {
+                ordinal += 1;
+                Ok(())
+            }
+        });
+        search.err()
+    }
+
     /// The way to scalar number `ordinal`, such as `[3].position.x`.
     pub fn path(&self, mut ordinal: u64) -> String {
         let mut path = String::new();

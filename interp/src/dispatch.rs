@@ -1,15 +1,17 @@
 //! Runs a kernel over all its workgroups.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
-use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Shape};
+use sxir_grammar::{Diagnostic, FaultCode, FuncId, GlobalId, Module, Shape};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::compile::compile;
-use crate::engine::{Batch, Doubts, Shared, Stop};
-use crate::program::{Program, Step, Tracking};
+use crate::engine::{Batch, Common, Doubts, Shared, Stop, Warning};
+use crate::program::{Kind, Program, Step, Tracking};
+use crate::race::Shadow;
 use crate::{Addressed, Bound, Buffer, Isa, Latitude, Output, Trace};
 
 #[derive(Clone, Copy, Debug)]
@@ -18,12 +20,39 @@ pub struct Settings {
     pub subgroup_size: u32,
     /// Whether a device must use that size too.
     pub requires_subgroup_size: bool,
-    /// Whether to stop tracking undefined values, which are then zero, or a shift by the count modulo the width.
+    /// Whether to stop tracking races and undefined values. The latter are then zero, or a shift by the count modulo the width.
     pub fast: bool,
+    pub allowed: Allowed,
     /// Loop trips that one batch may make, counted once for each 32 lanes. A transcendental function,
     /// an exchange between lanes and an atomic whose result is used each count as ten.
     pub max_trips: u64,
     pub isa: Isa,
+}
+
+/// The kinds of fault that are only warnings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Allowed(u8);
+
+impl Allowed {
+    /// Those that a run can go on from. Of `undefined`, that is only an undefined value.
+    pub const CODES: [FaultCode; 3] = [FaultCode::Race, FaultCode::Uninit, FaultCode::Undefined];
+
+    pub fn has(self, code: FaultCode) -> bool {
+        self.0 >> code as u8 & 1 != 0
+    }
+
+    /// The code that a word names, with or without `fault::`.
+    pub fn code(word: &str) -> Result<FaultCode, &'static str> {
+        let named =
+            Self::CODES.into_iter().find(|code| code.to_string() == word.trim_start_matches("fault::"));
+        named.ok_or("only `race`, `uninit` and `undefined` can be allowed")
+    }
+}
+
+impl FromIterator<FaultCode> for Allowed {
+    fn from_iter<I: IntoIterator<Item = FaultCode>>(codes: I) -> Self {
+        Self(codes.into_iter().fold(0, |set, code| set | 1 << code as u8))
+    }
 }
 
 impl Settings {
@@ -40,6 +69,7 @@ impl Default for Settings {
             subgroup_size: 32,
             requires_subgroup_size: false,
             fast: false,
+            allowed: Allowed::default(),
             max_trips: 200_000_000,
             isa: Isa::default(),
         }
@@ -62,22 +92,66 @@ impl Dispatch<'_> {
     /// Invocations in the largest dispatch.
     pub const MOST_INVOCATIONS: u64 = u32::MAX as u64;
 
-    /// Runs on the current rayon pool. After a fault, what the buffers hold is not specified.
-    pub fn run(&self, buffers: &mut [Buffer]) -> Result<(), Diagnostic> {
+    /// Runs on the current rayon pool, and gives its warnings. After a fault, what the buffers hold is not specified.
+    pub fn run(&self, buffers: &mut [Buffer]) -> Result<Vec<Diagnostic>, Diagnostic> {
         self.check(buffers)?;
-        let tracking = if self.settings.fast { Tracking::Nothing } else { Tracking::Undefined };
+        let tracking = if self.settings.fast { Tracking::Nothing } else { Tracking::Faults };
         let program = compile(self, buffers, tracking)?;
-        let batches = program.geometry.group_count().div_ceil(program.geometry.groups_per_batch as u64);
-        let threads =
-            if program.order_matters() { 1 } else { batches.min(rayon::current_num_threads() as u64) };
+        let threads = if program.order_matters() {
+            1
+        } else {
+            program.geometry.batches().min(rayon::current_num_threads() as u64)
+        };
+        // Threads stop short of any race in a buffer, so only what is both read and written must be put back.
+        let may_contend =
+            threads > 1 && (0..buffers.len()).any(|buffer| program.watch.slots(buffer).is_some());
+        let is_read = |buffer| {
+            let mut reads = program.steps.iter().filter(|step| !matches!(step.kind, Kind::Store(_)));
+            reads.any(|step| step.access().is_some_and(|access| access.memory == buffer))
+        };
+        let changing =
+            (0..buffers.len()).filter(|&buffer| may_contend && program.may_write(buffer) && is_read(buffer));
+        let saved = Vec::from_iter(changing.map(|buffer| (buffer, buffers[buffer].clone())));
+        self.run_on(threads, &program, buffers, tracking).unwrap_or_else(|| {
+            saved.into_iter().for_each(|(index, buffer)| buffers[index] = buffer);
+            self.run_on(1, &program, buffers, tracking).expect("one thread has none to contend with")
+        })
+    }
+
+    /// None if threads met a race in a buffer.
+    fn run_on(
+        &self,
+        threads: u64,
+        program: &Program,
+        buffers: &mut [Buffer],
+        tracking: Tracking,
+    ) -> Option<Result<Vec<Diagnostic>, Diagnostic>> {
         let lock = Mutex::new(());
-        let shared = share(&program, buffers, &lock);
-        let queue = Queue::new(&program, (batches / threads.max(1) / 64).clamp(1, 16));
-        let work =
-            |_| queue.work(&mut Batch::new(&program, &self.settings, &shared, &queue.first_fault, tracking));
-        let faults: Vec<_> =
+        let common = share(program, buffers, &lock, threads > 1);
+        let queue =
+            Queue::new(program, &common, (program.geometry.batches() / threads.max(1) / 64).clamp(1, 16));
+        let work = |_| {
+            let mut batch = Batch::new(program, &self.settings, &common, tracking);
+            (queue.work(&mut batch), batch.warnings)
+        };
+        let ends: Vec<_> =
             if threads > 1 { (0..threads).into_par_iter().map(work).collect() } else { vec![work(0)] };
-        faults.into_iter().flatten().min_by_key(|&(group, _)| group).map_or(Ok(()), |(_, fault)| Err(fault))
+        let (mut faults, mut warnings) = (Vec::new(), Vec::<Warning>::new());
+        for (stop, own) in ends {
+            match stop {
+                Some((_, Stop::Contended)) => return None,
+                Some((group, Stop::Fault(fault))) => faults.push((group, *fault)),
+                Some((_, Stop::Overtaken)) | None => warnings.extend(own),
+            }
+        }
+        warnings.sort_by_key(|warning| warning.group);
+        let mut places = HashSet::new();
+        warnings.retain(|Warning { said, .. }| places.insert((said.code(), said.labels[0].0)));
+        let fault = faults.into_iter().min_by_key(|&(group, _)| group);
+        Some(fault.map_or_else(
+            || Ok(warnings.into_iter().map(|warning| warning.said).collect()),
+            |(_, fault)| Err(fault),
+        ))
     }
 
     /// Runs slowly, on one thread, finding who writes each output and which a target may differ on.
@@ -92,16 +166,15 @@ impl Dispatch<'_> {
         let described = Vec::from_iter(
             buffers.iter().zip(0..).map(|(buffer, index)| (buffer.bytes().len(), is_aliased(index))),
         );
-        let (lock, queue) = (Mutex::new(()), Queue::new(&program, 1));
-        let mut batch = Batch::new(
-            &program,
-            &self.settings,
-            &share(&program, buffers, &lock),
-            &queue.first_fault,
-            Tracking::Latitude,
-        );
+        let lock = Mutex::new(());
+        let common = share(&program, buffers, &lock, false);
+        let queue = Queue::new(&program, &common, 1);
+        let mut batch = Batch::new(&program, &self.settings, &common, Tracking::Latitude);
         batch.doubts = Some(Doubts::new(&program, latitude, &described));
-        queue.work(&mut batch).map_or_else(|| Ok(batch.into_trace()), |(_, fault)| Err(fault))
+        match queue.work(&mut batch) {
+            Some((_, Stop::Fault(fault))) => Err(*fault),
+            _ => Ok(batch.into_trace()),
+        }
     }
 
     /// What a global has: one thing, or each of its elements.
@@ -191,7 +264,17 @@ impl Dispatch<'_> {
     }
 }
 
-fn share<'a>(program: &Program, buffers: &'a mut [Buffer], lock: &'a Mutex<()>) -> Vec<Shared<'a>> {
+fn share<'a>(
+    program: &Program,
+    buffers: &'a mut [Buffer],
+    lock: &'a Mutex<()>,
+    is_concurrent: bool,
+) -> Common<'a> {
+    let shadows = buffers
+        .iter()
+        .enumerate()
+        .map(|(index, buffer)| Shadow::new(program.watch.slots(index), buffer.bytes().len()))
+        .collect();
     let mut written = vec![false; program.memories.len()];
     program.steps.iter().filter_map(Step::writes).for_each(|memory| written[memory] = true);
     let shared = buffers.iter_mut().zip(written).map(|(buffer, is_written)| match is_written {
@@ -201,46 +284,42 @@ fn share<'a>(program: &Program, buffers: &'a mut [Buffer], lock: &'a Mutex<()>) 
         ),
         false => Shared::ReadOnly(&buffer.words),
     });
-    shared.collect()
+    Common { buffers: shared.collect(), shadows, first_fault: u64::MAX.into(), is_concurrent }
 }
 
 /// Hands out batches in order. Every batch before the first at fault is finished, so which fault comes
 /// first does not depend on the threads.
-struct Queue {
+struct Queue<'a> {
     next_group: AtomicU64,
-    first_fault: AtomicU64,
+    first_fault: &'a AtomicU64,
     groups: u64,
     per_batch: usize,
     /// Workgroups that a thread takes at once.
     per_turn: u64,
 }
 
-impl Queue {
-    fn new(program: &Program, batches_per_turn: u64) -> Self {
+impl<'a> Queue<'a> {
+    fn new(program: &Program, common: &'a Common, batches_per_turn: u64) -> Self {
         let (groups, per_batch) = (program.geometry.group_count(), program.geometry.groups_per_batch);
         Self {
             next_group: 0.into(),
-            first_fault: u64::MAX.into(),
+            first_fault: &common.first_fault,
             groups,
             per_batch,
             per_turn: batches_per_turn * per_batch as u64,
         }
     }
 
-    fn work(&self, batch: &mut Batch) -> Option<(u64, Diagnostic)> {
+    fn work(&self, batch: &mut Batch) -> Option<(u64, Stop)> {
         loop {
             let first = self.next_group.fetch_add(self.per_turn, Relaxed);
             if first >= self.groups.min(self.first_fault.load(Relaxed)) {
                 return None;
             }
             for group in (first..self.groups.min(first + self.per_turn)).step_by(self.per_batch) {
-                match batch.run(group) {
-                    Ok(()) => {}
-                    Err(Stop::Overtaken) => return None,
-                    Err(Stop::Fault(fault)) => {
-                        self.first_fault.fetch_min(group, Relaxed);
-                        return Some((group, *fault));
-                    }
+                if let Err(stop) = batch.run(group) {
+                    self.first_fault.fetch_min(group, Relaxed);
+                    return Some((group, stop));
                 }
             }
         }

@@ -167,9 +167,8 @@ impl Trace {
     pub fn writer(&self, buffer: usize, offset: usize) -> Option<Writer> {
         let record = &self.records[buffer];
         let written = record.cells.get(offset / record.granule).filter(|written| written.site != 0)?;
-        let lanes = self.geometry.group_lanes() as u64;
-        let invocation =
-            crate::engine::invocation(&self.geometry, written.lane / lanes, (written.lane % lanes) as usize);
+
+        let invocation = self.geometry.describe(written.lane as u32);
         Some(Writer { span: self.spans[written.site as usize], invocation })
     }
 }

@@ -15,13 +15,15 @@ mod compile;
 mod dispatch;
 mod engine;
 mod latitude;
+mod names;
 mod program;
+mod race;
 pub mod recipe;
 mod scalar;
 
 pub use binding::{Addressed, Border, Bound, Compare, Filter, Output, Sampler, Texels, View, Wrap};
 pub use buffer::Buffer;
-pub use dispatch::{Dispatch, Settings};
+pub use dispatch::{Allowed, Dispatch, Settings};
 pub use engine::Isa;
 pub use latitude::{Author, Doubt, Latitude, Trace, Writer};
 pub use scalar::identity;

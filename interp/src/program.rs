@@ -1,7 +1,9 @@
 //! The engine's own form of a kernel: a flat list of steps on rows of scalars.
 
-use sxir_grammar::{Floats, Op, Scalar, Scan, Span};
+use sxir_grammar::{Floats, Op, Scalar, Scan, Scope, Span, Sync};
 
+use crate::names::Name;
+use crate::race::Watch;
 use crate::recipe::Breach;
 
 /// Lanes to a chunk, which is what one word of a mask covers.
@@ -26,7 +28,8 @@ impl Row {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tracking {
     Nothing,
-    Undefined,
+    /// Undefined values and races.
+    Faults,
     /// Every primitive is kept as a step, since a target has the same latitude with constants.
     Latitude,
 }
@@ -37,6 +40,8 @@ pub(crate) struct Program {
     /// Rows that are filled once and never written.
     pub presets: Vec<(Row, Scalar, Preset)>,
     pub memories: Vec<Memory>,
+    pub names: Vec<Name>,
+    pub watch: Watch,
     /// Chunks that all the rows take.
     pub chunks: usize,
     /// Constructs that may be open at once.
@@ -66,6 +71,36 @@ impl Geometry {
         self.groups.iter().map(|&count| u64::from(count)).product()
     }
 
+    pub fn batches(&self) -> u64 {
+        self.group_count().div_ceil(self.groups_per_batch as u64)
+    }
+
+    /// "invocation 70 (workgroup 1, local 6)", in as many dimensions as the dispatch has.
+    pub fn describe(&self, invocation: u32) -> String {
+        let lanes = self.group_lanes() as u32;
+        let (group, local) =
+            (self.workgroup_id((invocation / lanes).into()), self.local_id((invocation % lanes) as usize));
+        let global: [u32; 3] = std::array::from_fn(|axis| group[axis] * self.size[axis] + local[axis]);
+        let axes =
+            (1..3).rfind(|&axis| self.groups[axis] > 1 || self.size[axis] > 1).map_or(1, |last| last + 1);
+        let show = |id: [u32; 3]| match axes {
+            1 => id[0].to_string(),
+            _ => format!("({})", id[..axes].iter().map(u32::to_string).collect::<Vec<_>>().join(" ")),
+        };
+        format!("invocation {} (workgroup {}, local {})", show(global), show(group), show(local))
+    }
+
+    /// The least scope that holds two invocations.
+    #[inline]
+    pub fn scope_of(&self, one: u32, other: u32) -> Scope {
+        let (lanes, subgroup) = (self.group_lanes() as u32, self.subgroup as u32);
+        match () {
+            () if one / lanes != other / lanes => Scope::Device,
+            () if (one % lanes) ^ (other % lanes) >= subgroup => Scope::Workgroup,
+            () => Scope::Subgroup,
+        }
+    }
+
     pub fn workgroup_id(&self, group: u64) -> [u32; 3] {
         coordinates(group, self.groups)
     }
@@ -89,6 +124,8 @@ pub(crate) enum Preset {
 pub(crate) struct Site {
     pub op: Op,
     pub floats: Floats,
+    /// For an atomic, a barrier or a fence.
+    pub sync: Option<Sync>,
     pub span: Span,
     /// The call through which it was reached.
     pub caller: Option<u32>,
@@ -133,7 +170,10 @@ pub(crate) enum Kind {
     Atomic(Op, Access),
     /// Makes all of a scratch memory zeros: undefined ones, if it comes with its name.
     Forget(usize, Option<Box<str>>),
+    /// For the whole workgroup.
     Barrier,
+    /// Or a subgroup's barrier. Lanes run in step and see each other's writes at once, so only races care.
+    Fence,
 
     Reduce(Op, Scan),
     Shuffle,
@@ -198,13 +238,17 @@ pub(crate) enum Others {
 }
 
 /// A scalar at byte `args[0]`·`scale` + `offset` of a memory. Its index has been checked.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Access {
     pub memory: usize,
     pub scale: u32,
     pub offset: u32,
     /// Whether it goes through a binding that a device takes to be constant.
     pub is_cached: bool,
+    /// Which of the program's names it goes through.
+    pub name: u32,
+    /// Whether it may be part of a race.
+    pub is_watched: bool,
 }
 
 impl Access {
@@ -215,6 +259,30 @@ impl Access {
 }
 
 impl Step {
+    pub fn access(&self) -> Option<Access> {
+        match self.kind {
+            Kind::Load(access) | Kind::Store(access) | Kind::Atomic(_, access) => Some(access),
+            _ => None,
+        }
+    }
+
+    /// Whether it is an atomic whose result is used.
+    pub fn is_read_back(&self) -> bool {
+        matches!(self.kind, Kind::Atomic(..)) && self.out != Row::NONE
+    }
+
+    /// Where it may go, besides the next step.
+    pub fn jump(&self) -> Option<usize> {
+        match self.kind {
+            Kind::If { skip, .. }
+            | Kind::Case { skip, .. }
+            | Kind::Else { skip, .. }
+            | Kind::End { skip, .. } => Some(skip),
+            Kind::Repeat { top, .. } => Some(top),
+            _ => None,
+        }
+    }
+
     /// The memory that it may change.
     pub fn writes(&self) -> Option<usize> {
         match self.kind {
@@ -237,6 +305,14 @@ impl Step {
 }
 
 impl Program {
+    pub fn site(&self, step: usize) -> &Site {
+        &self.sites[self.steps[step].site as usize]
+    }
+
+    pub fn may_write(&self, memory: usize) -> bool {
+        self.steps.iter().any(|step| step.writes() == Some(memory))
+    }
+
     /// Whether the atomics on `memory` leave the same there in any order: wherever two may meet, they are
     /// the same integer operation.
     pub fn atomics_commute(&self, memory: usize) -> bool {
@@ -266,7 +342,8 @@ impl Program {
     /// Whether the order in which workgroups run could be seen by a kernel that has no race.
     pub fn order_matters(&self) -> bool {
         let is_buffer = |memory: usize| matches!(self.memories[memory], Memory::Buffer(_));
-        let reads_back = |step: &Step| matches!(step.kind, Kind::Atomic(_, access) if is_buffer(access.memory) && step.out != Row::NONE);
+        let reads_back =
+            |step: &Step| step.is_read_back() && step.access().is_some_and(|access| is_buffer(access.memory));
         self.steps.iter().any(reads_back)
             || (0..self.memories.len()).any(|memory| is_buffer(memory) && !self.atomics_commute(memory))
     }

@@ -97,7 +97,7 @@ impl Judge<'_> {
         self.conclude(verdict, |judge, verdict| {
             let (mut outputs, settings) = (judge.inputs.to_vec(), judge.case.settings);
             match (Case { settings, ..case? }).dispatch().run(&mut outputs) {
-                Ok(()) => judge.compare(verdict, &outputs, settings.subgroup_size, latitude),
+                Ok(_) => judge.compare(verdict, &outputs, settings.subgroup_size, latitude),
                 Err(mut fault) if fault.code().is_some() => {
                     let scalars = judge
                         .case

@@ -96,7 +96,11 @@ impl<'a> Judge<'a> {
         let case = self.at(subgroup_size);
         if let Entry::Vacant(entry) = self.references.entry(subgroup_size) {
             let mut buffers = self.inputs.to_vec();
-            entry.insert(case.dispatch().run(&mut buffers).map(|()| buffers));
+            let ran = case.dispatch().run(&mut buffers);
+            entry.insert(ran.map(|warnings| {
+                self.diagnostics.extend(warnings);
+                buffers
+            }));
         }
         self.references[&subgroup_size].as_deref().map_err(Clone::clone)
     }
@@ -192,7 +196,7 @@ impl<'a> Judge<'a> {
             let why = match problem.severity {
                 Severity::Fault(_) => "fault",
                 Severity::Unsupported => "skipped",
-                Severity::Warning | Severity::Failure | Severity::Error => "failed",
+                Severity::Warning | Severity::Tolerated(_) | Severity::Failure | Severity::Error => "failed",
             };
             verdict.unjudged.insert(why, 1);
             self.diagnostics.push(problem.or_at(self.case.span));

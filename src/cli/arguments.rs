@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use sxir_grammar::target::Environment;
-use sxir_grammar::{Stage, Word, list_of};
-use sxir_interp::Settings;
+use sxir_grammar::{FaultCode, Stage, Word, list_of};
+use sxir_interp::{Allowed, Settings};
 
 use crate::analysis::Analysis;
 use crate::device::{Api, DeviceName};
@@ -39,7 +39,7 @@ pub enum Command {
         /// cpu (the reference), vulkan, cuda, vulkan:1 and so on
         #[arg(long, value_name = "DEVICE", default_value = "cpu")]
         on: DeviceName,
-        /// Do not track undefined values; every other check stays
+        /// Do not track races or undefined values; every other check stays
         #[arg(long)]
         fast: bool,
         #[command(flatten)]
@@ -213,6 +213,9 @@ pub struct Machine {
     /// Loop trips after which the reference calls a kernel hung, counted for each 32 lanes of a batch
     #[arg(long, value_name = "N", default_value_t = Settings::default().max_trips)]
     pub max_trips: u64,
+    /// Make these faults only warnings: race, uninit, or undefined for an undefined value
+    #[arg(long, value_name = "CODE,...", value_delimiter = ',', value_parser = Allowed::code)]
+    pub allow: Vec<FaultCode>,
     /// Run Vulkan under the Khronos validation layer, and fail on whatever it says
     #[arg(long)]
     pub validate: bool,

@@ -117,6 +117,10 @@ fn distinct(events: &[Event]) -> Vec<&Diagnostic> {
                 other.severity == diagnostic.severity && other.labels == diagnostic.labels
             };
             let is_noise = kept.contains(&diagnostic) && diagnostic.is_warning()
+                || matches!(diagnostic.severity, Severity::Tolerated(_))
+                    && kept.iter().any(|other| {
+                        other.severity == diagnostic.severity && other.labels[0].0 == diagnostic.labels[0].0
+                    })
                 || matches!(event, Event::Judged(..)) && {
                     kept.iter().filter(|other| other.severity == diagnostic.severity).count()
                         >= limits::ERRORS
@@ -191,7 +195,7 @@ fn print_json(name: &str, events: &[Event], sources: &Sources) {
         lines.dedup();
         json!({
             "severity": match diagnostic.severity {
-                Severity::Warning => "warning",
+                Severity::Warning | Severity::Tolerated(_) => "warning",
                 Severity::Fault(_) => "fault",
                 Severity::Failure => "failure",
                 Severity::Error => "error",

@@ -107,6 +107,7 @@ fn options(mode: Mode, machine: &Machine, sources: &mut Sources) -> Result<Optio
     let settings = Settings {
         subgroup_size: machine.subgroup_size,
         max_trips: machine.max_trips,
+        allowed: machine.allow.iter().copied().collect(),
         ..Settings::default()
     };
     let options = changing(&machine.changes, machine.validate, None, sources)?;

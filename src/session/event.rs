@@ -80,7 +80,7 @@ impl Status {
 impl From<&Diagnostic> for Status {
     fn from(diagnostic: &Diagnostic) -> Self {
         match diagnostic.severity {
-            Severity::Warning => Self::Held,
+            Severity::Warning | Severity::Tolerated(_) => Self::Held,
             Severity::Fault(_) | Severity::Failure => Self::Failed,
             Severity::Error => Self::BadInput,
             Severity::Unsupported => Self::Unsupported,

@@ -174,6 +174,9 @@ impl Session {
 
 fn offer_hardening(fault: Diagnostic) -> Diagnostic {
     match fault.severity {
+        Severity::Fault(FaultCode::Race) => {
+            fault.note("no device was given this kernel; `--allow race` checks it all the same")
+        }
         Severity::Fault(code) if code != FaultCode::Barrier => fault.note(
             "no device was given this kernel; `--passes harden` gives most faults a meaning, and checks that",
         ),

@@ -133,7 +133,10 @@ impl Session {
         }
         match self.options.devices.get(self.options.on)? {
             Some(device) => device.run(&case.dispatch(), buffers),
-            None => case.dispatch().run(buffers),
+            None => case
+                .dispatch()
+                .run(buffers)
+                .map(|warnings| self.events.extend(warnings.into_iter().map(Event::Said))),
         }
     }
 

@@ -6,7 +6,7 @@ use sxir_grammar::read::{self, Syntax};
 use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::target::{Environment, Format, Target};
 use sxir_grammar::{AXES, Diagnostic, FaultCode, Op, Scalar, Word, closest};
-use sxir_interp::Settings;
+use sxir_interp::{Allowed, Settings};
 use sxir_passes::rules::RULE;
 
 use super::document::Reliance;
@@ -86,7 +86,7 @@ pub const STEPS: &[Syntax] = &[
     },
     Syntax { usage: "(emit spvasm|ptx)", summary: "Prints the module as SPIR-V assembly or PTX." },
     Syntax {
-        usage: "(set [:device DEVICE] [:passes (PASS...)] [:target TARGET] [:capabilities (NAME...)] [:without (NAME...)] [:subgroup-size N] [:max-trips N])",
+        usage: "(set [:device DEVICE] [:passes (PASS...)] [:target TARGET] [:capabilities (NAME...)] [:without (NAME...)] [:subgroup-size N] [:max-trips N] [:allow (CODE...)])",
         summary: "Changes how later dispatches run. The target `none` is the default.",
     },
     Syntax { usage: "(devices)", summary: "Lists this machine's devices." },
@@ -222,6 +222,13 @@ impl Session {
         }
         if let Some(trips) = args.option("max-trips") {
             options.settings.max_trips = trips.scalar(Scalar::U64)?;
+        }
+        if let Some(codes) = args.option("allow") {
+            let code = |form: &Form| {
+                Allowed::code(form.symbol("a fault's code")?)
+                    .map_err(|problem| Diagnostic::at(form.span, problem))
+            };
+            options.settings.allowed = codes.items().iter().map(code).collect::<Result<_, _>>()?;
         }
         if let Some(names) = args.option("passes") {
             options.passes = passes(&Vec::from_iter(names.items()))?;

@@ -41,10 +41,8 @@ impl Function<'_, '_> {
     }
 
     pub(super) fn barrier(&mut self, inst: &Inst) -> Vec<Id> {
-        let of_subgroup =
-            Sync { scope: Scope::Subgroup, order: Order::AcquireRelease, memory: Memories::ALL };
         let [scope, semantics] =
-            self.ordering(if inst.op == Op::WarpBarrier { of_subgroup } else { inst.sync() });
+            self.ordering(if inst.op == Op::WarpBarrier { Sync::WARP } else { inst.sync() });
         match inst.op {
             Op::Fence => self.push(Core::MemoryBarrier, ids([scope, semantics])),
             // A tessellation control shader, whose barrier orders only its outputs, cannot name the workgroup's memory.
@@ -89,11 +87,7 @@ impl Function<'_, '_> {
         operands.extend(self.ordering(sync));
         if op == Core::AtomicCompareExchange {
             // When it fails it writes nothing, so it cannot release.
-            let order = if matches!(sync.order, Order::Acquire | Order::AcquireRelease) {
-                Order::Acquire
-            } else {
-                Order::Relaxed
-            };
+            let order = if sync.order.acquires() { Order::Acquire } else { Order::Relaxed };
             operands.push(self.ordering(Sync { order, ..sync })[1]);
         }
         operands.extend(self.values(&inst.operands[1..]).into_iter().rev());

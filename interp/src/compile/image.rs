@@ -62,12 +62,7 @@ impl Compiler<'_> {
                 .recipe();
         let inputs =
             Vec::from_iter([zero].into_iter().chain(operands.iter().flat_map(|(_, rows)| rows.clone())));
-        let access = Access {
-            memory: view.buffer,
-            scale: texels.format.bytes(),
-            offset: 0,
-            is_cached: resource.is_cached,
-        };
+        let access = Access { scale: texels.format.bytes(), ..resource.way };
         let outputs = self.follow_in(Some(access), &recipe, &inputs);
         let (Op::ImageWrite, [inside, number, stored @ ..]) = (op, &outputs[..]) else { return outputs };
         self.choose(*inside, &[1], &[], |compiler, _| {

@@ -2,10 +2,11 @@
 //! scaled indices, which become an address at each access.
 
 use rustc_hash::FxHashSet;
-use sxir_grammar::{GlobalId, Imm, Inst, Layout, Op, Pointer, Scalar, Space, Ty, Value};
+use sxir_grammar::{GlobalId, Imm, Inst, Layout, Op, Pointer, Scalar, Shape, Space, Ty, Value};
 
 use super::resource::Host;
 use super::{Compiled, Compiler, Frame};
+use crate::names::{Lay, Name};
 use crate::program::{Access, Kind, Memory, Others, Row, Site};
 use crate::{Buffer, Dispatch};
 
@@ -42,7 +43,7 @@ pub(super) enum Home {
     /// Offsets are bytes, by the pointer's layout.
     Host(Host),
     /// Offsets count scalars. Scalar `n` is in slot `n`·`spread` + `base`, and a slot has `slot` bytes.
-    Slots { memory: usize, slot: u32, spread: u32, base: Row },
+    Slots { memory: usize, name: u32, slot: u32, spread: u32, base: Row },
 }
 
 #[derive(Clone)]
@@ -66,6 +67,7 @@ impl<'a> Compiler<'a> {
             self.sites.push(Site {
                 op: Op::Var,
                 floats: Default::default(),
+                sync: None,
                 span: global.span,
                 caller: None,
             });
@@ -133,8 +135,13 @@ impl<'a> Compiler<'a> {
                     .flat_map(|&bits| [bits as u32, (bits >> 32) as u32].into_iter().take(slot))
                     .collect(),
             ));
-            let home =
-                Home::Slots { memory, slot: 4 * slot as u32, spread: 1, base: self.constant(Scalar::U32, 0) };
+            let home = Home::Slots {
+                memory,
+                name: self.name_slots(name, pointer, slot),
+                slot: 4 * slot as u32,
+                spread: 1,
+                base: self.constant(Scalar::U32, 0),
+            };
             return self.root(name, variable, home, pointer);
         } else {
             // Lanes are interleaved, so that they touch neighbouring words when they use the same index.
@@ -147,11 +154,27 @@ impl<'a> Compiler<'a> {
             if initial.is_empty() {
                 self.push(Kind::Forget(memory, undefined), Row::NONE, &[]);
             }
-            Home::Slots { memory, slot: 4 * slot as u32, spread, base }
+            Home::Slots {
+                memory,
+                name: self.name_slots(name, pointer, slot),
+                slot: 4 * slot as u32,
+                spread,
+                base,
+            }
         };
         let place = self.root(name, variable, home, pointer);
         self.store(&place, initial);
         place
+    }
+
+    fn name_slots(&mut self, name: &str, pointer: Pointer, words: usize) -> u32 {
+        self.names.push(Name {
+            text: name.to_owned(),
+            kind: (pointer.space == Space::Workgroup).then_some(sxir_grammar::Memory::Workgroup),
+            is_coherent: true,
+            layout: Lay::Slots(4 * words as u32, Shape::of(self.module, pointer.pointee, Layout::Scalar, 0)),
+        });
+        self.names.len() as u32 - 1
     }
 
     pub(super) fn place(&mut self, frame: &Frame, value: Value) -> Place {
@@ -227,7 +250,7 @@ impl<'a> Compiler<'a> {
 
     /// The row that indexes scratch memory for `place`, and the access to each of its scalars.
     fn slots(&mut self, place: &Place) -> Accesses {
-        let Home::Slots { memory, slot, spread, base } = self.roots[place.root].home else {
+        let Home::Slots { memory, name, slot, spread, base } = self.roots[place.root].home else {
             unreachable!("the place is in slots")
         };
         let bytes = u64::from(slot) * u64::from(spread);
@@ -235,13 +258,13 @@ impl<'a> Compiler<'a> {
         let mut indices =
             Vec::from_iter(place.indices.iter().map(|&(index, stride)| (index, stride * bytes)));
         indices.extend((self.known(base) != Some(0)).then_some((base, slot.into())));
-        self.accesses(memory, &indices, offsets)
+        self.accesses(Access { memory, name, ..Access::default() }, &indices, offsets)
     }
 
     /// Makes one index of several, each with its stride in bytes, for the scalars at these offsets.
     pub(super) fn accesses(
         &mut self,
-        memory: usize,
+        way: Access,
         indices: &[(Row, u64)],
         offsets: impl IntoIterator<Item = (Scalar, u64)>,
     ) -> Accesses {
@@ -264,7 +287,7 @@ impl<'a> Compiler<'a> {
         }
         let access = |offset: u64| {
             let offset = u32::try_from(start.saturating_add(offset)).unwrap_or(u32::MAX);
-            Access { memory, scale: scale as u32, offset, is_cached: false }
+            Access { scale: scale as u32, offset, ..way }
         };
         (sum, offsets.into_iter().map(|(ty, offset)| (ty, access(offset))).collect())
     }

@@ -14,12 +14,14 @@ use memory::{Place, Root, Variables};
 use resource::Resource;
 use rustc_hash::FxHashMap;
 use sxir_grammar::{
-    Body, Diagnostic, Floats, GlobalId, Group, Imm, Inst, LiteralId, Local, Module, Op, Scalar, Scope, Value,
-    limits,
+    Body, Diagnostic, Floats, GlobalId, Group, Imm, Inst, LiteralId, Local, Module, Op, Scalar, Scope, Sync,
+    Value, limits,
 };
 
 use crate::engine::Kernels;
+use crate::names::Name;
 use crate::program::{Access, Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step, Tracking};
+use crate::race::Watch;
 use crate::recipe::{BreachKind, Node, Recipe};
 use crate::{Buffer, Dispatch, scalar};
 
@@ -52,6 +54,9 @@ pub(crate) fn compile(
             MOST_BATCH_BYTES >> 30
         );
         return Err(Diagnostic::at(func.span, message).unsupported());
+    }
+    if tracking == Tracking::Faults {
+        program.watch = Watch::plan(&mut program);
     }
     Kernels::new(dispatch.settings.isa).link(&mut program.steps);
     Ok(program)
@@ -116,6 +121,7 @@ struct Compiler<'a> {
     constants: FxHashMap<(Scalar, u64), Row>,
     positions: FxHashMap<(Op, u8), Row>,
     memories: Vec<Memory>,
+    names: Vec<Name>,
     roots: Vec<Root>,
     /// Those that have an address come first.
     resources: Vec<Resource>,
@@ -144,14 +150,21 @@ impl<'a> Compiler<'a> {
             tracking,
             geometry,
             steps: Vec::new(),
-            sites: vec![Site { op: Op::Call, floats: Floats::Strict, span: func.span, caller: None }],
+            sites: vec![Site {
+                op: Op::Call,
+                floats: Floats::Strict,
+                sync: None,
+                span: func.span,
+                caller: None,
+            }],
             site: 0,
             rows: Vec::new(),
             constants: FxHashMap::default(),
             positions: FxHashMap::default(),
             memories: (0..buffers.len()).map(Memory::Buffer).collect(),
             roots: Vec::new(),
-            resources: Vec::from_iter(dispatch.addressed.iter().map(|own| Resource::addressed(own, buffers))),
+            names: Vec::new(),
+            resources: Vec::new(),
             addressed: dispatch.addressed.len(),
             problem: None,
             globals: FxHashMap::default(),
@@ -162,6 +175,7 @@ impl<'a> Compiler<'a> {
         };
         compiler.constant(Scalar::U64, 0);
         compiler.find_positions();
+        dispatch.addressed.iter().for_each(|own| compiler.address(own, buffers));
         compiler.place_globals(dispatch, buffers);
         compiler.call(dispatch.kernel, Vec::new(), None);
         compiler.problem.take().map_or(Ok(()), Err)?;
@@ -172,9 +186,22 @@ impl<'a> Compiler<'a> {
             )
             .unsupported());
         }
-        let Self { mut steps, sites, rows, memories, is_final, depth, .. } = compiler;
+        let Self { mut steps, sites, rows, memories, names, is_final, depth, .. } = compiler;
         let (presets, chunks) = allocate::allocate(&mut steps, rows, geometry, tracking);
-        Ok((Program { steps, sites, presets, memories, chunks, depth, geometry }, is_final))
+        Ok((
+            Program {
+                steps,
+                sites,
+                presets,
+                memories,
+                names,
+                watch: Watch::default(),
+                chunks,
+                depth,
+                geometry,
+            },
+            is_final,
+        ))
     }
 
     fn row(&mut self, ty: Scalar) -> Row {
@@ -323,7 +350,14 @@ impl<'a> Compiler<'a> {
             return;
         }
         self.site = self.sites.len() as u32;
-        self.sites.push(Site { op: inst.op, floats: inst.floats, span: inst.span, caller: frame.call });
+        let sync = match inst.imm {
+            Imm::Sync(sync) => Some(sync),
+            _ => (inst.op == Op::WarpBarrier).then_some(Sync::WARP),
+        };
+        self.sites.push(Site { op: inst.op, floats: inst.floats, sync, span: inst.span, caller: frame.call });
+        if inst.op == Op::WarpBarrier {
+            self.push(Kind::Fence, Row::NONE, &[]);
+        }
         let results = if let Some(recipe) = Recipe::of(self.module, frame.body, inst) {
             let inputs = self.scalars(frame, &inst.operands);
             self.follow(&recipe, &inputs)
@@ -339,8 +373,7 @@ impl<'a> Compiler<'a> {
                 Op::Barrier if inst.sync().scope == Scope::Workgroup => {
                     return self.push(Kind::Barrier, Row::NONE, &[]);
                 }
-                // Lanes in a batch run in step, and so see each other's writes at once.
-                Op::Barrier | Op::Fence => return,
+                Op::Barrier | Op::Fence => return self.push(Kind::Fence, Row::NONE, &[]),
                 Op::Var | Op::At => {
                     return frame.values[inst.results[0]] = Compiled::Pointer(self.pointer(frame, inst));
                 }
@@ -380,7 +413,7 @@ impl<'a> Compiler<'a> {
                     } else if breach.kind != BreachKind::Value {
                         self.push(Kind::Require(*breach), Row::NONE, &args);
                         value
-                    } else if self.tracking == Tracking::Undefined {
+                    } else if self.tracking == Tracking::Faults {
                         let marked = self.copy(value);
                         self.push(Kind::Require(*breach), marked, &args);
                         marked

@@ -5,11 +5,12 @@
 
 use std::ops::Range;
 
-use sxir_grammar::{GlobalId, Image, Inst, Layout, Op, Scalar, Shape, Space};
+use sxir_grammar::{GlobalId, Image, Inst, Layout, Memory, Op, Scalar, Shape, Space};
 
 use super::memory::{Accesses, Home, Place, Variable};
 use super::{Compiler, Frame};
-use crate::program::Row;
+use crate::names::{Lay, Name};
+use crate::program::{Access, Row};
 use crate::recipe::reach;
 use crate::{Addressed, Buffer, Dispatch, Sampler, View};
 
@@ -23,19 +24,8 @@ pub(super) struct Resource {
     pub sampler: Sampler,
     /// Whether its buffer is smaller than its type, so that the type's bounds are not enough.
     is_short: bool,
-    pub is_cached: bool,
-}
-
-impl Resource {
-    pub fn addressed(own: &Addressed, buffers: &[Buffer]) -> Self {
-        Self {
-            key: Addressed::address(own.number) >> 32,
-            view: View { buffer: own.buffer, ..View::default() },
-            size: buffers[own.buffer].bytes().len() as u64,
-            is_short: true,
-            ..Self::default()
-        }
-    }
+    /// What every access to it has in common.
+    pub way: Access,
 }
 
 /// The root of a pointer into one of some resources.
@@ -56,20 +46,55 @@ enum Route {
 }
 
 impl Compiler<'_> {
+    pub(super) fn address(&mut self, own: &Addressed, buffers: &[Buffer]) {
+        self.resources.push(Resource {
+            key: Addressed::address(own.number) >> 32,
+            view: View { buffer: own.buffer, ..View::default() },
+            size: buffers[own.buffer].bytes().len() as u64,
+            is_short: true,
+            way: Access { memory: own.buffer, name: self.names.len() as u32, ..Access::default() },
+            ..Resource::default()
+        });
+        let layout = Lay::Bytes(0, own.shape.clone());
+        self.names.push(Name {
+            text: own.name.clone(),
+            kind: Some(Memory::Buffer),
+            is_coherent: true,
+            layout,
+        });
+    }
+
     pub(super) fn bind(&mut self, dispatch: &Dispatch, id: GlobalId, buffers: &[Buffer]) -> Host {
         let (pointer, first) = (self.module.global_pointer(id), self.resources.len());
         let least = pointer.handle().map_or_else(|| Shape::of_buffer(self.module, id, 0).size(), |_| 0);
-        self.resources.extend(dispatch.bound(id).zip(0..).map(|(bound, key)| {
+        let global = &self.module.globals[id];
+        for (bound, key) in dispatch.bound(id).zip(0..) {
+            let view = bound.view.unwrap_or_default();
             let size = bound.view.map_or(0, |view| view.range(buffers).end - view.offset);
-            Resource {
-                key,
-                view: bound.view.unwrap_or_default(),
-                size,
-                sampler: bound.sampler.unwrap_or_default(),
-                is_short: size < least,
+            let way = Access {
+                memory: view.buffer,
+                name: self.names.len() as u32,
                 is_cached: pointer.space != Space::Buffer && !pointer.is_writable(),
-            }
-        }));
+                ..Access::default()
+            };
+            let sampler = bound.sampler.unwrap_or_default();
+            self.resources.push(Resource { key, view, size, sampler, is_short: size < least, way });
+            let (kind, layout) = match (pointer.handle(), view.texels) {
+                (None, _) => {
+                    (Memory::Buffer, Lay::Bytes(view.offset, Shape::of_buffer(self.module, id, size)))
+                }
+                (Some(_), Some(texels)) => (Memory::Image, Lay::Texels(texels)),
+                (Some(_), None) => continue,
+            };
+            let text =
+                if pointer.count.is_some() { format!("{}[{key}]", global.name) } else { global.name.clone() };
+            self.names.push(Name {
+                text,
+                kind: Some(kind),
+                is_coherent: global.coherent || global.volatile,
+                layout,
+            });
+        }
         Host {
             choices: first..self.resources.len(),
             selector: self.constant(Scalar::U32, 0),
@@ -153,7 +178,7 @@ impl Compiler<'_> {
             Shape::of(compiler.module, place.ty, place.layout, 0)
                 .each(|ty, offset| offsets.push((ty, resource.view.offset + place.offset + offset as u64)));
 
-            let (index, mut accesses) = compiler.accesses(resource.view.buffer, &indices, offsets);
+            let (index, accesses) = compiler.accesses(resource.way, &indices, offsets);
             let end =
                 accesses.iter().map(|(ty, access)| u64::from(access.offset) + u64::from(ty.bytes())).max();
             if let Some(end) = end.filter(|_| resource.is_short) {
@@ -161,7 +186,6 @@ impl Compiler<'_> {
                     reach::inside(accesses[0].1.scale.into(), end - resource.view.offset, resource.size);
                 compiler.follow(&inside, &[index]);
             }
-            accesses.iter_mut().for_each(|(_, access)| access.is_cached = resource.is_cached);
             touch(compiler, (index, accesses))
         })
     }

@@ -5,23 +5,12 @@ use std::ops::Range;
 use sxir_grammar::{Diagnostic, FaultCode, Op, Severity, count, number};
 
 use super::marks::Mark;
-use super::{Batch, Stop, subgroup};
-use crate::program::{Geometry, Kind, Row, Step, Tracking};
+use super::{Batch, Stop, Warning, subgroup};
+use crate::program::{Kind, Step, Tracking};
 use crate::recipe::{Breach, BreachKind};
 
-/// "invocation 70 (workgroup 1, local 6)", in as many dimensions as the dispatch has.
-pub(crate) fn invocation(geometry: &Geometry, first_group: u64, lane: usize) -> String {
-    let group = geometry.workgroup_id(first_group + (lane / geometry.group_lanes()) as u64);
-    let local = geometry.local_id(lane);
-    let global: [u32; 3] = std::array::from_fn(|axis| group[axis] * geometry.size[axis] + local[axis]);
-    let axes =
-        (1..3).rfind(|&axis| geometry.groups[axis] > 1 || geometry.size[axis] > 1).map_or(1, |last| last + 1);
-    let show = |id: [u32; 3]| match axes {
-        1 => id[0].to_string(),
-        _ => format!("({})", id[..axes].iter().map(u32::to_string).collect::<Vec<_>>().join(" ")),
-    };
-    format!("invocation {} (workgroup {}, local {})", show(global), show(group), show(local))
-}
+/// Loop trips that a batch may go on for while it has a suspect.
+const SUSPECT_TRIPS: u64 = 10_000;
 
 impl From<Diagnostic> for Stop {
     fn from(fault: Diagnostic) -> Self {
@@ -31,7 +20,7 @@ impl From<Diagnostic> for Stop {
 
 impl Batch<'_> {
     fn invocation(&self, lane: usize) -> String {
-        invocation(&self.program.geometry, self.first_group, lane)
+        self.program.geometry.describe(self.ordering.invocation(lane))
     }
 
     fn first_lane(&self) -> usize {
@@ -39,11 +28,27 @@ impl Batch<'_> {
     }
 
     fn fault(&self, code: FaultCode, step: &Step, lane: usize, message: String) -> Diagnostic {
+        let label = format!("in {}", self.invocation(lane));
+        let fault = Diagnostic::new(message).severity(Severity::Fault(code));
+        self.with_callers(fault.label(self.program.sites[step.site as usize].span, label), step)
+    }
+
+    pub(super) fn has_warned(&self, step: usize, code: FaultCode) -> bool {
+        self.warnings.iter().any(|warning| (warning.step, warning.code) == (step, code))
+    }
+
+    pub(super) fn warn(&mut self, step: usize, code: FaultCode, fault: Diagnostic) {
+        self.warnings.push(Warning {
+            group: self.first_group,
+            step,
+            code,
+            said: fault.severity(Severity::Tolerated(code)),
+        });
+    }
+
+    pub(super) fn with_callers(&self, mut fault: Diagnostic, step: &Step) -> Diagnostic {
         let sites = &self.program.sites;
         let site = &sites[step.site as usize];
-        let mut fault = Diagnostic::new(message)
-            .severity(Severity::Fault(code))
-            .label(site.span, format!("in {}", self.invocation(lane)));
         let callers = std::iter::successors(site.caller, |&caller| sites[caller as usize].caller);
         // An expression at the REPL is called from the very place that it is written.
         let calls = callers.map(|caller| sites[caller as usize].span).filter(|call| {
@@ -62,8 +67,7 @@ impl Batch<'_> {
     #[cold]
     pub(super) fn breached(&self, step: &Step, breach: Breach) -> Result<(), Stop> {
         // An operand that is undefined already has no value to be wrong. It is reported if it comes to matter.
-        let is_excused =
-            |lane| self.tracking == Tracking::Undefined && self.marks.get(step.args[0], lane) != 0;
+        let is_excused = |lane| self.tracking == Tracking::Faults && self.marks.get(step.args[0], lane) != 0;
         let Some(lane) = self.mask.lanes().find(|&lane| self.arg(step, 0, lane) == 0 && !is_excused(lane))
         else {
             return Ok(());
@@ -120,7 +124,8 @@ impl Batch<'_> {
             count(self.settings.max_trips, "trip")
         );
         let mut fault = self.fault(FaultCode::Hang, &steps[body.end], self.first_lane(), message);
-        let polls = |step: &&Step| matches!(step.kind, Kind::Atomic(op, _) if op == Op::AtomicLoad || step.out != Row::NONE);
+        let polls =
+            |step: &&Step| step.is_read_back() || matches!(step.kind, Kind::Atomic(Op::AtomicLoad, _));
         if let Some(poll) = steps[body].iter().find(polls) {
             fault = fault.label(
                 self.program.sites[poll.site as usize].span,
@@ -135,19 +140,41 @@ impl Batch<'_> {
 
     /// The undefined value with this mark has reached `place`, where it matters.
     #[cold]
-    pub(super) fn undefined_use(&self, step: &Step, lane: usize, mark: Mark, place: &str) -> Stop {
+    pub(super) fn undefined_use(
+        &mut self,
+        at: usize,
+        lane: usize,
+        mark: Mark,
+        place: &str,
+    ) -> Result<(), Stop> {
         let origin = self.marks.origin(mark);
         let source = &self.program.steps[origin.step];
-        let (code, cause) = match &source.kind {
-            Kind::Undefine(Some(name)) | Kind::Forget(_, Some(name)) => {
-                (FaultCode::Uninit, format!("it was read from `{name}` before anything was stored there"))
-            }
-            Kind::Undefine(None) => (FaultCode::Uninit, "it comes from this `undef`".to_owned()),
-            _ => {
-                (FaultCode::Undefined, origin.detail.clone().unwrap_or_else(|| "it was made here".to_owned()))
-            }
+        let code = if matches!(source.kind, Kind::Undefine(_) | Kind::Forget(..)) {
+            FaultCode::Uninit
+        } else {
+            FaultCode::Undefined
         };
-        let fault = self.fault(code, step, lane, format!("an undefined value reaches {place}"));
-        fault.label(self.program.sites[source.site as usize].span, cause).into()
+        if self.suspect.is_some() || self.has_warned(at, code) {
+            return Ok(());
+        }
+        let cause = match &source.kind {
+            Kind::Undefine(Some(name)) | Kind::Forget(_, Some(name)) => {
+                format!("it was read from `{name}` before anything was stored there")
+            }
+            Kind::Undefine(None) => "it comes from this `undef`".to_owned(),
+            _ => origin.detail.clone().unwrap_or_else(|| "it was made here".to_owned()),
+        };
+        let fault =
+            self.fault(code, &self.program.steps[at], lane, format!("an undefined value reaches {place}"));
+        let fault = fault.label(self.program.site(origin.step).span, cause);
+        match source.kind {
+            _ if self.settings.allowed.has(code) => self.warn(at, code, fault),
+            Kind::Forget(memory, _) if self.program.watch.slots(memory).is_some() => {
+                self.max_trips = self.max_trips.min(self.trips + SUSPECT_TRIPS);
+                self.suspect = Some((memory, fault));
+            }
+            _ => return Err(fault.into()),
+        }
+        Ok(())
     }
 }

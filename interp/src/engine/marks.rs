@@ -147,7 +147,7 @@ impl Batch<'_> {
     /// Does to marks what the step at `at` is about to do to values.
     pub(super) fn track(&mut self, at: usize) -> Result<(), Stop> {
         let step = &self.program.steps[at];
-        let finds_undefined = self.tracking == Tracking::Undefined;
+        let finds_undefined = self.tracking == Tracking::Faults;
         let sources = step.args.map(|arg| self.marks.of(arg));
         let is_clean = sources == [Row::NONE; 3];
         match step.kind {
@@ -193,12 +193,12 @@ impl Batch<'_> {
                     self.marks.add(step.out, lane, mark);
                 }
             }
-            Kind::Bounds(..) if finds_undefined => self.forbid(step, step.args[0], "an index")?,
+            Kind::Bounds(..) if finds_undefined => self.forbid(at, step.args[0], "an index")?,
             Kind::Require(breach) if finds_undefined && breach.kind == BreachKind::Bounds => {
-                self.forbid(step, step.args[0], "an index")?
+                self.forbid(at, step.args[0], "an index")?
             }
             Kind::Require(breach) if finds_undefined && breach.kind == BreachKind::Divisor => {
-                self.forbid(step, step.args[0], "a divisor")?
+                self.forbid(at, step.args[0], "a divisor")?
             }
             Kind::If { .. } | Kind::Case { .. } if !is_clean => {
                 let deciding = if let Kind::Case { depth, .. } = step.kind {
@@ -209,19 +209,14 @@ impl Batch<'_> {
                 let marked = self.marks.rows.lanes_within(step.args[0], &deciding, MARKED);
                 match marked.lanes().next() {
                     Some(lane) if finds_undefined => {
-                        return Err(self.undefined_use(
-                            step,
-                            lane,
-                            self.marks.get(step.args[0], lane),
-                            "a branch",
-                        ));
+                        self.undefined_use(at, lane, self.marks.get(step.args[0], lane), "a branch")?;
                     }
                     Some(_) => self.doubt_branch(at, marked),
                     None => {}
                 }
             }
             Kind::Load(access) | Kind::Store(access) | Kind::Atomic(_, access) => {
-                self.track_access(step, access)?
+                self.track_access(at, step, access)?
             }
             Kind::Forget(memory, ref name) => {
                 let finds_undefined = finds_undefined && name.is_some();
@@ -249,18 +244,18 @@ impl Batch<'_> {
         self.marks.marked[row.index()] = self.marks.rows.any(row, &self.mask, MARKED);
     }
 
-    fn forbid(&self, step: &Step, row: Row, place: &str) -> Result<(), Stop> {
+    fn forbid(&mut self, at: usize, row: Row, place: &str) -> Result<(), Stop> {
         match self.marks.rows.lanes_within(self.marks.of(row), &self.mask, MARKED).lanes().next() {
-            Some(lane) => Err(self.undefined_use(step, lane, self.marks.get(row, lane), place)),
+            Some(lane) => self.undefined_use(at, lane, self.marks.get(row, lane), place),
             None => Ok(()),
         }
     }
 
-    fn track_access(&mut self, step: &Step, access: Access) -> Result<(), Stop> {
+    fn track_access(&mut self, at: usize, step: &Step, access: Access) -> Result<(), Stop> {
         let is_scratch = matches!(self.program.memories[access.memory], Memory::Scratch { .. });
-        if self.tracking == Tracking::Undefined && (!is_scratch || matches!(step.kind, Kind::Atomic(..))) {
+        if self.tracking == Tracking::Faults && (!is_scratch || matches!(step.kind, Kind::Atomic(..))) {
             let place = if is_scratch { "an atomic" } else { "a buffer" };
-            step.args[1..].iter().try_for_each(|&value| self.forbid(step, value, place))?;
+            step.args[1..].iter().try_for_each(|&value| self.forbid(at, value, place))?;
         }
         self.marks.marked[step.out.index()] = false;
         if !is_scratch {
@@ -312,7 +307,7 @@ impl Batch<'_> {
         self.settle(step.out);
         for (lane, source) in sources {
             self.marks.add(step.out, lane, self.marks.get(step.args[1], lane));
-            if source.is_none() && self.tracking == Tracking::Undefined {
+            if source.is_none() && self.tracking == Tracking::Faults {
                 let detail = || match self.arg(step, 1, lane) as u32 as i32 {
                     ..0 => "it was shuffled from before the first lane".to_owned(),
                     named => format!("it was shuffled from lane {named}, which is not active"),

@@ -98,6 +98,10 @@ impl Word for AtomicU32 {
 }
 
 impl Words<'_> {
+    pub fn get(&self, ty: Scalar, byte: usize) -> u64 {
+        with_words!(self, words => scalar_at(words, ty, byte))
+    }
+
     #[inline(always)]
     pub fn load(&self, rows: &mut Rows, step: &Step, access: Access, mask: &Mask) {
         with_words!(self, words => load(words, rows, (step.out, step.ty), step.args[0], access, mask));
@@ -131,6 +135,13 @@ impl Words<'_> {
     }
 }
 
+/// An inactive lane's index may be anything, so addresses are clamped and never trusted.
+#[inline(always)]
+fn scalar_at(words: &[impl Word], ty: Scalar, byte: usize) -> u64 {
+    let word = |half: usize| u64::from(words[(byte / 4 + half).min(words.len() - 1)].get());
+    (word(0) >> (byte % 4 * 8) | if ty.bits() == 64 { word(1) << 32 } else { 0 }) & ty.mask()
+}
+
 #[inline(always)]
 fn load(
     words: &[impl Word],
@@ -141,12 +152,7 @@ fn load(
     mask: &Mask,
 ) {
     let (index, width) = (rows.view(index, 1), width(ty.bits()));
-    // An inactive lane's index may be anything, so addresses are clamped and never trusted.
-    let one = |index: u32| {
-        let (byte, last) = (access.byte(index), words.len() - 1);
-        let word = |half: usize| u64::from(words[(byte / 4 + half).min(last)].get());
-        (word(0) >> (byte % 4 * 8) | if width == 2 { word(1) << 32 } else { 0 }) & ty.mask()
-    };
+    let one = |index: u32| scalar_at(words, ty, access.byte(index));
     if index.is_uniform() {
         return rows.fill(out, width, one(rows.chunks[index.at(0)].0[0]));
     }

@@ -12,14 +12,14 @@ mod kernel;
 mod marks;
 mod mask;
 mod memory;
+mod races;
 mod rows;
 mod subgroup;
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub(crate) use doubt::Doubts;
-pub(crate) use fault::invocation;
 pub use isa::Isa;
 pub(crate) use kernel::{Kernel, Kernels};
 use marks::Marks;
@@ -28,9 +28,10 @@ pub(crate) use memory::Shared;
 use memory::Words;
 use rows::{Rows, width};
 use subgroup::Exchange;
-use sxir_grammar::Diagnostic;
+use sxir_grammar::{Diagnostic, FaultCode};
 
 use crate::program::{Kind, Memory, Others, Preset, Program, Row, Step, Tracking};
+use crate::race::{Ordering, Shadow};
 use crate::recipe::BreachKind;
 use crate::{Settings, scalar};
 
@@ -39,6 +40,25 @@ pub(crate) enum Stop {
     Fault(Box<Diagnostic>),
     /// An earlier batch is at fault, so this one no longer matters.
     Overtaken,
+    /// It has met a race in a buffer, and which race comes first depends on the threads.
+    Contended,
+}
+
+/// What the threads of a dispatch have in common.
+pub(crate) struct Common<'a> {
+    pub buffers: Vec<Shared<'a>>,
+    pub shadows: Vec<Shadow>,
+    /// The first workgroup of the earliest batch that is at fault.
+    pub first_fault: AtomicU64,
+    pub is_concurrent: bool,
+}
+
+/// A fault that does not stop the run.
+pub(crate) struct Warning {
+    pub group: u64,
+    step: usize,
+    code: FaultCode,
+    pub said: Diagnostic,
 }
 
 /// What a step that goes lane by lane costs, so that an endless loop of them is found out about as soon.
@@ -57,8 +77,7 @@ struct Frame {
 pub(crate) struct Batch<'a> {
     program: &'a Program,
     settings: &'a Settings,
-    /// The first workgroup of the earliest batch that is at fault.
-    first_fault: &'a AtomicU64,
+    shared: &'a Common<'a>,
     first_group: u64,
     rows: Rows,
     memories: Vec<Words<'a>>,
@@ -67,8 +86,16 @@ pub(crate) struct Batch<'a> {
     everyone: Mask,
     mask: Mask,
     trips: u64,
+    max_trips: u64,
     tracking: Tracking,
     marks: Marks,
+    ordering: Ordering<'a>,
+    /// For each memory that is the batch's own.
+    shadows: Vec<Shadow>,
+    /// The use of a value from workgroup memory that had none. It waits for the next barrier, in case the store that it
+    /// missed is about to race with it.
+    suspect: Option<(usize, Diagnostic)>,
+    pub warnings: Vec<Warning>,
     pub doubts: Option<Doubts<'a>>,
 }
 
@@ -76,8 +103,7 @@ impl<'a> Batch<'a> {
     pub fn new(
         program: &'a Program,
         settings: &'a Settings,
-        buffers: &[Shared<'a>],
-        first_fault: &'a AtomicU64,
+        shared: &'a Common<'a>,
         tracking: Tracking,
     ) -> Self {
         let mut rows = Rows::new(program.chunks, program.geometry.batch_lanes(), settings.isa);
@@ -94,14 +120,18 @@ impl<'a> Batch<'a> {
             }
         }
         let memories = program.memories.iter().map(|memory| match memory {
-            Memory::Buffer(index) => Words::Shared(buffers[*index]),
+            Memory::Buffer(index) => Words::Shared(shared.buffers[*index]),
             Memory::Scratch { words } => Words::Own(vec![Cell::new(0); *words]),
             Memory::Table(words) => Words::Shared(Shared::ReadOnly(words)),
+        });
+        let shadows = program.memories.iter().enumerate().map(|(index, memory)| match memory {
+            Memory::Scratch { words } => Shadow::new(program.watch.slots(index), 4 * words),
+            _ => Shadow::default(),
         });
         Self {
             program,
             settings,
-            first_fault,
+            shared,
             first_group: 0,
             rows,
             memories: memories.collect(),
@@ -111,6 +141,11 @@ impl<'a> Batch<'a> {
             trips: 0,
             tracking,
             marks: Marks::new(program, tracking, settings.isa),
+            max_trips: 0,
+            ordering: Ordering::new(program),
+            shadows: shadows.collect(),
+            suspect: None,
+            warnings: Vec::new(),
             doubts: None,
         }
     }
@@ -121,11 +156,18 @@ impl<'a> Batch<'a> {
         let groups = (geometry.group_count() - first_group).min(geometry.groups_per_batch as u64);
         self.everyone = Mask::first(groups as usize * geometry.group_lanes());
         (self.first_group, self.mask, self.trips) = (first_group, self.everyone, 0);
+        self.max_trips = self.settings.max_trips;
         self.start_tracking();
-        self.settings.isa.run(
+        self.ordering.start_batch(first_group);
+        self.shadows.iter_mut().for_each(Shadow::clear);
+        let ran = self.settings.isa.run(
             #[inline(always)]
             || self.run_steps(),
-        )
+        );
+        match (ran, self.suspect.take()) {
+            (Ok(()) | Err(Stop::Fault(_)), Some((_, fault))) => Err(fault.into()),
+            (ran, _) => ran,
+        }
     }
 
     #[inline(always)]
@@ -174,12 +216,19 @@ impl<'a> Batch<'a> {
                 }
             }
 
-            Kind::Load(access) => self.memories[access.memory].load(&mut self.rows, step, access, &self.mask),
-            Kind::Store(access) => self.memories[access.memory].store(&self.rows, step, access, &self.mask),
+            Kind::Load(access) => {
+                self.watch(at, step, access)?;
+                self.memories[access.memory].load(&mut self.rows, step, access, &self.mask)
+            }
+            Kind::Store(access) => {
+                self.watch(at, step, access)?;
+                self.memories[access.memory].store(&self.rows, step, access, &self.mask)
+            }
             Kind::Atomic(op, access) => {
                 if step.out != Row::NONE {
                     self.spend(SLOW_TRIPS);
                 }
+                self.watch_atomic(at, step, access)?;
                 self.memories[access.memory].atomic(&mut self.rows, step, op, access, &self.mask)
             }
             Kind::Forget(memory, _) => {
@@ -187,8 +236,16 @@ impl<'a> Batch<'a> {
                     words.fill(Cell::new(0));
                 }
             }
-            Kind::Barrier if self.mask.same(&self.everyone) => {}
-            Kind::Barrier => self.check_barrier(step)?,
+            Kind::Barrier => {
+                if !self.mask.same(&self.everyone) {
+                    self.check_barrier(step)?;
+                }
+                if let Some((_, fault)) = self.suspect.take() {
+                    return Err(fault.into());
+                }
+                self.synchronise(at)?;
+            }
+            Kind::Fence => self.synchronise(at)?,
 
             Kind::Reduce(..) | Kind::Shuffle | Kind::BroadcastFirst => self.exchange(step),
             _ => return self.control(at, step),
@@ -239,10 +296,10 @@ impl<'a> Batch<'a> {
             Kind::Repeat { depth, top } => {
                 self.mask = std::mem::take(&mut self.frames[depth].waiting);
                 self.spend(1);
-                if self.trips > self.settings.max_trips {
+                if self.trips > self.max_trips {
                     return Err(self.hang(top..at));
                 }
-                if self.first_fault.load(Ordering::Relaxed) < self.first_group {
+                if self.shared.first_fault.load(Relaxed) < self.first_group {
                     return Err(Stop::Overtaken);
                 }
                 return Ok((!self.mask.is_empty()).then_some(top));
