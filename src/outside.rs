@@ -78,10 +78,11 @@ impl Tool {
     fn execute(&self, input: Vec<u8>) -> Result<Vec<u8>, Diagnostic> {
         let failure =
             |what: String| Diagnostic::new(format!("`{}` {what}", self.command)).severity(Severity::Failure);
-        let mut child = start(&self.command)
+        let (mut child, mut group) = start(&self.command)
             .map_err(|error| failure(format!("cannot be started: {error}")).unsupported())?;
-        let ended = converse(&mut child, input, Instant::now() + self.time_limit);
-        stop(&mut child);
+        let ended = converse(&mut child, &mut group, input, Instant::now() + self.time_limit);
+        group.end();
+        let _ = (child.kill(), child.wait());
         let Some((status, output, said)) = ended else {
             return Err(failure(format!("did not finish in {} s", self.time_limit.as_secs_f64()))
                 .note("`--time-limit` gives it longer"));
@@ -108,27 +109,31 @@ fn read_text(name: String, bytes: Vec<u8>, sources: &mut Sources) -> Result<Retu
     Ok(Returned { module: Arc::new(module), original: None })
 }
 
-fn start(line: &str) -> io::Result<Child> {
-    let mut command = Command::new("sh");
-    command.arg("-c").arg(line).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut command, 0);
-    command.spawn()
+/// The leader of a command's process group. When its input closes, as it does however sxir ends, it ends them all.
+struct Group(Child);
+
+impl Group {
+    fn end(&mut self) {
+        let _ = self.0.wait();
+    }
 }
 
-/// Ends the shell and whatever it started.
-fn stop(child: &mut Child) {
-    #[cfg(unix)]
-    let _ = rustix::process::kill_process_group(
-        rustix::process::Pid::from_child(child),
-        rustix::process::Signal::KILL,
-    );
-    let _ = (child.kill(), child.wait());
+fn start(line: &str) -> io::Result<(Child, Group)> {
+    let shell = |line: &str, _group: u32| {
+        let mut command = Command::new("sh");
+        command.arg("-c").arg(line).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, _group as i32);
+        command.spawn()
+    };
+    let leader = shell(if cfg!(unix) { "read _; kill -KILL 0" } else { "read _" }, 0)?;
+    Ok((shell(line, leader.id())?, Group(leader)))
 }
 
 /// How it ended, unless it wrote too much, with its output and the start of what it said; or nothing if time ran out.
 fn converse(
     child: &mut Child,
+    group: &mut Group,
     input: Vec<u8>,
     deadline: Instant,
 ) -> Option<(Option<ExitStatus>, Vec<u8>, Vec<u8>)> {
@@ -142,7 +147,7 @@ fn converse(
         return Some((None, Vec::new(), Vec::new()));
     }
     let status = wait_timeout::ChildExt::wait_timeout(child, left()).ok()??;
-    stop(child);
+    group.end();
     Some((Some(status), output, said.recv_timeout(left()).unwrap_or_default()))
 }
 

@@ -91,7 +91,7 @@ passes! {
         "bounds-zero" => Given(harden::bounds::read_zero),
         /// An index outside an array, a vector, a binding or an image stands for the last one inside.
         "bounds-restrict" => Given(harden::bounds::restrict),
-        /// A loop leaves, with zeros for its results, once it has continued more than TRIPS times: by default 1,048,576.
+        /// A loop leaves, with zeros for its results, once it has continued more than TRIPS times: by default 1,048,576. After that it never starts again.
         "bound-loops[=TRIPS]" => Given(harden::loops::bound_loops),
         /// Workgroup memory starts as zeros.
         "zero-workgroup" => Plain(harden::memory::zero_workgroup),
@@ -105,7 +105,7 @@ passes! {
         "define-conversions" => Plain(harden::arithmetic::define_conversions),
         /// A `clamp` whose bounds are crossed gives the high one.
         "define-clamps" => Plain(harden::arithmetic::define_clamps),
-        /// A shuffle or a broadcast from a lane that is not active gives zero.
+        /// A shuffle from a lane that is not active gives zero, as does asking a ballot for a lane that it lacks. A `broadcast` may name any lanes, and a `rotate` with no such cluster goes round the subgroup.
         "define-shuffles" => Plain(harden::shuffles::define_shuffles),
     }
     Differentiate {

@@ -141,6 +141,12 @@ impl Pipeline {
         (self.part(0..end), self.part(end..self.steps.len()))
     }
 
+    /// Those up to the last that does not give the module a new meaning.
+    pub fn before_hardening(&self) -> Self {
+        let last = self.steps.iter().rposition(|step| step.pass.purpose != Purpose::Harden);
+        self.part(0..last.map_or(0, |last| last + 1))
+    }
+
     fn part(&self, range: std::ops::Range<usize>) -> Self {
         let (is_part, steps) = (self.is_part || range.end < self.steps.len(), self.steps[range].to_vec());
         Self { steps, target: self.target.clone(), rules: self.rules.clone(), is_part }

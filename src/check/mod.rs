@@ -168,7 +168,7 @@ impl<'a> Judge<'a> {
         let description = if author == Author::Sxir {
             format!("{}, {}", info.model, info.driver)
         } else {
-            "the shader's own SPIR-V".to_owned()
+            "the SPIR-V as it came".to_owned()
         };
         let verdict = Verdict { device: format!("{}{suffix}", info.name), description, ..Verdict::default() };
         self.conclude(verdict, |judge, verdict| {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sxir_grammar::print::Style;
+use sxir_grammar::print::{self, Style};
 use sxir_grammar::target::{Format, Target};
 use sxir_grammar::{Diagnostic, Sources, syntax};
 
@@ -50,7 +50,18 @@ pub fn print(Text { flat, lines, conversion }: &Text, options: Options) -> Statu
         folder(&conversion.file, conversion.output.as_deref()),
         if *flat { Style::Flat } else { Style::Nested },
     );
-    change(conversion, options, |session| Ok(session.canonical(folder, style, *lines)?.into_bytes()))
+    let has_tools = !options.tools.is_empty();
+    change(conversion, options, |session| {
+        let text = session.canonical(folder, style, *lines)?;
+        let verify = || Session::new(Options { mode: Mode::Verify, ..Options::default() }).eval("", &text);
+        if has_tools && Status::of(&verify()) != Status::Held {
+            terminal::remark(
+                "; the steps are left out, since what came back no longer has the names that they use\n",
+            );
+            return Ok(print::module(session.module(), style)?.into_bytes());
+        }
+        Ok(text.into_bytes())
+    })
 }
 
 pub fn analyse(conversion: &Conversion, options: Options, analysis: Analysis, func: Option<&str>) -> Status {

@@ -1,7 +1,7 @@
 //! Finite differences that know their own error.
 //!
 //! A long step meets the function's curve, and a short one its rounding. So many are tried, and the one that is taken
-//! is where neighbouring steps agree best.
+//! is where neighbouring steps agree best, and no shorter one disagrees.
 
 use sxir_grammar::{Scalar, number, words};
 
@@ -40,7 +40,8 @@ impl Estimate {
             (at, function(at).unwrap_or(vec![f64::NAN; outputs]))
         };
         let longest = (-scale.log2().floor() as i32).clamp(0, 24);
-        let steps = (2 - longest..bits / 2 + 4).map(|halvings| scale / 2f64.powi(halvings));
+        let shortest = (bits / 2 + 4 + scale.log2().max(0.0) as i32).min(bits - 1);
+        let steps = (2 - longest..shortest).map(|halvings| scale / 2f64.powi(halvings));
         let (middle, pairs) =
             (sample(x).1, Vec::from_iter(steps.map(|step| [sample(x - step), sample(x + step)])));
         let estimates = middle.iter().enumerate().map(|(output, &y)| {
@@ -61,8 +62,18 @@ impl Estimate {
                 let bend = (near[1].sides[0] - near[1].sides[1]).abs();
                 (near[1].error + spread + 0.01 * bend, Self { error: near[1].error + spread, ..near[1] })
             });
-            let best =
-                settled.filter(|(doubt, _)| doubt.is_finite()).min_by(|one, other| one.0.total_cmp(&other.0));
+            let settled = Vec::from_iter(settled.filter(|(doubt, _)| doubt.is_finite()));
+            // Steps that are far longer than the function's own wiggles agree that it is flat.
+            let stands = |&index: &usize| {
+                let (doubt, own) = settled[index];
+                settled[index..]
+                    .iter()
+                    .all(|(other, shorter)| (shorter.slope - own.slope).abs() <= 4.0 * (doubt + other))
+            };
+            let best = (0..settled.len())
+                .filter(stands)
+                .map(|index| settled[index])
+                .min_by(|one, other| one.0.total_cmp(&other.0));
             best.map_or(
                 Self { slope: f64::NAN, error: f64::NAN, sides: [f64::NAN; 2], slight: 0.0 },
                 |(_, best)| best,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use sxir_grammar::print::{self, Annotate, Style};
 use sxir_grammar::syntax::{Doc, Form};
-use sxir_grammar::{Diagnostic, Module};
+use sxir_grammar::{Diagnostic, Module, Space};
 
 use crate::files;
 use crate::import::spirv::Original;
@@ -128,8 +128,9 @@ pub(super) enum Reliance {
 #[derive(Default)]
 pub(super) struct Document {
     entries: Vec<Entry>,
-    /// Every name in the steps, and those of the constants that they specialize.
+    /// Every name in the steps, those of the constants that they specialize, and those of what they bind.
     named: HashSet<String>,
+    bound: HashSet<String>,
     specialized: HashSet<String>,
     /// Of the steps since the current module.
     pub reliance: Reliance,
@@ -175,16 +176,14 @@ impl Document {
         } else {
             Reliance::Everything
         });
-        self.note_names(form);
+        note_names(&mut self.named, form);
+        if form.head() == Some("bind") {
+            note_names(&mut self.bound, form);
+        }
         let constant =
             form.tail().first().and_then(Form::as_symbol).filter(|_| form.head() == Some("specialize"));
         self.specialized.extend(constant.map(str::to_owned));
         self.entries.push(Entry::Step(chunk, folder));
-    }
-
-    fn note_names(&mut self, form: &Form) {
-        self.named.extend(form.as_symbol().map(str::to_owned));
-        form.as_list().into_iter().flatten().for_each(|item| self.note_names(item));
     }
 
     /// A copy of `module` from which no pass will take what the steps need.
@@ -195,6 +194,8 @@ impl Document {
             // A step may name just a field of a buffer.
             let is_supplied = !self.named.is_empty() && module.global_pointer(id).space.is_host();
             module.globals[id].is_pinned = is_supplied || self.named.contains(&module.globals[id].name);
+            module.globals[id].aliased |= module.global_pointer(id).space == Space::Uniform
+                && self.bound.contains(&module.globals[id].name);
         }
         let set = module.constants.values().filter(|constant| self.specialized.contains(&constant.name));
         let ids = Vec::from_iter(set.map(|constant| constant.spec_id));
@@ -235,6 +236,11 @@ impl Document {
         }
         Ok(Doc::render(&docs))
     }
+}
+
+fn note_names(names: &mut HashSet<String>, form: &Form) {
+    names.extend(form.as_symbol().map(str::to_owned));
+    form.as_list().into_iter().flatten().for_each(|item| note_names(names, item));
 }
 
 /// A step with `start` before each relative path. Every string in a step is a path, but for an import's defines.

@@ -205,8 +205,9 @@ impl Subject {
         for (direction, place) in [Direction::Forward, Direction::Reverse].into_iter().zip(&mut funcs[1..]) {
             let derivative =
                 Derivative { of, direction, wrt: Derivative::all_parameters(&module, of), trips };
-            let declared =
-                derivative.declare(&module, format!("<{direction}>"), form.span).map_err(Diagnostic::new)?;
+            let declared = derivative
+                .declare(&module, format!("check-gradient ({direction})"), form.span)
+                .map_err(Diagnostic::new)?;
             *place = match own.filter(|_| direction == Direction::Reverse) {
                 Some(own)
                     if (&module.funcs[own].params, &module.funcs[own].results)

@@ -10,7 +10,7 @@ use sxir_passes::{Pipeline, keep_only};
 
 use super::steps::device_name;
 use super::{Event, Mode, Options, Session, Status};
-use crate::check::{Case, Judge, Outside};
+use crate::check::{Case, Judge, Outside, Verdict};
 use crate::device::{Api, Device, DeviceName};
 use crate::files;
 use crate::outside::{Returned, faithful};
@@ -66,7 +66,9 @@ impl Session {
         let is_shader = case.original.is_some();
         let (hardening, passes) =
             self.pipeline(self.options.passes.clone().unwrap_or_default()).split_at_meaning();
-        let (case, _) = case.after(&hardening, inputs)?;
+        self.judge_before_hardening(case, inputs, &hardening.before_hardening());
+        let (case, fired) = case.after(&hardening, inputs)?;
+        self.note_fired(fired);
         let mut judge = Judge::new(&case, inputs);
         let outputs = judge
             .reference()
@@ -106,6 +108,27 @@ impl Session {
         self.note_fired(judge.fired);
         self.events.push(Event::Judged(verdicts, judge.diagnostics));
         Ok(outputs)
+    }
+
+    /// Hardening leaves a correct kernel's results alone, so passes that come before it can be held against the kernel as written.
+    fn judge_before_hardening(&mut self, case: &Case, inputs: &[Buffer], passes: &Pipeline) {
+        if passes.is_empty() {
+            return;
+        }
+        let mut judge = Judge::new(case, inputs);
+        if judge.reference().is_err() {
+            let warning = Diagnostic::at(
+                case.span,
+                "the passes before hardening cannot be judged, since the kernel is at fault until then",
+            );
+            return self
+                .events
+                .push(Event::Said(warning.note("put `harden` first").severity(Severity::Warning)));
+        }
+        let (device, description) =
+            ("cpu/early".to_owned(), "the interpreter, after the passes before hardening".to_owned());
+        let verdict = Verdict { device, description, ..judge.passes(passes, &[]) };
+        self.events.push(Event::Judged(vec![verdict], judge.diagnostics));
     }
 
     fn devices_to_judge(&mut self, named: Option<&[DeviceName]>) -> Result<Vec<Arc<dyn Device>>, Diagnostic> {

@@ -54,6 +54,11 @@ impl Window {
 impl Slot {
     /// The name that it is kept under. Globals of one kind at one binding have one name.
     pub fn key(self, module: &Module) -> String {
+        let name = &module.globals[self.first_alike(module)].name;
+        self.element.map_or_else(|| name.clone(), |element| format!("{name}[{element}]"))
+    }
+
+    fn first_alike(self, module: &Module) -> GlobalId {
         let kind = |id| {
             let pointer = module.global_pointer(id);
             (
@@ -67,8 +72,7 @@ impl Slot {
             .globals
             .keys()
             .find(|&other| module.globals[other].binding.is_some() && kind(other) == kind(self.global));
-        let name = &module.globals[first.unwrap_or(self.global)].name;
-        self.element.map_or_else(|| name.clone(), |element| format!("{name}[{element}]"))
+        first.unwrap_or(self.global)
     }
 
     /// As a script writes it.
@@ -139,15 +143,14 @@ impl Store {
     /// The same, for a kernel to use. A buffer that can be written, and has a fixed size, starts as zeros.
     pub fn prepare(&mut self, module: &Module, slot: Slot) -> Result<&Data, Diagnostic> {
         let (pointer, key) = (module.global_pointer(slot.global), self.window(module, slot).key);
-        if !self.buffers.contains_key(&key)
-            && pointer.handle().is_none()
-            && is_sized(module, slot.global)
-            && !pointer.read_only
+        let model = [slot.global, slot.first_alike(module)].into_iter().find(|&id| is_sized(module, id));
+        if let Some(model) = model
+            .filter(|_| !self.buffers.contains_key(&key) && pointer.handle().is_none() && !pointer.read_only)
         {
-            let shape = Shape::of_buffer(module, slot.global, 0);
+            let shape = Shape::of_buffer(module, model, 0);
             self.buffers.insert(
                 key,
-                Data::new(allocate(shape.size().max(1))?, shape, Some(&module.globals[slot.global].name)),
+                Data::new(allocate(shape.size().max(1))?, shape, Some(&module.globals[model].name)),
             );
         }
         match self.get(module, slot)? {

@@ -12,13 +12,15 @@ use crate::properties::seeds;
 
 pub fn add(suite: &mut Suite) {
     tests!(suite;
-        random_functions_agree_with_finite_differences,
-        every_smooth_operation_agrees_with_finite_differences,
-        a_wrong_gradient_is_found,
-        a_kink_is_not_held_against_a_gradient,
-        a_derivative_follows_its_function_at_the_repl,
-        the_pass_leaves_other_functions_alone,
-    );
+           random_functions_agree_with_finite_differences,
+           every_smooth_operation_agrees_with_finite_differences,
+           a_wrong_gradient_is_found,
+    slopes_are_right_far_from_one,
+    a_variable_that_is_not_always_set_is_no_fault,
+           a_kink_is_not_held_against_a_gradient,
+           a_derivative_follows_its_function_at_the_repl,
+           the_pass_leaves_other_functions_alone,
+       );
 }
 
 /// Writes functions of `x` and `y` with loops in loops, jumps across them, calls, and variables with computed indices.
@@ -181,6 +183,27 @@ fn a_wrong_gradient_is_found() {
     folder.write("long.sexp", "(func f ((x f32) (n u32)) f32 (loop next ((y x) (n n)) (if (= n 0) y (continue next (sin y) (- n 1)))))");
     folder.sxir("gradient long.sexp f --at 1,9 --trips 8").says(1, &["NaN", "`:trips`"]);
     folder.sxir("gradient long.sexp f --at 1,9 --trips 9").says(0, &["agrees"]);
+}
+
+fn slopes_are_right_far_from_one() {
+    for (formula, x) in
+        [("(sin x)", "100"), ("(cos x)", "1000.3"), ("(/ 1 x)", "1e-4"), ("(fract x)", "1000.3")]
+    {
+        hold(&format!("(func f ((x f32)) f32 {formula}) (check-gradient f {x})"), Options::default());
+    }
+    let script = "
+        (func angle ((y f16) (x f16)) f16 (atan2 y x)) (gradient of-angle angle)
+        (expect (call of-angle 200 200) 0.785 0.0025 -0.0025 :relative 0.01)
+        (func area ((x f16)) f16 (+ (asinh x) (acosh x))) (gradient of-area area)
+        (expect (call of-area 300) 12.79 0.00667 :relative 0.01)
+        (func power ((x f32) (y f32)) f32 (pow x y)) (gradient of-power power) (check-gradient of-power 2 0)";
+    hold(script, Options::default());
+}
+
+fn a_variable_that_is_not_always_set_is_no_fault() {
+    let func =
+        "(func f ((x f32) (c bool)) f32 (var t f32) (when c (store t (sin x))) (if c (* (load t) x) x))";
+    hold(&format!("{func} (gradient g f) (expect (call g 1 false) 1 1)"), Options::default());
 }
 
 fn a_kink_is_not_held_against_a_gradient() {

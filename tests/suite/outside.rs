@@ -9,15 +9,17 @@ use crate::harness::{Suite, tests, text_of};
 
 pub fn add(suite: &mut Suite) {
     tests!(suite;
-        a_tool_that_changes_nothing_is_the_same,
-        a_wrong_tool_is_a_mismatch_and_is_named,
-        a_fault_that_a_tool_brings_in_is_its_mismatch,
-        only_fast_floats_give_a_tool_freedom,
-        a_tool_that_misbehaves_is_reported,
-        a_tool_gets_the_module_after_the_passes_and_once,
-        no_script_can_start_a_program,
-        one_module_is_judged_against_another,
-    );
+           a_tool_that_changes_nothing_is_the_same,
+           a_wrong_tool_is_a_mismatch_and_is_named,
+           a_fault_that_a_tool_brings_in_is_its_mismatch,
+           only_fast_floats_give_a_tool_freedom,
+           a_tool_that_misbehaves_is_reported,
+           a_tool_gets_the_module_after_the_passes_and_once,
+           no_script_can_start_a_program,
+           one_module_is_judged_against_another,
+    what_opt_prints_still_runs,
+    hardening_hides_no_earlier_pass,
+       );
     let python = Command::new("python3").arg("--version").output().ok().map(drop);
     suite.with(("python3", python), "outside::the_python_example_is_a_pass", |()| {
         the_python_example_is_a_pass()
@@ -177,4 +179,33 @@ fn the_python_example_is_a_pass() {
     folder.with("import rules.sexp --through-text", "python3 double.py").says(0, &["(+ bounded bounded)"]);
     folder.with("check rules.sexp --on cpu --through-text", "python3 double.py").says(0, &["4 same"]);
     folder.with("check rules.sexp --on cpu --through-text", "python3 wrong.py").says(1, &["3 mismatch"]);
+}
+
+fn what_opt_prints_still_runs() {
+    let folder = Folder::new();
+    let aliased = "(uniform u u32) (buffer b u32) (buffer o (array u32 2))
+        (kernel main :workgroup 1 (store o 0 (load u)) (store b 7) (store o 1 (load u)))
+        (data b 1) (bind u b) (run) (expect o 1 7)";
+    let grown =
+        "(spec-constant n u32 2) (struct U (k u8) (v (array u32 n))) (uniform u U) (buffer o (array u8 8))
+        (kernel main :workgroup 1 (for (i (u32 0) n) (store o i (+ (load u :k) (u8 (load u :v i))))))
+        (specialize n 8) (data u 1 (iota 8)) (run) (expect o :at 7 8)";
+    for script in [aliased, grown] {
+        folder.write("before.sexp", script);
+        folder.sxir("opt before.sexp --target vulkan1.3 --without Int8 -o after.sexp").says(0, &[]);
+        folder.sxir("run after.sexp").says(0, &["held"]);
+    }
+    folder
+        .with("opt saxpy.sexp -o after.sexp --through-text", "sed 's/ y/ z/'")
+        .says(0, &["the steps are left out"]);
+    folder.sxir("verify after.sexp").says(0, &[]);
+}
+
+/// The rule is wrong for one number that its trial does not meet.
+fn hardening_hides_no_earlier_pass() {
+    let folder = Folder::new();
+    let script = "(rule rare (= (* ?x ?x ?x) 170287977) false (is ?x u32))
+        (buffer b u32) (kernel main :workgroup 1 (store b (u32 (= (* (load b) (load b) (load b)) 170287977)))) (data b 12345) (run)";
+    folder.write("rare.sexp", script);
+    folder.sxir("check rare.sexp --on cpu --passes O,harden").says(1, &["cpu/early", "the pass `simplify`"]);
 }

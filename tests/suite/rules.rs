@@ -18,13 +18,14 @@ pub fn add(suite: &mut Suite) {
         );
     }
     tests!(suite;
-        an_unsound_rule_is_rejected_with_its_counterexample,
-        narrow_widths_are_tried_in_full,
-        a_rejected_rule_is_not_applied,
-        a_run_says_what_fired,
-        rules_that_undo_each_other_end,
-        a_fast_rule_leaves_a_difference_undecided_and_is_named,
-    );
+           an_unsound_rule_is_rejected_with_its_counterexample,
+           narrow_widths_are_tried_in_full,
+    a_fast_rule_may_round_otherwise,
+           a_rejected_rule_is_not_applied,
+           a_run_says_what_fired,
+           rules_that_undo_each_other_end,
+           a_fast_rule_leaves_a_difference_undecided_and_is_named,
+       );
 }
 
 fn an_unsound_rule_is_rejected_with_its_counterexample() {
@@ -42,10 +43,21 @@ fn an_unsound_rule_is_rejected_with_its_counterexample() {
         ("(= (* ?x 3) 123456789) false (is ?x u32)", "?x = 41152263"),
         ("(+ ?x ?y) (- ?x ?y) :floats fast", "the pattern gives 1.0 but the replacement gives -1.0"),
         ("(dot ?v ?v) (* (length ?v) (length ?v))", "((vec 2 f32))"),
+        ("(f16 (f32 ?x)) (f16 ?x) (is ?x f64)", "(f64)"),
+        ("(f32 (f64 ?x)) (f32 ?x) (is ?x u64)", "(u64)"),
+        ("(min ?x 10.0) ?x :floats fast", "the pattern gives 10.0"),
+        ("(* ?x ?c) (* ?x 1000.0) (>= ?c 1000.0) :floats fast", "is unsound"),
     ] {
         let (events, said) = attempt(&format!("(rule wrong {rule})"), Options::default());
         let said = Vec::from_iter(said.split_whitespace().filter(|&word| word != "│")).join(" ");
         assert!(Status::of(&events) == Status::Failed && said.contains(counterexample), "{rule}: {said}");
+    }
+}
+
+fn a_fast_rule_may_round_otherwise() {
+    for rule in ["(determinant (transpose ?m)) (determinant ?m)", "(* (+ ?m ?b) ?c) (+ (* ?m ?c) (* ?b ?c))"]
+    {
+        hold(&format!("(rule right {rule} (is ?m f32) :floats fast)"), Options::default());
     }
 }
 

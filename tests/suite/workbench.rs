@@ -13,17 +13,18 @@ use crate::snapshots::snapshot;
 
 pub fn add(suite: &mut Suite) {
     tests!(suite;
-        an_unknown_pass_lists_the_known_ones,
-        opt_shows_each_pass,
-        opt_keeps_what_the_steps_need,
-        a_lowering_is_chosen_only_where_the_target_needs_it,
-        what_has_no_polyfill_is_refused_by_name,
-        a_lowered_script_still_runs,
-        check_takes_the_hardened_module_as_its_reference,
-        the_repl_can_apply_passes_that_change_the_meaning,
-        the_analyses_are_as_they_were_read,
-        names_stay_text_in_graphviz,
-    );
+           an_unknown_pass_lists_the_known_ones,
+           opt_shows_each_pass,
+    an_empty_struct_has_no_members_to_fold,
+           opt_keeps_what_the_steps_need,
+           a_lowering_is_chosen_only_where_the_target_needs_it,
+           what_has_no_polyfill_is_refused_by_name,
+           a_lowered_script_still_runs,
+           check_takes_the_hardened_module_as_its_reference,
+           the_repl_can_apply_passes_that_change_the_meaning,
+           the_analyses_are_as_they_were_read,
+           names_stay_text_in_graphviz,
+       );
     suite.with(
         ("vulkan", suite.vulkan.clone()),
         "workbench::a_device_without_narrow_integers_gets_words",
@@ -166,4 +167,10 @@ fn names_stay_text_in_graphviz() {
     Folder::new()
         .piped("analyse calls -", "(module m (func a&lt<b> () u32 1))")
         .says(0, &[r#"label="a&amp;lt<b>""#]);
+}
+
+fn an_empty_struct_has_no_members_to_fold() {
+    Folder::new()
+        .piped("opt - --passes fold-paths", "(struct E) (func f () E (make E))")
+        .says(0, &["(make E)"]);
 }

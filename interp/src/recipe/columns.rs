@@ -26,7 +26,7 @@ impl Column {
 }
 
 impl Recipe {
-    /// The outputs in each case. `faults` has a place for each, and gets those in which the recipe is a fault.
+    /// Every node in each case. `faults` has a place for each, and gets those in which the recipe is a fault.
     /// The recipe must not depend on where it runs.
     pub fn tabulate(&self, inputs: &[&Column], faults: &mut [bool]) -> Vec<Column> {
         let mut columns: Vec<Column> = Vec::with_capacity(self.nodes.len());
@@ -64,6 +64,6 @@ impl Recipe {
                 }
             });
         }
-        self.outputs.iter().map(|&output| columns[output].clone()).collect()
+        columns
     }
 }

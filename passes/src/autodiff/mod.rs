@@ -11,6 +11,7 @@ mod reverse;
 mod tape;
 
 use activity::Activity;
+use cranelift_entity::PrimaryMap;
 use sxir_grammar::{
     Body, Builder, Derivative, Diagnostic, Direction, Func, FuncId, Imm, Module, Op, Ty, Value, verify,
 };
@@ -27,7 +28,11 @@ pub fn derive(module: &mut Module) -> Result<(), Diagnostic> {
     }
     for id in module.callees_first(module.funcs.keys()) {
         let Some(derivative) = module.funcs[id].derivative.take() else { continue };
-        let (all, declared) = (module.funcs.clone(), module.funcs[id].clone());
+        let needed = module.callees_first([derivative.of]);
+        let (declared, mut copies) =
+            (module.funcs[id].clone(), PrimaryMap::from_iter(module.funcs.keys().map(|_| Func::default())));
+        needed.into_iter().for_each(|id| copies[id] = module.funcs[id].clone());
+        let all = std::mem::replace(&mut module.funcs, copies);
         let made = body(module, &declared, &derivative);
         module.funcs = all;
         let blame = |error: Diagnostic| {
@@ -64,12 +69,13 @@ fn add(module: &mut Module, argument: Option<&str>, direction: Direction) -> Res
     derive(module)
 }
 
-/// It works on the module's functions, which the caller has kept a copy of.
+/// It works on the module's functions, which are copies of those that it needs.
 fn body(module: &mut Module, declared: &Func, derivative: &Derivative) -> Result<Body, Diagnostic> {
     let original = module.funcs[derivative.of].clone();
     let func = flatten(module, derivative.of);
     let run = |module: &mut Module, passes: &str| passes.parse::<Pipeline>()?.run(module).map(drop);
-    run(module, "sroa,mem2reg")?;
+    // A variable that is set on only some paths would otherwise reach a slope on the others.
+    run(module, "zero-variables,sroa,mem2reg")?;
     scalarize(module);
     run(module, "sccp,simplify-control,gvn,dce")?;
 

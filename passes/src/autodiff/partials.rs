@@ -94,22 +94,31 @@ fn slope(op: Op, index: usize) -> Term {
         (Op::Asin, _) => one() / of(Op::Sqrt, (one() - x()) * (one() + x())),
         (Op::Acos, _) => Number(-1.0) / of(Op::Sqrt, (one() - x()) * (one() + x())),
         (Op::Atan, _) => one() / (one() + x() * x()),
-        (Op::Atan2, 0) => y() / (x() * x() + y() * y()),
-        (Op::Atan2, _) => of(Op::Neg, x()) / (x() * x() + y() * y()),
+        (Op::Atan2, 0) => y() / hypotenuse(x, y) / hypotenuse(x, y),
+        (Op::Atan2, _) => of(Op::Neg, x()) / hypotenuse(x, y) / hypotenuse(x, y),
         (Op::Sinh, _) => of(Op::Cosh, x()),
         (Op::Cosh, _) => of(Op::Sinh, x()),
         (Op::Tanh, _) => (one() - Result) * (one() + Result),
-        (Op::Asinh, _) => one() / of(Op::Sqrt, x() * x() + one()),
-        (Op::Acosh, _) => one() / of(Op::Sqrt, (x() - one()) * (x() + one())),
+        (Op::Asinh, _) => one() / hypotenuse(x, one),
+        (Op::Acosh, _) => one() / (of(Op::Sqrt, x() - one()) * of(Op::Sqrt, x() + one())),
         (Op::Atanh, _) => one() / ((one() - x()) * (one() + x())),
         (Op::Exp, _) => Result,
         (Op::Exp2, _) => Result * Number(LN_2),
         (Op::Log, _) => one() / x(),
         (Op::Log2, _) => one() / (x() * Number(LN_2)),
-        (Op::Pow, 0) => unless_zero(y(), y() * Of(Op::Pow, vec![x(), y() - one()])),
+        (Op::Pow, 0) => {
+            unless_zero(of(Op::Abs, x()) + of(Op::Abs, y()), y() * Of(Op::Pow, vec![x(), y() - one()]))
+        }
         (Op::Pow, _) => unless_zero(Result, Result * of(Op::Log, x())),
         _ => unreachable!("`{op}` has no slope"),
     }
+}
+
+/// It is scaled first, since the squares may well be out of range.
+fn hypotenuse(a: impl Fn() -> Term, b: impl Fn() -> Term) -> Term {
+    let longer = || Term::Of(Op::Max, vec![Term::Of(Op::Abs, vec![a()]), Term::Of(Op::Abs, vec![b()])]);
+    let square = |side: &dyn Fn() -> Term| side() / longer() * (side() / longer());
+    longer() * Term::Of(Op::Sqrt, vec![square(&a) + square(&b)])
 }
 
 fn build(b: &mut Builder, term: Term, inst: &Inst, primal: Primal) -> Value {

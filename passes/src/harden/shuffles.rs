@@ -1,4 +1,5 @@
-//! Has a shuffle from a lane that is not active, or not there, give zero.
+//! Has a shuffle from a lane that is not active, or not there, give zero, and so too a question about a lane that a
+//! ballot does not have.
 //!
 //! The shuffle itself stays where it is and runs in the same lanes. A ballot beside it says which those are.
 
@@ -7,7 +8,19 @@ use sxir_grammar::{Builder, Inst, Module, Op, Ty, Value};
 use crate::rewrite::rewrite;
 
 pub(crate) fn define_shuffles(module: &mut Module) {
-    rewrite(module, |b, inst| {
+    rewrite(module, |b, mut inst| {
+        match inst.op {
+            Op::BallotBit | Op::BallotLowest | Op::BallotHighest => return vec![ask_ballot(b, inst)],
+            Op::Broadcast if inst.operands[1].local().is_some() => inst.op = Op::Shuffle,
+            Op::Rotate => {
+                let (size, one) = (b.op(Op::SubgroupSize, &[]), b.number(Ty::U32, 1));
+                let bits = b.op(Op::BitCount, &[inst.operands[2]]);
+                let (is_power, fitted) =
+                    (b.op(Op::Eq, &[bits, one]), b.op(Op::Min, &[inst.operands[2], size]));
+                inst.operands[2] = b.op(Op::Select, &[is_power, fitted, size]);
+            }
+            _ => {}
+        }
         let Some(lane) = source(b, &inst) else { return b.push(inst) };
         let (truth, zero) = (b.boolean(true), b.module.splat(b.ty(inst.result()), 0));
         let (active, size, first) =
@@ -18,6 +31,16 @@ pub(crate) fn define_shuffles(module: &mut Module) {
         let operands = [b.op(Op::BitAnd, &[is_there, is_active]), b.push(inst)[0], zero];
         vec![b.op(Op::Select, &operands)]
     });
+}
+
+fn ask_ballot(b: &mut Builder, inst: Inst) -> Value {
+    let (lane, limit) = match inst.operands[..] {
+        [_, lane] => (lane, b.op(Op::SubgroupSize, &[])),
+        _ => (b.number(Ty::U32, 0), b.op(Op::BallotCount, &inst.operands)),
+    };
+    let zero = b.module.splat(b.ty(inst.result()), 0);
+    let operands = [b.op(Op::Lt, &[lane, limit]), b.push(inst)[0], zero];
+    b.op(Op::Select, &operands)
 }
 
 /// The lane that a shuffle reads, or a number that is too great for one.

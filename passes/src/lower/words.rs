@@ -81,7 +81,14 @@ fn is_lacking(target: Option<&Target>, space: Space, scalar: Scalar) -> bool {
 fn add_view(module: &mut Module, model: GlobalId, globals: &[GlobalId]) -> GlobalId {
     let ends = globals.iter().map(|&id| {
         let pointer = module.global_pointer(id);
-        module.size(pointer.pointee, pointer.layout) as u32 + module.globals[id].offset.unwrap_or(0)
+        let end =
+            module.size(pointer.pointee, pointer.layout) as u32 + module.globals[id].offset.unwrap_or(0);
+        // A length may yet be specialised, up to what devices commonly take.
+        let may_grow = module.contains(
+            pointer.pointee,
+            &|ty| matches!(ty, Ty::Array(id) if matches!(module.array(id).length, Length::Spec(_))),
+        );
+        end.max(u32::from(may_grow) * if pointer.space == Space::Uniform { 64 << 10 } else { 128 })
     });
     let (bytes, pointer) = (ends.max().unwrap_or(0), module.global_pointer(model));
     let pointee = match pointer.space {

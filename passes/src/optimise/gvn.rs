@@ -63,7 +63,7 @@ impl Numbering {
         if only_computes || self.places.is_steady_load(&inst) {
             let mut operands = inst.operands.clone();
             if inst.op.commutes() {
-                operands.sort();
+                operands[..2].sort();
             }
             let key = (inst.op, inst.imm.clone(), inst.floats, operands);
             let first = self.computed.entry(key).or_insert_with(|| inst.results.clone());

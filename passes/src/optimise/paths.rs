@@ -30,7 +30,7 @@ type Part = (Value, Vec<u32>);
 
 impl Folder {
     fn fold(&mut self, b: &mut Builder, mut inst: Inst) -> Value {
-        let (first, ty) = (inst.operands[0], b.ty(inst.result()));
+        let (Some(&first), ty) = (inst.operands.first(), b.ty(inst.result())) else { return b.push(inst)[0] };
         let simpler = match inst.op {
             Op::At | Op::Bitcast => {
                 if let Some(inner) = self.made.get(&first).filter(|inner| inner.op == inst.op) {

@@ -100,6 +100,11 @@ impl<'a> Cases<'a> {
     fn value(&self, Input { ty, edges, .. }: &Input, rng: &mut Rng) -> u64 {
         match rng.u8(..8) {
             0..=3 => edges[rng.usize(..edges.len())],
+            // Far from 1 too, but not so far that a few products leave the range.
+            7 if ty.is_float() && self.rule.is_fast => {
+                let reach = if *ty == Scalar::F16 { 1 } else { 10 };
+                number::from_f64(*ty, (rng.f64() * 16.0 - 8.0) * 2f64.powi(rng.i32(-reach..=reach)))
+            }
             _ if ty.is_float() && self.rule.is_fast => number::from_f64(*ty, rng.f64() * 16.0 - 8.0),
             4 if ty.is_float() => number::from_f64(*ty, rng.f64() * 16.0 - 8.0),
             5 if ty.is_float() => number::from_f64(*ty, 2f64.powi(rng.i32(-64..64))),
@@ -130,11 +135,15 @@ fn edges(rule: &Rule, ty: Scalar) -> Vec<u64> {
         ];
         let magnitudes = plain[..2].iter().chain(extreme.iter().filter(|_| !rule.is_fast)).chain(&plain[2..]);
         edges.extend(magnitudes.flat_map(|&bits| [bits, bits | ty.sign_bit()]));
+        // Just past a tie of each narrower type, which shows rounding twice.
+        let ties = [11, 24].into_iter().filter(|&bits| bits < ty.fraction_bits());
+        edges.extend(ties.map(|bits| plain[1] + (1 << (ty.fraction_bits() - bits)) + 1));
     } else {
         edges.extend([0, 1, u64::MAX, 2, ty.sign_bit(), ty.sign_bit() - 1, 3, u64::MAX - 1]);
         edges.extend(
             (2..ty.bits()).flat_map(|bit| [1 << bit, (1 << bit) - 1, (1 << bit) + 1, u64::MAX << bit]),
         );
+        edges.extend([24, 53].map(|bits| (ty.sign_bit() >> 1) + (ty.sign_bit() >> 1 >> bits) + 1));
     }
     let mut terms = Vec::from_iter(rule.conditions.iter().chain([&rule.replacement]));
     let mut numbers = Vec::from_iter(rule.slots.iter().filter_map(|slot| slot.number.as_ref()));
@@ -164,6 +173,11 @@ fn edges(rule: &Rule, ty: Scalar) -> Vec<u64> {
             a << (b % 64),
         ],
     }));
+    let beyond = own
+        .iter()
+        .filter(|_| ty.is_float())
+        .flat_map(|&bits| [0.5, 2.0].map(|factor| number::from_f64(ty, factor * number::to_f64(ty, bits))));
+    edges.extend(beyond);
     edges.extend(
         own.into_iter()
             .flat_map(|bits| [bits, bits.wrapping_add(1), bits.wrapping_sub(1), bits.wrapping_neg()]),

@@ -15,7 +15,7 @@ use super::cases::Cases;
 use super::typings::{self, MOST_TYPINGS};
 use super::{Rule, Term};
 
-/// The error that a `:floats fast` rule may have, in units of the last place of the greatest value in it.
+/// The error that a `:floats fast` rule may have, in units of the last place of the greatest value on either side of it.
 const FAST_ULPS: f64 = 16.0;
 
 /// What a rule has been through.
@@ -168,7 +168,9 @@ impl<'a> Trial<'a> {
             let is_alike = |(old, new): (&Column, &Column)| {
                 let is_near = || {
                     let error = number::to_f64(ty, old.bits[case]) - number::to_f64(ty, new.bits[case]);
-                    error.abs() <= FAST_ULPS * before.greatest[case] / 2f64.powi(ty.fraction_bits() as i32)
+                    let greatest = before.greatest[case]
+                        .max(Some(after.greatest[case]).filter(|own| own.is_finite()).unwrap_or(0.0));
+                    error.abs() <= FAST_ULPS * greatest / 2f64.powi(ty.fraction_bits() as i32)
                 };
                 old.is_undefined(case)
                     || !new.is_undefined(case)
@@ -193,11 +195,8 @@ impl<'a> Trial<'a> {
         }
         for (recipe, operands, result) in &side.steps {
             let inputs = Vec::from_iter(operands.iter().flat_map(|operand| &values[operand]));
-            let outputs = recipe.tabulate(&inputs, &mut faults);
-            let all = inputs.into_iter().zip(0..).chain(outputs.iter().zip(recipe.outputs.iter().copied()));
-            for (column, ty) in
-                all.map(|(column, node)| (column, recipe.nodes[node].0)).filter(|(_, ty)| ty.is_float())
-            {
+            let columns = recipe.tabulate(&inputs, &mut faults);
+            for (column, &(ty, _)) in columns.iter().zip(&recipe.nodes).filter(|(_, (ty, _))| ty.is_float()) {
                 for (greatest, &bits) in greatest.iter_mut().zip(&column.bits) {
                     *greatest = greatest.max(if ty.is_nan(bits) {
                         f64::INFINITY
@@ -206,7 +205,7 @@ impl<'a> Trial<'a> {
                     });
                 }
             }
-            values.insert(*result, outputs);
+            values.insert(*result, recipe.outputs.iter().map(|&output| columns[output].clone()).collect());
         }
         Outcome { columns: values[&side.result].clone(), faults, greatest }
     }
