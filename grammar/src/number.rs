@@ -135,6 +135,15 @@ pub fn format(ty: Scalar, bits: u64) -> String {
     }
 }
 
+/// How many steps of their type two numbers are apart: for floats, ulp.
+pub fn distance(ty: Scalar, one: u64, other: u64) -> u64 {
+    let rank = |bits: u64| match ty.is_float() {
+        true => i128::from(bits & !ty.sign_bit()) * if bits & ty.sign_bit() == 0 { 1 } else { -1 },
+        false => ty.to_i128(bits),
+    };
+    rank(one).abs_diff(rank(other)) as u64
+}
+
 pub fn to_f64(ty: Scalar, bits: u64) -> f64 {
     match ty {
         Scalar::F16 => f16::from_bits(bits as u16).to_f64(),

@@ -1,18 +1,18 @@
 //! Runs a kernel over all its workgroups.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
-use sxir_grammar::{Diagnostic, FaultCode, FuncId, GlobalId, Module, Shape};
+use sxir_grammar::{Diagnostic, FaultCode, FuncId, GlobalId, Module, Shape, Span};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::compile::compile;
 use crate::engine::{Batch, Common, Doubts, Shared, Stop, Warning};
-use crate::program::{Kind, Program, Step, Tracking};
+use crate::program::{Geometry, Kind, Program, Step, Tracking};
 use crate::race::Shadow;
-use crate::{Addressed, Bound, Buffer, Isa, Latitude, Output, Trace};
+use crate::{Addressed, Bound, Buffer, Isa, Latitude, Order, Output, Ranges, Variation};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -27,6 +27,7 @@ pub struct Settings {
     /// an exchange between lanes and an atomic whose result is used each count as ten.
     pub max_trips: u64,
     pub isa: Isa,
+    pub variation: Variation,
 }
 
 /// The kinds of fault that are only warnings.
@@ -72,6 +73,7 @@ impl Default for Settings {
             allowed: Allowed::default(),
             max_trips: 200_000_000,
             isa: Isa::default(),
+            variation: Variation::None,
         }
     }
 }
@@ -97,7 +99,7 @@ impl Dispatch<'_> {
         self.check(buffers)?;
         let tracking = if self.settings.fast { Tracking::Nothing } else { Tracking::Faults };
         let program = compile(self, buffers, tracking)?;
-        let threads = if program.order_matters() {
+        let threads = if program.order_matters() || self.settings.variation.groups() != Order::Usual {
             1
         } else {
             program.geometry.batches().min(rayon::current_num_threads() as u64)
@@ -128,8 +130,12 @@ impl Dispatch<'_> {
     ) -> Option<Result<Vec<Diagnostic>, Diagnostic>> {
         let lock = Mutex::new(());
         let common = share(program, buffers, &lock, threads > 1);
-        let queue =
-            Queue::new(program, &common, (program.geometry.batches() / threads.max(1) / 64).clamp(1, 16));
+        let queue = Queue::new(
+            program,
+            &common,
+            self.settings.variation.groups(),
+            (program.geometry.batches() / threads.max(1) / 64).clamp(1, 16),
+        );
         let work = |_| {
             let mut batch = Batch::new(program, &self.settings, &common, tracking);
             (queue.work(&mut batch), batch.warnings)
@@ -154,26 +160,70 @@ impl Dispatch<'_> {
         ))
     }
 
-    /// Runs slowly, on one thread, finding who writes each output and which a target may differ on.
-    pub fn trace(&self, buffers: &mut [Buffer], latitude: Latitude) -> Result<Trace, Diagnostic> {
+    /// Runs slowly, on one thread, finding what a target may leave in each buffer. `earlier` has that for each buffer that is
+    /// not exact to begin with.
+    pub fn ranges(
+        &self,
+        buffers: &mut [Buffer],
+        latitude: Latitude,
+        earlier: Vec<Option<Ranges>>,
+    ) -> Result<Vec<Ranges>, Diagnostic> {
         self.check(buffers)?;
-        let program = compile(self, buffers, Tracking::Latitude)?;
+        let strict = Self {
+            settings: Settings {
+                fast: false,
+                allowed: Allowed::from_iter([FaultCode::Uninit, FaultCode::Undefined]),
+                ..self.settings
+            },
+            ..*self
+        };
+        let has_races =
+            self.settings.allowed.has(FaultCode::Race) && strict.run(&mut buffers.to_vec()).is_err();
+        let program = compile(self, buffers, Tracking::Ranges)?;
         let is_aliased = |index| {
             let viewed = self.bindings.iter().filter_map(|bound| Some(bound.view?.buffer));
             viewed.filter(|&buffer| buffer == index).count() > 1
                 || self.addressed.iter().any(|own| own.buffer == index)
         };
-        let described = Vec::from_iter(
-            buffers.iter().zip(0..).map(|(buffer, index)| (buffer.bytes().len(), is_aliased(index))),
-        );
-        let lock = Mutex::new(());
+        let mut earlier = earlier.into_iter();
+        let described = buffers.iter().zip(0..).map(|(buffer, index)| {
+            (
+                earlier.next().flatten().map(|ranges| ranges.record).unwrap_or_default(),
+                buffer.bytes().len(),
+                is_aliased(index),
+            )
+        });
+        let (doubts, count, lock) =
+            (Doubts::new(&program, latitude, described.collect(), has_races), buffers.len(), Mutex::new(()));
         let common = share(&program, buffers, &lock, false);
-        let queue = Queue::new(&program, &common, 1);
-        let mut batch = Batch::new(&program, &self.settings, &common, Tracking::Latitude);
-        batch.doubts = Some(Doubts::new(&program, latitude, &described));
-        match queue.work(&mut batch) {
-            Some((_, Stop::Fault(fault))) => Err(*fault),
-            _ => Ok(batch.into_trace()),
+        let mut batch = Batch::new(&program, &self.settings, &common, Tracking::Ranges);
+        batch.doubts = Some(doubts);
+        if let Some((_, Stop::Fault(fault))) = Queue::new(&program, &common, Order::Usual, 1).work(&mut batch)
+        {
+            return Err(*fault);
+        }
+        let spans: Arc<[Span]> = program.sites.iter().map(|site| site.span).collect();
+        let records = batch.doubts.into_iter().flat_map(|doubts| doubts.records).take(count);
+        Ok(records
+            .map(|record| Ranges { record, spans: spans.clone(), geometry: program.geometry })
+            .collect())
+    }
+
+    /// An invocation in words, from its number as a [`Writer`](crate::Writer) has it.
+    pub fn describe(&self, invocation: u32) -> String {
+        self.geometry().describe(invocation)
+    }
+
+    /// With one workgroup to a batch.
+    pub(crate) fn geometry(&self) -> Geometry {
+        let (size, subgroup) =
+            (self.module.workgroup_size(self.kernel), self.settings.subgroup_size as usize);
+        Geometry {
+            groups: self.groups,
+            size,
+            subgroup,
+            places: self.settings.variation.places(),
+            groups_per_batch: 1,
         }
     }
 
@@ -184,6 +234,15 @@ impl Dispatch<'_> {
 
     /// What it may write, once for each type that a buffer is seen as.
     pub fn outputs(&self, buffers: &[Buffer]) -> Vec<Output> {
+        self.seen(buffers, true)
+    }
+
+    /// The same for what it may only read.
+    pub fn views(&self, buffers: &[Buffer]) -> impl Iterator<Item = Output> {
+        self.seen(buffers, false).into_iter()
+    }
+
+    fn seen(&self, buffers: &[Buffer], is_writable: bool) -> Vec<Output> {
         let module = self.module;
         let writable = self
             .bindings
@@ -191,7 +250,7 @@ impl Dispatch<'_> {
             .flat_map(|all| all.iter().enumerate());
         let bound = writable.filter_map(|(element, bound)| {
             let (pointer, name) = (module.global_pointer(bound.global), &module.globals[bound.global].name);
-            let view = bound.view.filter(|_| pointer.is_writable())?;
+            let view = bound.view.filter(|_| pointer.is_writable() == is_writable)?;
             let size = view.bytes(buffers).len() as u64;
             let shape = match view.texels.filter(|_| pointer.handle().is_some()) {
                 Some(texels) => texels.shape(),
@@ -200,7 +259,7 @@ impl Dispatch<'_> {
             let name = if pointer.count.is_some() { format!("{name}[{element}]") } else { name.clone() };
             Some(Output { name, buffer: view.buffer, offset: view.offset, shape })
         });
-        let addressed = self.addressed.iter().map(|own| Output {
+        let addressed = self.addressed.iter().filter(|_| is_writable).map(|own| Output {
             name: own.name.clone(),
             buffer: own.buffer,
             offset: 0,
@@ -294,15 +353,17 @@ struct Queue<'a> {
     first_fault: &'a AtomicU64,
     groups: u64,
     per_batch: usize,
+    order: Order,
     /// Workgroups that a thread takes at once.
     per_turn: u64,
 }
 
 impl<'a> Queue<'a> {
-    fn new(program: &Program, common: &'a Common, batches_per_turn: u64) -> Self {
+    fn new(program: &Program, common: &'a Common, order: Order, batches_per_turn: u64) -> Self {
         let (groups, per_batch) = (program.geometry.group_count(), program.geometry.groups_per_batch);
         Self {
             next_group: 0.into(),
+            order,
             first_fault: &common.first_fault,
             groups,
             per_batch,
@@ -317,7 +378,7 @@ impl<'a> Queue<'a> {
                 return None;
             }
             for group in (first..self.groups.min(first + self.per_turn)).step_by(self.per_batch) {
-                if let Err(stop) = batch.run(group) {
+                if let Err(stop) = batch.run(self.order.nth(group, self.groups)) {
                     self.first_fault.fetch_min(group, Relaxed);
                     return Some((group, stop));
                 }

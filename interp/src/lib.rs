@@ -4,7 +4,9 @@
 //! - [`recipe`] defines every other operation in terms of those.
 //! - `compile` turns a kernel into a flat list of steps on scalars, with its calls expanded.
 //! - `engine` takes a batch of whole workgroups through each step, with a row for each value and a mask
-//!   for control. Tracking undefined values, and a target's latitude, are layers on it.
+//!   for control. Undefined values, races and ranges are layers on it.
+//! - `race` finds data races, and `range` works out what a target may legally compute.
+//! - `vary` has other ways to run a kernel that are just as legal.
 //! - [`Dispatch`] shares the batches out among threads.
 //!
 //! The interpreter never runs a pass: it is what the passes are checked against.
@@ -14,16 +16,18 @@ mod buffer;
 mod compile;
 mod dispatch;
 mod engine;
-mod latitude;
 mod names;
 mod program;
 mod race;
+mod range;
 pub mod recipe;
 mod scalar;
+mod vary;
 
 pub use binding::{Addressed, Border, Bound, Compare, Filter, Output, Sampler, Texels, View, Wrap};
 pub use buffer::Buffer;
 pub use dispatch::{Allowed, Dispatch, Settings};
 pub use engine::Isa;
-pub use latitude::{Author, Doubt, Latitude, Trace, Writer};
+pub use range::{Author, Bounds, Doubt, Effect, Freedom, Latitude, Range, Ranges, Writer};
 pub use scalar::identity;
+pub use vary::{Order, Variation};

@@ -2,6 +2,7 @@
 
 use sxir_grammar::{Floats, Op, Scalar, Scan, Scope, Span, Sync};
 
+use crate::Order;
 use crate::names::Name;
 use crate::race::Watch;
 use crate::recipe::Breach;
@@ -31,7 +32,7 @@ pub(crate) enum Tracking {
     /// Undefined values and races.
     Faults,
     /// Every primitive is kept as a step, since a target has the same latitude with constants.
-    Latitude,
+    Ranges,
 }
 
 pub(crate) struct Program {
@@ -55,6 +56,8 @@ pub(crate) struct Geometry {
     pub groups: [u32; 3],
     pub size: [u32; 3],
     pub subgroup: usize,
+    /// How a workgroup's invocations lie in its lanes.
+    pub places: Order,
     pub groups_per_batch: usize,
 }
 
@@ -106,7 +109,11 @@ impl Geometry {
     }
 
     pub fn local_id(&self, lane: usize) -> [u32; 3] {
-        coordinates((lane % self.group_lanes()) as u64, self.size)
+        coordinates(self.local_index(lane) as u64, self.size)
+    }
+
+    pub fn local_index(&self, lane: usize) -> usize {
+        self.places.nth((lane % self.group_lanes()) as u64, self.group_lanes() as u64) as usize
     }
 }
 
@@ -314,15 +321,17 @@ impl Program {
     }
 
     /// Whether the atomics on `memory` leave the same there in any order: wherever two may meet, they are
-    /// the same integer operation.
-    pub fn atomics_commute(&self, memory: usize) -> bool {
+    /// the same operation. On floats that holds only `but_for_rounding`.
+    pub fn atomics_commute(&self, memory: usize, but_for_rounding: bool) -> bool {
         let mut seen: Vec<(Op, Scalar, Option<u32>)> = Vec::new();
         self.steps.iter().all(|step| {
             let Kind::Atomic(op, access) = step.kind else { return true };
             if step.writes() != Some(memory) {
                 return true;
             }
-            let Some(combiner) = op.combiner().filter(|_| step.ty.is_integer()) else { return false };
+            let Some(combiner) = op.combiner().filter(|_| step.ty.is_integer() || but_for_rounding) else {
+                return false;
+            };
             let this = (
                 if combiner == Op::Sub { Op::Add } else { combiner },
                 step.ty,
@@ -345,6 +354,7 @@ impl Program {
         let reads_back =
             |step: &Step| step.is_read_back() && step.access().is_some_and(|access| is_buffer(access.memory));
         self.steps.iter().any(reads_back)
-            || (0..self.memories.len()).any(|memory| is_buffer(memory) && !self.atomics_commute(memory))
+            || (0..self.memories.len())
+                .any(|memory| is_buffer(memory) && !self.atomics_commute(memory, false))
     }
 }

@@ -2,10 +2,10 @@
 
 use sxir_grammar::target::Target;
 use sxir_grammar::{Diagnostic, Severity, Span};
-use sxir_interp::{Author, Latitude};
+use sxir_interp::Author;
 use sxir_passes::Pipeline;
 
-use super::{Case, Judge, Verdict, round_trip};
+use super::{Case, Judge, Run, Verdict, round_trip};
 
 /// A module that has been through something other than sxir's own passes, or is simply another.
 pub struct Outside {
@@ -30,7 +30,7 @@ impl Judge<'_> {
                 self.own(passes, ("cpu", when), case)
             }
         };
-        if verdict.mismatch + verdict.undecided > 0 {
+        if verdict.mismatch + verdict.undecided + verdict.permitted > 0 {
             let said = self.diagnostics.len();
             verdict.blamed = self.culprit(passes, outside, verdict.mismatch > 0);
             self.diagnostics.truncate(said);
@@ -55,9 +55,11 @@ impl Judge<'_> {
         verdict
     }
 
-    /// Where some outputs are a mismatch, one that only leaves outputs undecided is not to blame.
+    /// Where some outputs are a mismatch, one that only changes outputs legally is not to blame.
     fn culprit(&mut self, passes: &Pipeline, outside: &[Outside], is_mismatch: bool) -> Option<String> {
-        let is_guilty = |verdict: Verdict| verdict.mismatch > 0 || !is_mismatch && verdict.undecided > 0;
+        let is_guilty = |verdict: Verdict| {
+            verdict.mismatch > 0 || !is_mismatch && verdict.undecided + verdict.permitted > 0
+        };
         let (mut case, count) = (self.case.clone(), passes.steps().len());
         for (index, step) in passes.steps().enumerate() {
             case = case.after(&step, self.inputs).ok()?.0;
@@ -71,15 +73,11 @@ impl Judge<'_> {
     /// sxir's own passes are held to IEEE, but may replace a transcendental function, as a lowering does.
     fn own(&mut self, passes: &Pipeline, row: (&str, &str), case: Result<Case, Diagnostic>) -> Verdict {
         let author = if passes.takes_freedom() { Author::Tool } else { Author::Sxir };
-        self.interpreted(row, case, Latitude { target: &Target::ptx(), lanes_known: true, author })
+        self.interpreted(row, case, &Target::ptx(), author)
     }
 
     fn outside(&mut self, Outside { when, case, target, .. }: &Outside) -> Verdict {
-        self.interpreted(
-            ("cpu", when),
-            case.clone(),
-            Latitude { target, lanes_known: true, author: Author::Tool },
-        )
+        self.interpreted(("cpu", when), case.clone(), target, Author::Tool)
     }
 
     /// A fault that the reference does not have leaves every output without a meaning, so all are a mismatch.
@@ -87,7 +85,8 @@ impl Judge<'_> {
         &mut self,
         (device, when): (&str, &str),
         case: Result<Case, Diagnostic>,
-        latitude: Latitude,
+        target: &Target,
+        author: Author,
     ) -> Verdict {
         let verdict = Verdict {
             device: device.to_owned(),
@@ -97,7 +96,20 @@ impl Judge<'_> {
         self.conclude(verdict, |judge, verdict| {
             let (mut outputs, settings) = (judge.inputs.to_vec(), judge.case.settings);
             match (Case { settings, ..case? }).dispatch().run(&mut outputs) {
-                Ok(_) => judge.compare(verdict, &outputs, settings.subgroup_size, latitude),
+                Ok(_) => {
+                    let (device, description, subgroup_size) =
+                        (verdict.device.clone(), verdict.description.clone(), settings.subgroup_size);
+                    let run = Run {
+                        device,
+                        description,
+                        target: target.clone(),
+                        author,
+                        subgroup_size,
+                        lanes_known: true,
+                        outputs,
+                    };
+                    judge.compare(verdict, &run).map(drop)
+                }
                 Err(mut fault) if fault.code().is_some() => {
                     let scalars = judge
                         .case

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sxir_grammar::{Diagnostic, FuncId, GlobalId, Module, Severity, Span};
-use sxir_interp::{Addressed, Bound, Buffer, Dispatch, Settings, View};
+use sxir_grammar::target::{FloatModes, Format, Target};
+use sxir_grammar::{Diagnostic, FuncId, GlobalId, Mode, Module, Severity, Span};
+use sxir_interp::{Addressed, Author, Bound, Buffer, Dispatch, Settings, View};
 use sxir_passes::{Fired, Pipeline};
 
 use crate::device::ensure_whole_words;
@@ -37,6 +38,23 @@ impl Case {
     pub fn dispatch(&self) -> Dispatch<'_> {
         let Self { module, kernel, groups, bindings, addressed, settings, .. } = self;
         Dispatch { module, kernel: *kernel, groups: *groups, bindings, addressed, settings: *settings }
+    }
+
+    /// What a device promises the SPIR-V that the module was imported from, which is only what that asks for itself.
+    pub fn as_authored(&self, device: &Target) -> Option<(Target, Author)> {
+        let (original, entry) = (
+            self.original.as_ref().filter(|_| device.format != Format::Ptx)?,
+            self.module.entry(self.kernel),
+        );
+        let asked = |mode, bits: u32| entry.modes.contains(&(mode, Some(bits)));
+        let float_modes = [16, 32, 64].map(|bits| FloatModes {
+            nearest_even: asked(Mode::RoundingModeRte, bits),
+            keeps_denormals: asked(Mode::DenormPreserve, bits),
+            keeps_specials: asked(Mode::SignedZeroInfNanPreserve, bits),
+        });
+        let target =
+            Target { float_modes, reconverges: entry.has(Mode::MaximallyReconverges), ..device.clone() };
+        Some((target, if original.is_loose { Author::LooseShader } else { Author::Shader }))
     }
 
     /// The same dispatch of the module that `passes` leave.

@@ -1,105 +1,185 @@
-//! Gives each output scalar its verdict, and explains the first that differ.
+//! Gives each output scalar its verdict, and explains the first under each.
 
-use sxir_grammar::{Diagnostic, Scalar, Severity, count, number};
-use sxir_interp::{Buffer, Doubt, Latitude, Output, Trace, Writer};
+use std::collections::BTreeMap;
 
-use super::{Case, Verdict};
+use sxir_grammar::{Diagnostic, Scalar, Severity, Span, count, number};
+use sxir_interp::{Bounds, Buffer, Doubt, Freedom, Output, Range, Ranges, Writer};
+
+use super::{Used, Verdict};
 
 /// Mismatches that are listed for one dispatch.
 const SHOWN: usize = 4;
+/// A difference of more than this is no longer worth giving in ulp.
+const MOST_ULPS: u64 = 1 << 20;
 
-pub(super) struct Comparison<'a> {
-    pub case: &'a Case,
-    pub inputs: &'a [Buffer],
-    pub reference: &'a [Buffer],
-    pub outputs: &'a [Buffer],
-    pub latitude: Latitude<'a>,
+pub(crate) const ASSUMPTION: &str = "this assumes that arithmetic which is not strict is only fused, reordered, factored, distributed or given reciprocals; \
+    `precise` or `:floats strict` would settle it";
+
+/// One scalar on which a device and the reference differ.
+#[derive(Clone)]
+pub(super) struct Difference {
+    name: String,
+    pub buffer: usize,
+    pub ty: Scalar,
+    pub byte: usize,
+    found: u64,
+    pub wanted: u64,
+    range: Range,
+    pub writer: Option<Writer>,
 }
 
-/// The first differences, each in words.
-#[derive(Default)]
-struct Findings {
-    trace: Option<Trace>,
-    undecided: Option<(String, Doubt)>,
-    mismatches: Vec<(String, Option<Writer>)>,
+/// What has been found in some outputs so far.
+pub(crate) struct Findings<'a> {
+    verdict: &'a mut Verdict,
+    /// The greatest difference under each freedom.
+    permitted: BTreeMap<Freedom, (Difference, Bounds)>,
+    undecided: Option<(Difference, Doubt)>,
+    mismatches: Vec<Difference>,
 }
 
-impl Comparison<'_> {
-    pub fn run(&self, verdict: &mut Verdict) -> Result<Vec<Diagnostic>, Diagnostic> {
-        let mut findings = Findings::default();
-        for output in self.case.dispatch().outputs(self.outputs) {
-            self.output(&output, verdict, &mut findings)?;
-        }
-        Ok(self.explain(verdict, findings))
+pub(crate) fn differ(output: &Output, theirs: &Buffer, ours: &Buffer) -> bool {
+    let mut test =
+        |ty: Scalar, byte| if ty.same(theirs.get(ty, byte), ours.get(ty, byte)) { Ok(()) } else { Err(()) };
+    theirs != ours && output.shape.try_each(output.offset, &mut test).is_err()
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(verdict: &'a mut Verdict) -> Self {
+        Self { verdict, permitted: BTreeMap::new(), undecided: None, mismatches: Vec::new() }
     }
 
-    fn output(
-        &self,
-        output: &Output,
-        verdict: &mut Verdict,
-        findings: &mut Findings,
-    ) -> Result<(), Diagnostic> {
-        let Output { name, buffer, offset: start, shape } = output;
-        let (theirs, ours) = (&self.outputs[*buffer], &self.reference[*buffer]);
-        if theirs == ours {
-            verdict.same += shape.scalar_count();
-            return Ok(());
-        }
-        let mut seen = 0;
-        shape.try_each(*start, &mut |ty, offset| {
-            let (found, wanted) = (theirs.get(ty, offset), ours.get(ty, offset));
-            seen += 1;
+    /// There must be ranges if they [`differ`].
+    pub fn add(&mut self, output: &Output, theirs: &Buffer, ours: &Buffer, ranges: Option<&Ranges>) {
+        let Some(ranges) = ranges.filter(|_| theirs != ours) else {
+            return self.verdict.same += output.shape.scalar_count();
+        };
+        let mut ordinals = 0..;
+        output.shape.each(|ty, offset| {
+            let (byte, ordinal) = (output.offset as usize + offset, ordinals.next().unwrap_or_default());
+            let (found, wanted) = (theirs.get(ty, byte), ours.get(ty, byte));
             if ty.same(found, wanted) {
-                verdict.same += 1;
-                return Ok(());
+                return self.verdict.same += 1;
             }
-            let trace = match &mut findings.trace {
-                Some(trace) => trace,
-                empty => empty.insert(self.case.dispatch().trace(&mut self.inputs.to_vec(), self.latitude)?),
-            };
-            let difference = || {
-                let place = format!("{name}{}", shape.path(seen - 1));
-                let (found, wanted) = (exactly(ty, found), exactly(ty, wanted));
-                format!("`{place}` is {found} on {}, but {wanted} on the reference", verdict.device)
-            };
-            if let Some(doubt) = trace.doubt(*buffer, ty, offset) {
-                findings.undecided.get_or_insert_with(|| (difference(), doubt));
-                verdict.undecided += 1;
-            } else {
-                let has_room = findings.mismatches.len() < SHOWN;
-                findings.mismatches.extend(has_room.then(|| (difference(), trace.writer(*buffer, offset))));
-                verdict.mismatch += 1;
-            }
-            Ok(())
-        })
+            let range = ranges.of(ty, byte);
+            self.judge(range, found, wanted, || {
+                let name = format!("{}{}", output.name, output.shape.path(ordinal));
+                Difference {
+                    name,
+                    buffer: output.buffer,
+                    ty,
+                    byte,
+                    found,
+                    wanted,
+                    range,
+                    writer: ranges.writer(byte),
+                }
+            });
+        });
     }
 
-    fn explain(&self, verdict: &Verdict, findings: Findings) -> Vec<Diagnostic> {
-        let undecided = findings.undecided.map(|(difference, doubt)| {
-            Diagnostic::new(format!("undecided: {difference}"))
-                .severity(Severity::Warning)
-                .label(doubt.span, format!("it depends on this `{}`: {}", doubt.op, doubt.reason))
-                .note(format!(
-                    "that leaves {} of this dispatch undecided",
-                    count(verdict.undecided, "output")
-                ))
-        });
-        let mismatch = findings.mismatches.split_first().map(|((difference, writer), others)| {
-            let (span, label) = match writer {
-                Some(writer) => (writer.span, format!("stored here by {}", writer.invocation)),
-                None => (self.case.span, "on the reference, nothing in this dispatch writes it".to_owned()),
+    fn judge(&mut self, range: Range, found: u64, wanted: u64, describe: impl Fn() -> Difference) {
+        match range {
+            Range::Within(bounds)
+                if bounds.is_flushed(found) || bounds.holds(found) && bounds.are_useful() =>
+            {
+                let freedom = if bounds.is_flushed(found) { Freedom::Flush } else { bounds.doubt.freedom };
+                let (used, ulps) = (
+                    self.verdict.freedoms.entry(freedom.name()).or_default(),
+                    number::distance(bounds.ty, found, wanted),
+                );
+                if used.outputs == 0 || ulps > used.ulps {
+                    self.permitted.insert(freedom, (describe(), bounds));
+                }
+                used.add(&Used { outputs: 1, ulps });
+                self.verdict.permitted += 1;
+            }
+            Range::Within(Bounds { doubt, .. }) | Range::Open(doubt) if range.allows(found, wanted) => {
+                self.undecided.get_or_insert_with(|| (describe(), doubt));
+                self.verdict.undecided += 1;
+            }
+            _ => {
+                self.mismatches.extend((self.mismatches.len() < SHOWN).then(describe));
+                self.verdict.mismatch += 1;
+            }
+        }
+    }
+
+    /// The difference that most needs explaining.
+    pub(super) fn worst(&self) -> Option<Difference> {
+        let lesser = self
+            .undecided
+            .iter()
+            .map(|(first, _)| first)
+            .chain(self.permitted.values().map(|(greatest, _)| greatest));
+        self.mismatches.iter().chain(lesser).next().cloned()
+    }
+
+    /// `otherwise` is the place for an output that nothing writes.
+    pub fn explain(&self, otherwise: Span) -> Vec<Diagnostic> {
+        let (device, warning) =
+            (&self.verdict.device, |message: String| Diagnostic::new(message).severity(Severity::Warning));
+        let permitted = self.permitted.iter().map(|(freedom, (greatest, bounds))| {
+            let Used { outputs, ulps } = self.verdict.freedoms[freedom.name()];
+            let [found, wanted] =
+                [greatest.found, greatest.wanted].map(|bits| number::to_f64(bounds.ty, bits));
+            let size = match ulps {
+                _ if matches!(freedom, Freedom::Flush | Freedom::ZeroSign) => String::new(),
+                _ if !bounds.ty.is_float() => format!(", by up to {ulps}"),
+                ..MOST_ULPS => format!(", up to {ulps} ulp"),
+                _ => format!(", by {:?} where terms cancel", (found - wanted).abs() as f32),
             };
-            let mut failure = Diagnostic::new(format!("mismatch: {difference}")).severity(Severity::Failure).label(span, label);
-            failure.notes.extend(others.iter().map(|(difference, _)| difference.clone()));
-            let outputs = count(verdict.mismatch, "output");
-            failure.note(format!("{outputs} in all: a miscompile, unless the kernel has a data race, which sxir does not detect"))
+            warning(format!(
+                "permitted: {}{size}, in {} on {device}",
+                freedom.name(),
+                count(outputs, "output")
+            ))
+            .label(bounds.doubt.span, Doubt { freedom: *freedom, ..bounds.doubt }.explain())
+            .note(greatest.describe(device))
+            .note(format!("to be rid of it, {}", freedom.remedy()))
         });
-        undecided.into_iter().chain(mismatch).collect()
+        let undecided = self.undecided.iter().map(|(first, doubt)| {
+            warning(format!("undecided: {}", first.describe(device)))
+                .label(doubt.span, doubt.explain())
+                .note(format!("that leaves {} undecided", count(self.verdict.undecided, "output")))
+                .note(format!("to settle it, {}", doubt.freedom.remedy()))
+        });
+        let mismatch = self.mismatches.split_first().map(|(first, others)| {
+            let (span, label) = match &first.writer {
+                Some(writer) => (writer.span, format!("stored here by {}", writer.description)),
+                None => (otherwise, "on the reference, nothing in this dispatch writes it".to_owned()),
+            };
+            let mut failure = Diagnostic::new(format!("mismatch: {}", first.describe(device)))
+                .severity(Severity::Failure)
+                .label(span, label);
+            failure.notes.extend(others.iter().map(|other| other.describe(device)));
+            let assumes = |own: &Difference| {
+                own.range.assumes() || own.writer.as_ref().is_some_and(|writer| writer.assumes)
+            };
+            failure = failure.note(format!(
+                "that makes {} outside what the target allows, which is a miscompile",
+                count(self.verdict.mismatch, "output")
+            ));
+            failure.notes.extend(self.mismatches.iter().all(assumes).then(|| ASSUMPTION.to_owned()));
+            failure
+        });
+        permitted.chain(undecided).chain(mismatch).collect()
+    }
+}
+
+impl Difference {
+    fn describe(&self, device: &str) -> String {
+        let (found, wanted) = (exactly(self.ty, self.found), exactly(self.ty, self.wanted));
+        let legal = if let Range::Within(bounds) = self.range {
+            format!("; it may be {bounds}")
+        } else {
+            String::new()
+        };
+        format!("`{}` is {found} on {device}, but {wanted} on the reference{legal}", self.name)
     }
 }
 
 /// A float with its bits, since two that differ may look alike.
-fn exactly(ty: Scalar, bits: u64) -> String {
+pub(super) fn exactly(ty: Scalar, bits: u64) -> String {
     let (text, width) = (number::format(ty, bits), 2 + 2 * ty.bytes() as usize);
     if ty.is_float() { format!("{text} ({bits:#0width$x})") } else { text }
 }

@@ -1,14 +1,17 @@
 //! Judges the optimised module, its round trip through SPIR-V, and each device, against the reference.
 //!
 //! The reference always runs the module as it was written, at the subgroup size of whatever it is held
-//! against. Only if some bits differ is it run again, slowly, to find who wrote them and whether the
-//! target had any latitude on the way there.
+//! against. Only if some bits differ is it run again, slowly, to find what the target may legally give there.
 
 mod blame;
 mod case;
 mod compare;
+mod divergence;
 mod lanes;
+pub mod record;
 mod round_trip;
+mod sweep;
+mod verdict;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -16,58 +19,28 @@ use std::collections::btree_map::Entry;
 pub use blame::Outside;
 pub use case::Case;
 pub(crate) use case::supplied;
-use compare::Comparison;
-use serde::Serialize;
-use sxir_grammar::target::{FloatModes, Format, Target};
-use sxir_grammar::{Diagnostic, Mode, Severity};
-use sxir_interp::{Author, Buffer, Latitude, Settings};
+use compare::Difference;
+pub(crate) use compare::{Findings, differ};
+use divergence::Hunt;
+pub use sweep::{Swept, sweep};
+use sxir_grammar::target::{Format, Target};
+use sxir_grammar::{Diagnostic, Severity};
+use sxir_interp::{Author, Buffer, Latitude, Output, Settings};
 use sxir_passes::{Fired, Pipeline};
+pub use verdict::{Used, Verdict};
 
 use crate::device::Device;
 
-/// How many output scalars fell under each verdict.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Verdict {
+/// What a device made of a dispatch, and how it ran it.
+#[derive(Clone)]
+pub struct Run {
     pub device: String,
-    /// What that device is.
     pub description: String,
-    pub same: u64,
-    pub permitted: u64,
-    pub undecided: u64,
-    pub mismatch: u64,
-    /// Dispatches that gave no outputs to judge: `fault`, `failed` or `skipped`, each with a diagnostic.
-    pub unjudged: BTreeMap<&'static str, u64>,
-    /// The first pass or outside tool that changed a result.
-    pub blamed: Option<String>,
-}
-
-impl Verdict {
-    pub fn add(&mut self, other: &Self) {
-        self.same += other.same;
-        self.permitted += other.permitted;
-        self.undecided += other.undecided;
-        if self.mismatch == 0 && other.mismatch > 0 || self.blamed.is_none() {
-            self.blamed.clone_from(&other.blamed);
-        }
-        self.mismatch += other.mismatch;
-        other
-            .unjudged
-            .iter()
-            .for_each(|(why, dispatches)| *self.unjudged.entry(why).or_default() += dispatches);
-    }
-
-    /// The worst that it holds.
-    pub fn word(&self) -> &'static str {
-        let unjudged = |why| self.unjudged.get(why).copied().unwrap_or(0);
-        let counts =
-            [("mismatch", self.mismatch), ("fault", unjudged("fault")), ("failed", unjudged("failed"))];
-        let counts = counts.into_iter().chain([
-            ("skipped", unjudged("skipped")),
-            ("undecided", self.undecided),
-            ("permitted", self.permitted),
-        ]);
-        counts.into_iter().find(|&(_, count)| count > 0).map_or("same", |(word, _)| word)
-    }
+    pub target: Target,
+    pub author: Author,
+    pub subgroup_size: u32,
+    pub lanes_known: bool,
+    pub outputs: Vec<Buffer>,
 }
 
 pub struct Judge<'a> {
@@ -79,13 +52,25 @@ pub struct Judge<'a> {
     pub diagnostics: Vec<Diagnostic>,
     /// What rewrite rules did in the first passes that had any.
     pub fired: Fired,
+    /// Each device's run, if they are to be kept.
+    pub runs: Option<Vec<Run>>,
+    /// Whether to look for the first divergence behind a mismatch, and behind a difference that is legal.
+    pub hunts: [bool; 2],
 }
 
 impl<'a> Judge<'a> {
     pub fn new(case: &Case, inputs: &'a [Buffer]) -> Self {
         // An undefined value that went unnoticed would look like a mismatch.
         let case = Case { settings: Settings { fast: false, ..case.settings }, ..case.clone() };
-        Self { case, inputs, references: BTreeMap::new(), diagnostics: Vec::new(), fired: Fired::default() }
+        Self {
+            case,
+            inputs,
+            references: BTreeMap::new(),
+            diagnostics: Vec::new(),
+            fired: Fired::default(),
+            runs: None,
+            hunts: [true; 2],
+        }
     }
 
     fn at(&self, subgroup_size: u32) -> Case {
@@ -121,69 +106,113 @@ impl<'a> Judge<'a> {
     /// Judges a device's run of the module that `passes` leave, and then of the SPIR-V that it was imported from.
     pub fn device(&mut self, device: &(dyn Device + 'static), passes: &Pipeline) -> Vec<Verdict> {
         let info = device.info();
-        let ours = self.on_device(device, "", &info.target, Author::Sxir, |case, buffers| {
+        // sxir's PTX is exact, unless a rule has been free with it.
+        let author = if info.target.format == Format::Ptx && passes.takes_freedom() {
+            Author::Tool
+        } else {
+            Author::Sxir
+        };
+        let ours = self.on_device(device, &info.target, author, &|case, buffers| {
             device.run(&case.after(passes, buffers)?.0.dispatch(), buffers)
         });
-        let Some(original) = self.case.original.clone().filter(|_| info.target.format != Format::Ptx) else {
+        let Some((target, author)) = self.case.as_authored(&info.target) else {
             return vec![ours];
         };
-        // The shader has only what it asked for itself.
-        let entry = self.case.module.entry(self.case.kernel);
-        let asked = |mode, bits: u32| entry.modes.contains(&(mode, Some(bits)));
-        let float_modes = [16, 32, 64].map(|bits| FloatModes {
-            nearest_even: asked(Mode::RoundingModeRte, bits),
-            keeps_denormals: asked(Mode::DenormPreserve, bits),
-            keeps_specials: asked(Mode::SignedZeroInfNanPreserve, bits),
+        let first = self.diagnostics.len();
+        let theirs = self.on_device(device, &target, author, &|case, buffers| {
+            let original =
+                case.original.as_ref().ok_or_else(|| Diagnostic::new("its SPIR-V names what has no data"))?;
+            device.run_original(original, &case.dispatch(), buffers)
         });
-        let target =
-            Target { float_modes, reconverges: entry.has(Mode::MaximallyReconverges), ..info.target.clone() };
-        let (author, first) =
-            (if original.is_loose { Author::LooseShader } else { Author::Shader }, self.diagnostics.len());
-        let theirs = self.on_device(device, "/original", &target, author, |case, buffers| {
-            device.run_original(&original, &case.dispatch(), buffers)
-        });
+        self.set_apart(&ours, first);
+        vec![ours, theirs]
+    }
+
+    /// Judges runs that were made elsewhere.
+    pub fn recorded(&mut self, runs: &[Run]) -> Vec<Verdict> {
+        let mut verdicts: Vec<Verdict> = Vec::new();
+        for run in runs {
+            let (first, device, description) =
+                (self.diagnostics.len(), run.device.clone(), run.description.clone());
+            let verdict = self
+                .conclude(Verdict { device, description, ..Verdict::default() }, |judge, verdict| {
+                    judge.compare(verdict, run).map(drop)
+                });
+            verdicts.last().filter(|_| is_authors(run.author)).inspect(|ours| self.set_apart(ours, first));
+            verdicts.push(verdict);
+        }
+        verdicts
+    }
+
+    /// Says how what the shader's own SPIR-V gave, from diagnostic `first` on, stands to what sxir's did.
+    fn set_apart(&mut self, ours: &Verdict, first: usize) {
         let said = self.diagnostics.split_off(first).into_iter();
         let said = Vec::from_iter(said.filter(|said| !self.diagnostics.contains(said)));
         self.diagnostics.extend(said.into_iter().map(|said| match said.severity {
-            Severity::Failure if ours.word() == "same" => said.note(
-                "that is with the shader's own SPIR-V; with sxir's, the device agrees with the reference",
-            ),
+            Severity::Failure if matches!(ours.word(), "same" | "permitted") => said.note(format!(
+                "only the shader's own SPIR-V shows this; with sxir's build of it, the verdict is \"{}\"",
+                ours.word()
+            )),
             Severity::Unsupported => {
                 said.severity(Severity::Warning).note("so the shader's own SPIR-V was not run")
             }
             _ => said,
         }));
-        vec![ours, theirs]
     }
 
     fn on_device(
         &mut self,
         device: &(dyn Device + 'static),
-        suffix: &str,
         target: &Target,
         author: Author,
-        run: impl FnOnce(&Case, &mut [Buffer]) -> Result<(), Diagnostic>,
+        execute: Execute,
     ) -> Verdict {
         let info = device.info();
-        let description = if author == Author::Sxir {
-            format!("{}, {}", info.model, info.driver)
-        } else {
-            "the SPIR-V as it came".to_owned()
+        let (name, description) = match is_authors(author) {
+            true => (format!("{}/original", info.name), "the SPIR-V as it came".to_owned()),
+            false => (info.name.clone(), format!("{}, {}", info.model, info.driver)),
         };
-        let verdict = Verdict { device: format!("{}{suffix}", info.name), description, ..Verdict::default() };
+        let verdict =
+            Verdict { device: name.clone(), description: description.clone(), ..Verdict::default() };
         self.conclude(verdict, |judge, verdict| {
             let Case { module, kernel, settings, .. } = &judge.case;
-            let (size, lanes_known) = match module.uses_subgroups(*kernel) {
+            let (subgroup_size, lanes_known) = match module.uses_subgroups(*kernel) {
                 true => lanes::probe(device, module.workgroup_size(*kernel), *settings)?,
                 false => (settings.subgroup_size, true),
             };
             // A kernel that is at fault is never sent to a device.
-            judge.reference_at(size).map_err(|fault| {
-                fault.note(format!("this is at the subgroup size of {}, which is {size}", info.name))
+            judge.reference_at(subgroup_size).map_err(|fault| {
+                fault.note(format!("this is at the subgroup size of {}, which is {subgroup_size}", info.name))
             })?;
             let mut outputs = judge.inputs.to_vec();
-            run(&judge.case, &mut outputs)?;
-            judge.compare(verdict, &outputs, size, Latitude { target, lanes_known, author })
+            execute(&judge.case, &mut outputs)?;
+            let run = Run {
+                device: name,
+                description,
+                target: target.clone(),
+                author,
+                subgroup_size,
+                lanes_known,
+                outputs,
+            };
+            let worst = judge.compare(verdict, &run)?;
+            if let Some(difference) = worst.filter(|_| judge.hunts[usize::from(verdict.mismatch == 0)]) {
+                let hunt = Hunt {
+                    case: &judge.case,
+                    inputs: judge.inputs,
+                    run: &run,
+                    execute,
+                    difference,
+                    is_mismatch: verdict.mismatch > 0,
+                };
+                let found = hunt.first_divergence();
+                verdict.divergence = Some(found.message.clone());
+                judge.diagnostics.push(found);
+            }
+            if let Some(runs) = &mut judge.runs {
+                runs.push(run);
+            }
+            Ok(())
         })
     }
 
@@ -204,18 +233,46 @@ impl<'a> Judge<'a> {
         verdict
     }
 
-    fn compare(
-        &mut self,
-        verdict: &mut Verdict,
-        outputs: &[Buffer],
-        subgroup_size: u32,
-        latitude: Latitude,
-    ) -> Result<(), Diagnostic> {
-        let (case, inputs) = (&self.at(subgroup_size), self.inputs);
-        let said =
-            Comparison { case, inputs, reference: self.reference_at(subgroup_size)?, outputs, latitude }
-                .run(verdict)?;
-        self.diagnostics.extend(said);
-        Ok(())
+    /// Gives the difference that most needs explaining.
+    fn compare(&mut self, verdict: &mut Verdict, run: &Run) -> Result<Option<Difference>, Diagnostic> {
+        let (case, inputs) = (self.at(run.subgroup_size), self.inputs);
+        let (dispatch, reference) = (case.dispatch(), self.reference_at(run.subgroup_size)?);
+        let differs =
+            |output: &Output| differ(output, &run.outputs[output.buffer], &reference[output.buffer]);
+        // What is only to be read is judged too, once it has been changed.
+        let mut outputs = dispatch.outputs(inputs);
+        let spoilt = dispatch
+            .views(inputs)
+            .filter(|view| outputs.iter().all(|output| output.buffer != view.buffer) && differs(view));
+        outputs.extend(Vec::from_iter(spoilt));
+        let ranges = outputs
+            .iter()
+            .any(differs)
+            .then(|| dispatch.ranges(&mut inputs.to_vec(), run.latitude(), Vec::new()))
+            .transpose()?;
+        let mut findings = Findings::new(verdict);
+        for output @ &Output { buffer, .. } in &outputs {
+            findings.add(
+                output,
+                &run.outputs[buffer],
+                &reference[buffer],
+                ranges.as_ref().map(|ranges| &ranges[buffer]),
+            );
+        }
+        self.diagnostics.extend(findings.explain(case.span));
+        Ok(findings.worst())
+    }
+}
+
+/// Runs a case on a device.
+type Execute<'a> = &'a dyn Fn(&Case, &mut [Buffer]) -> Result<(), Diagnostic>;
+
+fn is_authors(author: Author) -> bool {
+    matches!(author, Author::Shader | Author::LooseShader)
+}
+
+impl Run {
+    fn latitude(&self) -> Latitude<'_> {
+        Latitude { target: &self.target, lanes_known: self.lanes_known, author: self.author }
     }
 }

@@ -12,7 +12,7 @@ use crate::analysis::Analysis;
 use crate::device::{Api, DeviceName};
 use crate::import::{self, Language};
 use crate::outside::Tool;
-use crate::session::Show;
+use crate::session::{Evidence, Show};
 use crate::target::Description;
 
 const EXIT_CODES: &str = "\
@@ -54,9 +54,44 @@ pub enum Command {
         /// The devices to judge [default: all that there are]
         #[arg(long, value_name = "DEVICE,...", value_delimiter = ',')]
         on: Vec<DeviceName>,
-        /// Judge this other module, shader or script's modules in the place of the passes' result
-        #[arg(long, value_name = "FILE", conflicts_with_all = ["passes", "through", "through_text"])]
-        against: Option<PathBuf>,
+        /// Also judge a record (.json), a dump of a buffer ([NAME=]FILE, as .npy or raw), or another module or shader
+        #[arg(long, value_name = "FILE", value_parser = |text: &str| Ok::<_, String>(Evidence::from(text)))]
+        against: Vec<Evidence>,
+        #[command(flatten)]
+        machine: Machine,
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        launch: Launch,
+    },
+    /// Check a script on this machine's devices, and save what they gave, for `check --against` to judge anywhere
+    Record {
+        /// The devices to record [default: all that there are]
+        #[arg(long, value_name = "DEVICE,...", value_delimiter = ',')]
+        on: Vec<DeviceName>,
+        /// Where to write the record, which ends in .json
+        #[arg(short, long, value_name = "OUT")]
+        output: PathBuf,
+        #[command(flatten)]
+        machine: Machine,
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        launch: Launch,
+    },
+    /// With no GPU, say which differences between devices change the answer: subgroup size, order, fusing, flushing
+    Sweep {
+        #[command(flatten)]
+        machine: Machine,
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        launch: Launch,
+    },
+    /// With no GPU, print what any Vulkan device, or --target, may legally give for each output
+    Range {
+        #[command(flatten)]
+        part: Part,
         #[command(flatten)]
         machine: Machine,
         #[command(flatten)]
@@ -142,6 +177,20 @@ pub struct Files {
     pub json: bool,
     #[command(flatten)]
     pub shaders: Shaders,
+}
+
+/// Some of the outputs.
+#[derive(Args)]
+pub struct Part {
+    /// Only this buffer
+    #[arg(long, value_name = "NAME")]
+    pub of: Option<String>,
+    /// From this element on: 100, or '(3 :position)'
+    #[arg(long, value_name = "PATH")]
+    pub at: Option<String>,
+    /// Scalars of each buffer to list [default: 16]
+    #[arg(long, value_name = "N")]
+    pub count: Option<u32>,
 }
 
 /// How shaders are compiled.

@@ -10,7 +10,7 @@ use sxir_grammar::{Diagnostic, Severity, Sources, count, limits};
 use walkdir::WalkDir;
 
 use super::arguments::{Files, Launch};
-use super::launch;
+use super::errand::Errand;
 use super::terminal::{self, Tally};
 use crate::files;
 use crate::import::Language;
@@ -48,12 +48,7 @@ pub fn find(
     Ok(found)
 }
 
-pub fn run(
-    files: &Files,
-    launch: &Launch,
-    rival: Option<&Path>,
-    options: Options,
-) -> Result<Status, Diagnostic> {
+pub fn run(files: &Files, launch: &Launch, errand: &Errand, options: Options) -> Result<Status, Diagnostic> {
     let options = Options { import: files.shaders.options(), ..options };
     let paths = match options.mode {
         Mode::Verify => find(&files.paths, ("script or shader", |_| true))?,
@@ -65,11 +60,7 @@ pub fn run(
         scope.spawn(|| {
             paths.iter().enumerate().par_bridge().for_each_with(sender, |sender, (index, path)| {
                 let mut session = Session::new(options.clone());
-                let mut events = rival.map_or(Vec::new(), |rival| session.set_rival(rival));
-                if events.is_empty() {
-                    let must_run = rival.is_some() || !options.tools.is_empty();
-                    events = launch::eval(&mut session, path, launch, (options.mode, must_run));
-                }
+                let events = errand.run(&mut session, path, launch, &options);
                 let _ = sender.send((index, (events, session.into_sources())));
             });
         });
@@ -153,6 +144,7 @@ pub fn print_text(name: &str, events: &[Event], sources: &Sources, mode: Mode) {
     for event in events {
         match event {
             Event::Shown(text) | Event::Traced(text) => terminal::say(text),
+            Event::Swept(rows, _) => terminal::say(&terminal::sweep(rows)),
             Event::Tested(rule, tested) => terminal::say(&format!("; `{rule}` is {tested}\n")),
             _ => {}
         }
@@ -225,6 +217,8 @@ fn print_json(name: &str, events: &[Event], sources: &Sources) {
         "diagnostics": Vec::from_iter(others.into_iter().map(|diagnostic| describe(diagnostic, false))),
         "verdicts": tally.verdicts,
         "rules": fired(events),
+        "sweeps": Vec::from_iter(events.iter().filter_map(|event| if let Event::Swept(rows, _) = event { Some(rows) } else { None })),
+        "ranges": Vec::from_iter(events.iter().flat_map(|event| if let Event::Ranged(ranges) = event { &ranges[..] } else { &[] })),
         "absent": Vec::from_iter(tally.absent.iter().map(|(api, why)| json!({"device": api.to_string(), "reason": why}))),
         "output": Vec::from_iter(events.iter().filter_map(|event| if let Event::Shown(text) = event { Some(text) } else { None })),
     }));

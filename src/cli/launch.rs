@@ -12,12 +12,13 @@ use crate::files;
 use crate::session::{Event, Mode, Options, Session, Status};
 
 /// Evaluates a file, and then the command line's own dispatch if it gives one, or the file is only a shader, or
-/// something `must_run` and nothing has.
+/// something `must_run` and nothing has. If it `shows`, what that wrote is printed.
 pub fn eval(
     session: &mut Session,
     path: &Path,
     launch: &Launch,
-    (mode, must_run): (Mode, bool),
+    mode: Mode,
+    (must_run, shows): (bool, bool),
 ) -> Vec<Event> {
     let mut events = session.eval_file(path);
     let has_run = events.iter().any(|event| matches!(event, Event::Dispatched | Event::Expected(_)));
@@ -25,7 +26,7 @@ pub fn eval(
         || session.is_bare_shader()
         || must_run && !has_run && session.module().entries().next().is_some();
     if is_wanted && mode != Mode::Verify && Status::of(&events) == Status::Held {
-        events.extend(session.eval("<command line>", &steps(session.module(), launch, mode)));
+        events.extend(session.eval("<command line>", &steps(session.module(), launch, shows)));
     }
     for event in events.iter_mut().filter(|_| is_wanted) {
         if let Event::Said(error) = event
@@ -52,7 +53,7 @@ pub fn gradient(Gradient { file, func, at, trips, against, shaders }: &Gradient)
     Status::of(&events)
 }
 
-fn steps(module: &Module, launch: &Launch, mode: Mode) -> String {
+fn steps(module: &Module, launch: &Launch, shows: bool) -> String {
     let mut text = String::new();
     let string = |path: &str| Doc::string(path).one_line();
     for (name, value) in &launch.specialize {
@@ -80,7 +81,7 @@ fn steps(module: &Module, launch: &Launch, mode: Mode) -> String {
         let _ = writeln!(text, "(save {name} {})", string(path));
     }
     let used = module.kernels().take(1).flat_map(|kernel| module.globals_used(kernel));
-    for id in used.filter(|_| launch.save.is_empty() && mode == Mode::Run) {
+    for id in used.filter(|_| launch.save.is_empty() && shows) {
         let pointer = module.global_pointer(id);
         if pointer.space.is_host() && pointer.is_writable() && pointer.count.is_none() {
             let _ = writeln!(text, "(show {})", module.globals[id].name);

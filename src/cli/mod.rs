@@ -3,6 +3,7 @@
 mod arguments;
 mod batch;
 mod convert;
+mod errand;
 mod launch;
 mod repl;
 mod rules;
@@ -13,13 +14,14 @@ use std::sync::Arc;
 
 use arguments::{Arguments, Changes, Command, Conversion, Launch, Machine};
 use clap::Parser;
+use errand::Errand;
 use sxir_grammar::target::Environment;
 use sxir_grammar::{Diagnostic, Sources, Word};
 use sxir_interp::Settings;
 use sxir_passes::Pipeline;
 
-use crate::device::{self, Api, Devices, WorkerOptions};
-use crate::session::{Mode, Options, Status, describe_devices};
+use crate::device::{self, Api, DeviceName, Devices, WorkerOptions};
+use crate::session::{Evidence, Mode, Options, Status, describe_devices};
 
 pub fn main() -> ExitCode {
     let mut sources = Sources::default();
@@ -40,23 +42,43 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
             batch::run(
                 &files,
                 &launch,
-                None,
+                &Errand::None,
                 Options { on, settings: Settings { fast, ..options.settings }, ..options },
             )
         }
         Command::Check { files, on, against, machine, launch } => {
-            let options = options(Mode::Check, &machine, sources)?;
-            on.iter().try_for_each(|&name| options.devices.get(name).map(drop))?;
-            batch::run(
-                &files,
-                &launch,
-                against.as_deref(),
-                Options { against: Some(on).filter(|on| !on.is_empty()), ..options },
-            )
+            let options = checking(on, &machine, sources)?;
+            let modules = against.iter().filter(|own| matches!(own, Evidence::Module(_))).count();
+            if modules + usize::from(options.passes.is_some() || !options.tools.is_empty()) > 1 {
+                return Err(Diagnostic::new(
+                    "a module to judge `--against` cannot be used with another, or with passes or tools",
+                ));
+            }
+            // What was run elsewhere needs no device here.
+            let devices = options.against.clone().or((modules < against.len()).then(Vec::new));
+            batch::run(&files, &launch, &Errand::Judge(against), Options { against: devices, ..options })
+        }
+        Command::Record { files, on, output, machine, launch } => {
+            let options = Options { records: true, ..checking(on, &machine, sources)? };
+            batch::run(&files, &launch, &Errand::record(output, &files, &options)?, options)
+        }
+        Command::Sweep { files, machine, launch } => batch::run(
+            &files,
+            &launch,
+            &Errand::Sweep,
+            Options { sweeps: true, ..options(Mode::Run, &machine, sources)? },
+        ),
+        Command::Range { files, part, machine, launch } => {
+            batch::run(&files, &launch, &Errand::Range(part), options(Mode::Run, &machine, sources)?)
         }
         Command::Verify { files, threads } => {
             start_threads(threads);
-            batch::run(&files, &Launch::default(), None, Options { mode: Mode::Verify, ..Options::default() })
+            batch::run(
+                &files,
+                &Launch::default(),
+                &Errand::None,
+                Options { mode: Mode::Verify, ..Options::default() },
+            )
         }
         Command::Fmt { paths, check } => convert::format(&paths, check),
         Command::Import(text) => Ok(convert::print(&text, reading(&text.conversion, None, sources)?)),
@@ -114,6 +136,12 @@ fn options(mode: Mode, machine: &Machine, sources: &mut Sources) -> Result<Optio
     // A check has passes of its own for rules to be part of.
     let passes = options.passes.clone().or(rules::alone(&options).filter(|_| mode == Mode::Run));
     Ok(Options { mode, passes, settings, ..options })
+}
+
+fn checking(on: Vec<DeviceName>, machine: &Machine, sources: &mut Sources) -> Result<Options, Diagnostic> {
+    let options = options(Mode::Check, machine, sources)?;
+    on.iter().try_for_each(|&name| options.devices.get(name).map(drop))?;
+    Ok(Options { against: Some(on).filter(|on| !on.is_empty()), ..options })
 }
 
 /// For a command that reads a file without running it. `usual` is the passes to run if the command line names none.

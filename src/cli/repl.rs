@@ -116,6 +116,7 @@ impl Repl {
             match event {
                 Event::Shown(text) | Event::Traced(text) => terminal::say(text),
                 Event::Tested(rule, tested) => terminal::say(&format!("; `{rule}` is {tested}\n")),
+                Event::Swept(rows, _) => terminal::say(&terminal::sweep(rows)),
                 Event::Fired(counts) => terminal::say(&terminal::fired(counts)),
                 Event::Noted(text) if self.is_attended => terminal::say(&format!("; {text}\n")),
                 Event::Held if self.is_attended => terminal::say("; as expected\n"),

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal, Write};
 use miette::{GraphicalTheme, ThemeStyles};
 use sxir_grammar::{Diagnostic, Report, Sources, count, printable};
 
-use crate::check::Verdict;
+use crate::check::{Swept, Verdict};
 use crate::device::Api;
 use crate::session::{Event, Status};
 
@@ -25,6 +25,19 @@ pub fn remark(text: &str) {
 pub fn fired(counts: &BTreeMap<String, u64>) -> String {
     let each = counts.iter().map(|(rule, times)| format!("`{rule}` fired {}", count(times, "time")));
     format!("; {}\n", Vec::from_iter(each).join(", "))
+}
+
+/// A line for each way that a dispatch was run.
+pub fn sweep(rows: &[Swept]) -> String {
+    let width = rows.iter().map(|row| row.variation.len()).max().unwrap_or(0);
+    let lines = rows.iter().map(|Swept { variation, outputs, changed, ulps, first, fault }| {
+        let size = if *ulps > 0 { format!(", by up to {ulps} ulp") } else { String::new() };
+        let change = first
+            .as_ref()
+            .map(|first| format!("changes {changed} of {}{size}: {first}", count(outputs, "output")));
+        format!("; {variation:width$}  {}\n", fault.clone().or(change).unwrap_or("same".to_owned()))
+    });
+    lines.collect()
 }
 
 /// A file's contents: exact when they are going to a file or a pipe.

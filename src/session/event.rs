@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use sxir_grammar::{Diagnostic, Severity};
 use sxir_passes::rules::Tested;
 
-use crate::check::Verdict;
+use super::Legal;
+use crate::check::record::Dispatched;
+use crate::check::{Swept, Verdict};
 use crate::device::Api;
 
 #[derive(Clone, Debug)]
@@ -29,6 +31,12 @@ pub enum Event {
     Expected(Diagnostic),
     /// One dispatch's verdicts, with what there is to say about them.
     Judged(Vec<Verdict>, Vec<Diagnostic>),
+    /// What the devices gave for one dispatch.
+    Recorded(Dispatched),
+    /// One dispatch's sweep, with the faults that it met.
+    Swept(Vec<Swept>, Vec<Diagnostic>),
+    /// The ranges that have just been shown.
+    Ranged(Vec<Legal>),
     /// A check found no device for an API, and this is why.
     Absent(Api, String),
     Quit,
@@ -39,12 +47,12 @@ impl Event {
     pub fn diagnostics(&self) -> &[Diagnostic] {
         match self {
             Self::Said(diagnostic) | Self::Unmet(diagnostic) => std::slice::from_ref(diagnostic),
-            Self::Judged(_, diagnostics) => diagnostics,
+            Self::Judged(_, diagnostics) | Self::Swept(_, diagnostics) => diagnostics,
             _ => &[],
         }
     }
 
-    pub(super) fn ends_script(&self) -> bool {
+    pub(crate) fn ends_script(&self) -> bool {
         matches!(self, Self::Quit) || matches!(self, Self::Said(diagnostic) if !diagnostic.is_warning())
     }
 }

@@ -58,14 +58,7 @@ impl Tolerance {
             return true;
         }
         // Floats of one sign are in the same order as their bits.
-        let rank = |bits: u64| {
-            if ty.is_float() && bits & ty.sign_bit() != 0 {
-                -i128::from(bits ^ ty.sign_bit())
-            } else {
-                ty.to_i128(bits)
-            }
-        };
-        let (steps, size) = (rank(found).abs_diff(rank(wanted)), number::to_f64(ty, wanted).abs());
+        let (steps, size) = (number::distance(ty, found, wanted), number::to_f64(ty, wanted).abs());
         let distance = if ty.is_float() {
             (number::to_f64(ty, found) - number::to_f64(ty, wanted)).abs()
         } else {
@@ -74,7 +67,7 @@ impl Tolerance {
         distance.is_finite()
             && (self.absolute.is_some_and(|most| distance <= most)
                 || self.relative.is_some_and(|most| distance <= most * size)
-                || self.ulps.is_some_and(|most| steps <= most.into()))
+                || self.ulps.is_some_and(|most| steps <= most))
     }
 }
 

@@ -8,12 +8,17 @@ use sxir_grammar::{Diagnostic, FaultCode, Module, Severity, Word};
 use sxir_interp::Buffer;
 use sxir_passes::{Pipeline, keep_only};
 
+use super::ranges::Past;
 use super::steps::device_name;
 use super::{Event, Mode, Options, Session, Status};
-use crate::check::{Case, Judge, Outside, Verdict};
+use crate::check::record::Dispatched;
+use crate::check::{self, Case, Judge, Outside, Verdict};
 use crate::device::{Api, Device, DeviceName};
 use crate::files;
 use crate::outside::{Returned, faithful};
+
+/// First divergences in one file after which no more are looked for: behind a mismatch, and behind a legal difference.
+const MOST_HUNTS: [usize; 2] = [16, 4];
 
 /// The modules of another file, each to be judged in the place of the session's own that has the same position.
 pub(super) struct Rival {
@@ -23,7 +28,7 @@ pub(super) struct Rival {
 
 impl Session {
     /// Reads the file that later dispatches are to be judged against. None of its steps is run.
-    pub fn set_rival(&mut self, path: &Path) -> Vec<Event> {
+    pub(super) fn set_rival(&mut self, path: &Path) -> Vec<Event> {
         let options = Options { mode: Mode::Verify, ..self.options.clone() };
         let mut other = Self { sources: std::mem::take(&mut self.sources), ..Self::new(options) };
         let mut events = other.eval_file(path);
@@ -60,6 +65,7 @@ impl Session {
         &mut self,
         case: &Case,
         rival: Option<Result<Case, Diagnostic>>,
+        names: &[String],
         inputs: &[Buffer],
         against: Option<Vec<DeviceName>>,
     ) -> Result<Vec<Buffer>, Diagnostic> {
@@ -70,6 +76,8 @@ impl Session {
         let (case, fired) = case.after(&hardening, inputs)?;
         self.note_fired(fired);
         let mut judge = Judge::new(&case, inputs);
+        (judge.runs, judge.hunts) =
+            (self.options.records.then(Vec::new), MOST_HUNTS.map(|most| self.hunts < most));
         let outputs = judge
             .reference()
             .map_err(|fault| if hardening.is_empty() { offer_hardening(fault) } else { fault })?
@@ -101,6 +109,11 @@ impl Session {
             }
             Some(Err(_)) => {}
         }
+        verdicts.extend(self.judge_records(&mut judge, &case, names, inputs)?);
+        self.hunts += verdicts.iter().filter(|verdict| verdict.divergence.is_some()).count();
+        self.events.extend(
+            judge.runs.take().map(|runs| Event::Recorded(Dispatched::new(&case, names, inputs, &runs))),
+        );
         // A device that nobody asked for by name may be unable to take part.
         let unable =
             judge.diagnostics[first..].iter_mut().filter(|said| said.severity == Severity::Unsupported);
@@ -184,14 +197,42 @@ impl Session {
         if self.options.mode == Mode::Check {
             return Ok(());
         }
-        let (case, inputs) = self
-            .state
-            .last
-            .take()
-            .ok_or_else(|| Diagnostic::new("nothing has run yet, so there is nothing to check"))?;
-        let judged = self.judge(&case, None, &inputs, Some(named).filter(|named| !named.is_empty()));
-        self.state.last = Some((case, inputs));
-        judged.map(drop)
+        let named = Some(named).filter(|named| !named.is_empty());
+        self.with_last("check", |session, last| {
+            session.hunts = 0;
+            session.judge(&last.case, None, &last.names, &last.inputs, named)
+        })
+    }
+
+    pub(super) fn sweep_last(&mut self) -> Result<(), Diagnostic> {
+        if self.options.sweeps {
+            Ok(())
+        } else {
+            self.with_last("sweep", |session, last| session.sweep(&last.case, &last.inputs))
+        }
+    }
+
+    fn with_last(
+        &mut self,
+        verb: &str,
+        work: impl FnOnce(&mut Self, &Past) -> Result<Vec<Buffer>, Diagnostic>,
+    ) -> Result<(), Diagnostic> {
+        let last =
+            self.state.history.pop().ok_or_else(|| {
+                Diagnostic::new(format!("nothing has run yet, so there is nothing to {verb}"))
+            })?;
+        let done = work(self, &last);
+        self.state.history.push(last);
+        done.map(drop)
+    }
+
+    /// Gives the reference's buffers.
+    pub(super) fn sweep(&mut self, case: &Case, inputs: &[Buffer]) -> Result<Vec<Buffer>, Diagnostic> {
+        let mut judge = Judge::new(case, inputs);
+        let outputs = judge.reference()?.to_vec();
+        let (rows, faults) = check::sweep(case, inputs, &outputs)?;
+        self.events.push(Event::Swept(rows, [judge.diagnostics, faults].concat()));
+        Ok(outputs)
     }
 }
 

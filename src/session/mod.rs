@@ -6,6 +6,7 @@ mod define;
 mod differences;
 mod document;
 mod event;
+mod evidence;
 mod expect;
 mod expression;
 mod gradient;
@@ -17,6 +18,7 @@ mod npy;
 mod optimise;
 mod plan;
 mod png;
+mod ranges;
 mod run;
 mod series;
 mod show;
@@ -32,7 +34,9 @@ use std::sync::Arc;
 
 use document::{Chunk, Document};
 pub use event::{Event, Status};
+pub use evidence::Evidence;
 pub use optimise::Show;
+pub use ranges::Legal;
 pub use steps::{STEPS, describe_devices};
 use sxir_grammar::print::Style;
 use sxir_grammar::syntax::{self, Form};
@@ -74,6 +78,9 @@ pub struct Options {
     pub tools: Vec<Tool>,
     /// Whether a person is typing the entries, and so may name a tool.
     pub is_attended: bool,
+    /// Whether a check keeps what its devices gave, for a record; and whether a run sweeps each dispatch.
+    pub records: bool,
+    pub sweeps: bool,
     pub settings: Settings,
     pub devices: Arc<Devices>,
     /// How the shaders in the file that it is given are compiled.
@@ -89,7 +96,11 @@ pub struct Session {
     folders: Vec<PathBuf>,
     /// Whether a `(check)` may yet ask for a dispatch's inputs, or a person for the data from before a fault.
     keeps_inputs: bool,
+    keeps_history: bool,
     rival: Option<judge::Rival>,
+    replays: Vec<evidence::Replay>,
+    /// How many first divergences have been looked for, each of which costs a device some runs.
+    hunts: usize,
     /// What each command has made of each input, in this file or entry.
     returned: HashMap<(String, Vec<u8>), Result<Returned, Diagnostic>>,
 }
@@ -101,7 +112,8 @@ struct State {
     specialized: Vec<(String, Form)>,
     rules: Vec<Rule>,
     data: store::Store,
-    last: Option<(Case, Vec<Buffer>)>,
+    /// The last dispatch if inputs are kept, or all of them if history is.
+    history: Vec<ranges::Past>,
     /// Whether the step being taken has changed a buffer, in a session that keeps inputs.
     has_written: bool,
     is_bare_shader: bool,
@@ -109,14 +121,14 @@ struct State {
 
 impl Default for State {
     fn default() -> Self {
-        let (document, specialized, rules, data, last, has_written, is_bare_shader) = Default::default();
+        let (document, specialized, rules, data, history, has_written, is_bare_shader) = Default::default();
         Self {
             document,
             module: Arc::new(Module::new("main", Floats::Strict)),
             specialized,
             rules,
             data,
-            last,
+            history,
             has_written,
             is_bare_shader,
         }
@@ -128,8 +140,20 @@ type Errors = Vec<Diagnostic>;
 
 impl Session {
     pub fn new(options: Options) -> Self {
-        let (sources, state, events, folders, rival, returned) = Default::default();
-        Self { options, sources, state, events, folders, keeps_inputs: false, rival, returned }
+        let (sources, state, events, folders, rival, replays, returned) = Default::default();
+        Self {
+            options,
+            sources,
+            state,
+            events,
+            folders,
+            keeps_inputs: false,
+            keeps_history: false,
+            rival,
+            replays,
+            hunts: 0,
+            returned,
+        }
     }
 
     /// The texts that diagnostics point into.
@@ -147,7 +171,7 @@ impl Session {
 
     /// The last dispatch and its inputs, in a session that is given entries.
     pub fn last_dispatch(&self) -> Option<(&Case, &[Buffer])> {
-        self.state.last.as_ref().map(|(case, inputs)| (case, &inputs[..]))
+        self.state.history.last().map(|last| (&last.case, &last.inputs[..]))
     }
 
     /// Evaluates text that more may follow, as at the REPL. A form that fails changes nothing.
@@ -220,7 +244,8 @@ impl Session {
             return self.events.push(Event::Said(error));
         }
         let chunks = Chunk::split(syntax::format_forms(text, &parsed));
-        self.keeps_inputs |= parsed.forms.iter().any(|form| matches!(form.head(), Some("check" | "open")));
+        self.keeps_inputs |=
+            parsed.forms.iter().any(|form| matches!(form.head(), Some("check" | "sweep" | "range" | "open")));
         let is_file = !self.folders.is_empty();
         let is_definition =
             |form: &Form| read::Syntax::find(read::DEFINITIONS, form.head().unwrap_or_default()).is_some();

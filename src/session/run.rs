@@ -7,6 +7,7 @@ use sxir_interp::{Buffer, Settings};
 
 use super::expression::{Evaluated, Expression};
 use super::plan::Plan;
+use super::ranges::Past;
 use super::steps::subgroup_size;
 use super::store::ensure_room;
 use super::{Errors, Event, Mode, STEPS, Session};
@@ -95,16 +96,27 @@ impl Session {
         let bytes: u64 = keys.iter().map(|key| data.get_mut(key).bytes().len() as u64).sum();
         // A device's buffers are also in messages and in its worker, and a check has a reference and a trace.
         let is_simple = self.options.mode == Mode::Run && self.options.on == DeviceName::Cpu;
-        ensure_room(bytes * if is_simple { self.keeps_inputs.into() } else { 8 })?;
+        ensure_room(bytes * if is_simple { 2 * u64::from(self.keeps_inputs) } else { 8 })?;
         let mut buffers: Vec<Buffer> =
             keys.iter().map(|key| std::mem::take(data.get_mut(key))).chain(others).collect();
         let inputs = self.keeps_inputs.then(|| buffers.clone());
-        let ran = self.dispatch(&case, rival, &mut buffers);
+        let unnamed = (keys.len()..buffers.len())
+            .map(|index| if case.pushed == Some(index) { "(pushed)" } else { "(result)" }.to_owned());
+        let names = Vec::from_iter(keys.iter().cloned().chain(unnamed));
+        let ran = self.dispatch(&case, rival, &names, &mut buffers);
         match (&ran, inputs) {
             (Ok(()), inputs) => {
                 self.state.has_written =
                     inputs.as_ref().is_some_and(|inputs| inputs[..keys.len()] != buffers[..keys.len()]);
-                self.state.last = inputs.map(|inputs| (case, inputs));
+                if !self.keeps_history {
+                    self.state.history.clear();
+                }
+                self.state.history.extend(inputs.map(|inputs| Past {
+                    case,
+                    names,
+                    inputs,
+                    outputs: buffers.clone(),
+                }));
             }
             (Err(_), inputs) => buffers = inputs.unwrap_or(buffers),
         }
@@ -119,10 +131,11 @@ impl Session {
         &mut self,
         case: &Case,
         rival: Option<Result<Case, Diagnostic>>,
+        names: &[String],
         buffers: &mut Vec<Buffer>,
     ) -> Result<(), Diagnostic> {
         if self.options.mode == Mode::Check {
-            *buffers = self.judge(case, rival, buffers, self.options.against.clone())?;
+            *buffers = self.judge(case, rival, names, buffers, self.options.against.clone())?;
             return Ok(());
         }
         let (mut case, fired) =
@@ -130,6 +143,10 @@ impl Session {
         self.note_fired(fired);
         if let Some(last) = self.through_tools(&case, self.original().is_some()).pop() {
             case = last.case?;
+        }
+        if self.options.sweeps {
+            *buffers = self.sweep(&case, buffers)?;
+            return Ok(());
         }
         match self.options.devices.get(self.options.on)? {
             Some(device) => device.run(&case.dispatch(), buffers),

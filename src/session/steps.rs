@@ -55,6 +55,14 @@ pub const STEPS: &[Syntax] = &[
         summary: "Judges the last dispatch after the passes, and on these devices or on all.",
     },
     Syntax {
+        usage: "(sweep)",
+        summary: "Runs the last dispatch in each way that devices differ, and says which change its answer.",
+    },
+    Syntax {
+        usage: "(range [NAME] [:at PATH] [:count N])",
+        summary: "Prints what the target may legally give for the last dispatch's outputs.",
+    },
+    Syntax {
         usage: "(show [NAME] [:at PATH] [:count N] [:flat])",
         summary: "Prints a buffer by its type, or a function or the whole module as the IR has it.",
     },
@@ -139,6 +147,8 @@ impl Session {
             "quit" => self.events.push(Event::Quit),
             _ if self.options.mode == Mode::Verify => return Ok(()),
             "check" => self.check_last(&args.rest())?,
+            "sweep" => self.sweep_last()?,
+            "range" => self.range(&mut args)?,
             "show" => self.show(&mut args)?,
             "save" => self.save(&mut args)?,
             "starter" => self.events.push(Event::Shown(self.starter_steps()?)),

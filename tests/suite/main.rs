@@ -7,6 +7,8 @@
 //! - `operations`: every operation on edge values, for every type that it takes.
 //! - `properties`: seeded random programs.
 //! - `rules`, `autodiff`, `outside` and `workbench`: the passes that a user writes, names or asks about.
+//! - `races` and `ranges`: the two judges of whose fault it is, each from both sides.
+//! - `evidence`: sweeps, records and dumps.
 //! - `verdicts` and `workers`: planted miscompiles, and drivers that crash or hang.
 //! - `cli` and `docs`: the binary as a user runs it, and what the manual says of it.
 //!
@@ -17,7 +19,9 @@ mod amber;
 mod autodiff;
 mod cli;
 mod docs;
+mod evidence;
 mod executor;
+mod floats;
 mod generator;
 mod harness;
 mod mutations;
@@ -25,6 +29,8 @@ mod operations;
 mod outside;
 mod programs;
 mod properties;
+mod races;
+mod ranges;
 mod rules;
 mod shaders;
 mod snapshots;
@@ -50,7 +56,10 @@ fn main() {
         autodiff::add,
         outside::add,
         workbench::add,
+        races::add,
+        ranges::add,
         verdicts::add,
+        evidence::add,
         workers::add,
         cli::add,
         docs::add,

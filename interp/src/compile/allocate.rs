@@ -12,18 +12,12 @@ pub(super) fn allocate(
     tracking: Tracking,
 ) -> (Vec<(Row, Scalar, Preset)>, usize) {
     let mut dropped = unused(steps, rows.len());
-    // Latitude marks what a branch could have changed by looking for its moves.
-    if tracking != Tracking::Latitude {
-        read_in_place(steps, &rows, &mut dropped);
+    read_in_place(steps, &rows, &mut dropped);
+    // What a doubtful branch could have changed is found by looking for its moves.
+    if tracking != Tracking::Ranges {
         write_in_place(steps, &rows, &mut dropped);
     }
     let lives = Lives::of(steps, &rows, &dropped);
-    let mut pinned = vec![false; rows.len()];
-    for step in
-        steps.iter().filter(|step| tracking == Tracking::Latitude && !matches!(step.kind, Kind::Compute(..)))
-    {
-        pinned[step.out.index()] = true;
-    }
 
     // A row is one chunk for when all lanes agree, then those for when they do not; twice that if wide.
     let per_row = 1 + geometry.batch_lanes().div_ceil(CHUNK);
@@ -51,16 +45,14 @@ pub(super) fn allocate(
         let overwrites = steps
             .get(row.born)
             .is_some_and(|step| matches!(step.kind, Kind::Compute(..)) && step.out.index() == index);
-        let horizon = row.born + usize::from(overwrites && tracking != Tracking::Latitude);
+        let horizon = row.born + usize::from(overwrites);
         while let Some(&std::cmp::Reverse((_, dead))) = dying.peek().filter(|top| top.0.0 < horizon) {
             dying.pop();
             free[widths[dead]].push(places[dead]);
         }
-        let reused = if pinned[index] { None } else { free[widths[index]].pop() };
+        let reused = free[widths[index]].pop();
         places[index] = reused.unwrap_or_else(|| take(per_row << widths[index]));
-        dying.extend(
-            lives.last[index].filter(|_| !pinned[index]).map(|last| std::cmp::Reverse((last, index))),
-        );
+        dying.extend(lives.last[index].map(|last| std::cmp::Reverse((last, index))));
     }
 
     let mut positions = vec![0];

@@ -4,6 +4,7 @@ use cranelift_entity::SecondaryMap;
 use sxir_grammar::{FuncId, Inst, Label, Op, Region, Scalar};
 
 use super::{Compiled, Compiler, Frame};
+use crate::Order;
 use crate::program::{Kind, Others, Row};
 
 /// A construct or call that is being compiled.
@@ -100,12 +101,13 @@ impl<'a> Compiler<'a> {
         let depth = self.enter(Some(inst.label()), results, params);
         if inst.op == Op::If {
             let is_empty = |arm: usize| matches!(&inst.regions[arm].insts[..], [exit] if exit.exits(inst.label()) && exit.operands.is_empty());
-            let (taken, has_else) = (!is_empty(0), !is_empty(0) && !is_empty(1));
+            let has_else = !is_empty(0) && !is_empty(1);
+            let taken = if has_else { self.variation.turns() == Order::Usual } else { !is_empty(0) };
             self.skipping(Kind::If { depth, taken, has_else, skip: 0 }, &operands);
             self.region(frame, &inst.regions[usize::from(!taken)]);
             if has_else {
                 self.skipping(Kind::Else { depth, skip: 0 }, &[]);
-                self.region(frame, &inst.regions[1]);
+                self.region(frame, &inst.regions[usize::from(taken)]);
             }
             return self.leave();
         }

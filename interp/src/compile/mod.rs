@@ -8,6 +8,7 @@ mod control;
 mod image;
 mod memory;
 mod resource;
+mod vary;
 
 use cranelift_entity::SecondaryMap;
 use memory::{Place, Root, Variables};
@@ -23,7 +24,7 @@ use crate::names::Name;
 use crate::program::{Access, Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step, Tracking};
 use crate::race::Watch;
 use crate::recipe::{BreachKind, Node, Recipe};
-use crate::{Buffer, Dispatch, scalar};
+use crate::{Buffer, Dispatch, Order, Variation, scalar};
 
 /// Steps that a program may have. Only composites of thousands of scalars come near it.
 const MOST_STEPS: usize = 16 << 20;
@@ -35,14 +36,16 @@ pub(crate) fn compile(
     buffers: &[Buffer],
     tracking: Tracking,
 ) -> Result<Program, Diagnostic> {
-    let size = dispatch.module.workgroup_size(dispatch.kernel);
-    let subgroup = dispatch.settings.subgroup_size as usize;
-    let alone = Geometry { groups: dispatch.groups, size, subgroup, groups_per_batch: 1 };
+    let (alone, variation) = (dispatch.geometry(), dispatch.settings.variation);
     // The first attempt finds which variables need memory, and what the kernel does with it.
     let mut variables = Variables::default();
     let mut attempt = |geometry| Compiler::run(dispatch, buffers, tracking, geometry, &mut variables);
     let (mut program, mut is_final) = attempt(alone)?;
-    let groups_per_batch = packing(&program);
+    let groups_per_batch = if tracking == Tracking::Ranges || variation.groups() != Order::Usual {
+        1
+    } else {
+        packing(&program)
+    };
     while !is_final || program.geometry.groups_per_batch != groups_per_batch {
         (program, is_final) = attempt(Geometry { groups_per_batch, ..alone })?;
     }
@@ -58,7 +61,7 @@ pub(crate) fn compile(
     if tracking == Tracking::Faults {
         program.watch = Watch::plan(&mut program);
     }
-    Kernels::new(dispatch.settings.isa).link(&mut program.steps);
+    Kernels::new(dispatch.settings.isa).link(&mut program.steps, variation);
     Ok(program)
 }
 
@@ -113,6 +116,9 @@ struct RowData {
 struct Compiler<'a> {
     module: &'a Module,
     tracking: Tracking,
+    variation: Variation,
+    /// For a variation: how each row was made that may be rewritten.
+    made: FxHashMap<Row, (Op, [Row; 2])>,
     geometry: Geometry,
     steps: Vec<Step>,
     sites: Vec<Site>,
@@ -147,6 +153,8 @@ impl<'a> Compiler<'a> {
         let func = &dispatch.module.funcs[dispatch.kernel];
         let mut compiler = Self {
             module: dispatch.module,
+            variation: dispatch.settings.variation,
+            made: FxHashMap::default(),
             tracking,
             geometry,
             steps: Vec::new(),
@@ -260,7 +268,7 @@ impl<'a> Compiler<'a> {
 
     fn compute(&mut self, op: Op, ty: Scalar, args: &[Row]) -> Row {
         let known: Vec<Option<u64>> = args.iter().map(|&arg| self.known(arg)).collect();
-        let is_exact = self.tracking != Tracking::Latitude
+        let is_exact = self.tracking != Tracking::Ranges && self.variation == Variation::None
             || !ty.is_float() && !self.ty(args[0]).is_float() && op != Op::Rem;
         if is_exact && known.iter().all(Option::is_some) {
             let bits = std::array::from_fn(|index| known.get(index).copied().flatten().unwrap_or(0));
@@ -290,7 +298,7 @@ impl<'a> Compiler<'a> {
                 .extend(ops.map(|op| (op, axis as u8)).into_iter().zip([size, count, local, group, global]));
         }
         let rows = [
-            (Op::LocalIndex, self.per_lane(|lane| lane % lanes)),
+            (Op::LocalIndex, self.per_lane(|lane| geometry.local_index(lane))),
             (Op::LaneId, self.per_lane(|lane| lane % lanes % subgroup)),
             (Op::SubgroupId, self.per_lane(|lane| lane % lanes / subgroup)),
             (Op::SubgroupCount, self.per_lane(|_| lanes.div_ceil(subgroup))),
@@ -413,7 +421,7 @@ impl<'a> Compiler<'a> {
                     } else if breach.kind != BreachKind::Value {
                         self.push(Kind::Require(*breach), Row::NONE, &args);
                         value
-                    } else if self.tracking == Tracking::Faults {
+                    } else if self.tracking != Tracking::Nothing {
                         let marked = self.copy(value);
                         self.push(Kind::Require(*breach), marked, &args);
                         marked
@@ -435,11 +443,11 @@ impl<'a> Compiler<'a> {
             }
             (_, &Imm::Axis(axis)) => self.positions[&(op, axis)],
             // Where a device's lanes lie may not be known, and only a step can be marked as in doubt.
-            _ if args.is_empty() && self.tracking == Tracking::Latitude => {
+            _ if args.is_empty() && self.tracking == Tracking::Ranges => {
                 self.step(Kind::Compute(Op::Bitcast, None), ty, &[self.positions[&(op, 0)]])
             }
             _ if args.is_empty() => self.positions[&(op, 0)],
-            _ => self.compute(op, ty, args),
+            _ => self.varied(op, ty, args),
         }
     }
 }

@@ -12,6 +12,7 @@ use super::mask::{Mask, ones};
 use super::rows::{Rows, View, Window, width};
 use crate::program::{CHUNK, Kind, Row, Step};
 use crate::scalar::{self, Function, Lane, Visitor};
+use crate::vary::{Errors, Variation};
 
 /// Computes a step's result in at least the active lanes.
 #[derive(Clone)]
@@ -39,15 +40,18 @@ impl Kernels {
         Self { isa, made: FxHashMap::default() }
     }
 
-    pub fn link(&mut self, steps: &mut [Step]) {
-        for step in steps {
+    pub fn link(&mut self, steps: &mut [Step], variation: Variation) {
+        for (at, step) in steps.iter_mut().enumerate() {
             if let Kind::Compute(op, kernel) = &mut step.kind {
                 let (op, ty, result) = (*op, step.arg_tys[0], step.ty);
                 let made = self
                     .made
                     .entry((op, ty, result))
                     .or_insert_with(|| scalar::primitive(op, ty, result, self.isa));
-                *kernel = Some(made.clone());
+                *kernel = Some(
+                    Errors::function(variation, at, op, ty, result)
+                        .map_or_else(|| made.clone(), |varied| self.isa.costly(varied)),
+                );
             }
         }
     }
@@ -71,13 +75,14 @@ impl Visitor for Isa {
 
     fn costly(self, f: Function) -> Kernel {
         let each: Arc<Loop> = Arc::new(move |rows, step, mask| {
-            let args = step.args.map(|arg| rows.view(arg, 1));
-            let at = |rows: &Rows, lane| f(args.map(|arg| rows.get(arg, 1, lane)));
+            let (widths, words) = (step.arg_tys.map(|ty| width(ty.bits())), width(step.ty.bits()));
+            let args = [0, 1, 2].map(|index| rows.view(step.args[index], widths[index]));
+            let at = |rows: &Rows, lane| f([0, 1, 2].map(|index| rows.get(args[index], widths[index], lane)));
             if args.iter().all(|arg| arg.is_uniform()) {
-                return rows.fill(step.out, 1, at(rows, 0));
+                return rows.fill(step.out, words, at(rows, 0));
             }
-            let out = rows.renew(step.out, 1, true);
-            mask.lanes().for_each(|lane| rows.set(out, 1, lane, at(rows, lane)));
+            let out = rows.renew(step.out, words, true);
+            mask.lanes().for_each(|lane| rows.set(out, words, lane, at(rows, lane)));
         });
         Kernel { each, is_costly: true }
     }

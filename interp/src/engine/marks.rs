@@ -1,7 +1,6 @@
-//! A layer that follows marked values through rows and memory.
+//! A layer that follows undefined values through rows and memory.
 //!
-//! A mark says where a value came from that cannot be relied on: in a checked run it is undefined, and in
-//! a run for latitude a device may compute it differently. Marks live in a second set of rows, and move
+//! A mark says where such a value came from. Marks live in a second set of rows, and move
 //! as the values do. Nearly always nothing is marked, and a step then costs only [`Marks::concern`].
 
 use std::cell::Cell;
@@ -27,8 +26,6 @@ const MOST_DETAILED: usize = 4096;
 
 pub(super) struct Origin {
     pub step: usize,
-    /// For latitude, what kind.
-    pub reason: &'static str,
     pub detail: Option<String>,
 }
 
@@ -41,12 +38,12 @@ pub(super) struct Marks {
     /// Whether a memory may have marks.
     dirty: Vec<bool>,
     pub origins: Vec<Origin>,
-    by_step: FxHashMap<(usize, &'static str), Mark>,
+    by_step: FxHashMap<usize, Mark>,
 }
 
 impl Marks {
     pub fn new(program: &Program, tracking: Tracking, isa: Isa) -> Self {
-        let is_on = usize::from(tracking != Tracking::Nothing);
+        let is_on = usize::from(tracking == Tracking::Faults);
         let words = |memory: &Memory| if let Memory::Scratch { words } = memory { words * is_on } else { 0 };
         Self {
             rows: Rows::new(program.chunks * is_on, program.geometry.batch_lanes(), isa),
@@ -56,6 +53,11 @@ impl Marks {
             origins: Vec::new(),
             by_step: FxHashMap::default(),
         }
+    }
+
+    pub fn start_batch(&mut self) {
+        self.origins.clear();
+        self.by_step.clear();
     }
 
     /// Whether `step` may make, move, clear or meet a mark.
@@ -99,21 +101,13 @@ impl Marks {
         }
     }
 
-    /// Marks the scratch word at this byte, unless it is marked already.
-    pub fn add_to_memory(&mut self, memory: usize, byte: usize, mark: Mark) {
-        if let Some(cell) = self.memories[memory].get(byte / 4).filter(|cell| cell.get() == 0 && mark != 0) {
-            cell.set(mark);
-            self.dirty[memory] = true;
-        }
-    }
-
     pub fn origin(&self, mark: Mark) -> &Origin {
         &self.origins[mark as usize - 1]
     }
 
-    pub fn mark(&mut self, step: usize, reason: &'static str) -> Mark {
-        *self.by_step.entry((step, reason)).or_insert_with(|| {
-            self.origins.push(Origin { step, reason, detail: None });
+    fn mark(&mut self, step: usize) -> Mark {
+        *self.by_step.entry(step).or_insert_with(|| {
+            self.origins.push(Origin { step, detail: None });
             self.origins.len() as Mark
         })
     }
@@ -121,9 +115,9 @@ impl Marks {
     /// A mark that can say what went wrong in its own lane, while there is room for more of those.
     fn detailed(&mut self, step: usize, detail: Option<String>) -> Mark {
         if detail.is_none() {
-            return self.mark(step, "");
+            return self.mark(step);
         }
-        self.origins.push(Origin { step, reason: "", detail });
+        self.origins.push(Origin { step, detail });
         self.origins.len() as Mark
     }
 
@@ -133,21 +127,10 @@ impl Marks {
 }
 
 impl Batch<'_> {
-    pub(super) fn start_tracking(&mut self) {
-        match &mut self.doubts {
-            Some(doubts) => doubts.start_batch(),
-            None if self.marks.origins.is_empty() => {}
-            None => {
-                self.marks.origins.clear();
-                self.marks.by_step.clear();
-            }
-        }
-    }
-
     /// Does to marks what the step at `at` is about to do to values.
     pub(super) fn track(&mut self, at: usize) -> Result<(), Stop> {
         let step = &self.program.steps[at];
-        let finds_undefined = self.tracking == Tracking::Faults;
+
         let sources = step.args.map(|arg| self.marks.of(arg));
         let is_clean = sources == [Row::NONE; 3];
         match step.kind {
@@ -177,12 +160,12 @@ impl Batch<'_> {
                 );
                 self.settle(step.out);
             }
-            Kind::Undefine(_) if finds_undefined => {
-                let mark = self.marks.mark(at, "");
+            Kind::Undefine(_) => {
+                let mark = self.marks.mark(at);
                 self.marks.rows.fill(step.out, 1, mark.into());
                 self.marks.marked[step.out.index()] = true;
             }
-            Kind::Compute(..) | Kind::Move(_) | Kind::Undefine(_) | Kind::WorkgroupId(_) => {
+            Kind::Compute(..) | Kind::Move(_) | Kind::WorkgroupId(_) => {
                 self.marks.marked[step.out.index()] = false
             }
             Kind::Require(breach) if breach.kind == BreachKind::Value => {
@@ -193,11 +176,11 @@ impl Batch<'_> {
                     self.marks.add(step.out, lane, mark);
                 }
             }
-            Kind::Bounds(..) if finds_undefined => self.forbid(at, step.args[0], "an index")?,
-            Kind::Require(breach) if finds_undefined && breach.kind == BreachKind::Bounds => {
+            Kind::Bounds(..) => self.forbid(at, step.args[0], "an index")?,
+            Kind::Require(breach) if breach.kind == BreachKind::Bounds => {
                 self.forbid(at, step.args[0], "an index")?
             }
-            Kind::Require(breach) if finds_undefined && breach.kind == BreachKind::Divisor => {
+            Kind::Require(breach) if breach.kind == BreachKind::Divisor => {
                 self.forbid(at, step.args[0], "a divisor")?
             }
             Kind::If { .. } | Kind::Case { .. } if !is_clean => {
@@ -207,22 +190,17 @@ impl Batch<'_> {
                     self.mask
                 };
                 let marked = self.marks.rows.lanes_within(step.args[0], &deciding, MARKED);
-                match marked.lanes().next() {
-                    Some(lane) if finds_undefined => {
-                        self.undefined_use(at, lane, self.marks.get(step.args[0], lane), "a branch")?;
-                    }
-                    Some(_) => self.doubt_branch(at, marked),
-                    None => {}
+                if let Some(lane) = marked.lanes().next() {
+                    self.undefined_use(at, lane, self.marks.get(step.args[0], lane), "a branch")?;
                 }
             }
             Kind::Load(access) | Kind::Store(access) | Kind::Atomic(_, access) => {
                 self.track_access(at, step, access)?
             }
             Kind::Forget(memory, ref name) => {
-                let finds_undefined = finds_undefined && name.is_some();
-                let mark = if finds_undefined { self.marks.mark(at, "") } else { 0 };
+                let mark = if name.is_some() { self.marks.mark(at) } else { 0 };
                 self.marks.memories[memory].fill(Cell::new(mark));
-                self.marks.dirty[memory] = finds_undefined;
+                self.marks.dirty[memory] = name.is_some();
             }
             // Workgroup memory has usually been filled by the first barrier, and then needs no more watching.
             Kind::Barrier => {
@@ -253,7 +231,7 @@ impl Batch<'_> {
 
     fn track_access(&mut self, at: usize, step: &Step, access: Access) -> Result<(), Stop> {
         let is_scratch = matches!(self.program.memories[access.memory], Memory::Scratch { .. });
-        if self.tracking == Tracking::Faults && (!is_scratch || matches!(step.kind, Kind::Atomic(..))) {
+        if !is_scratch || matches!(step.kind, Kind::Atomic(..)) {
             let place = if is_scratch { "an atomic" } else { "a buffer" };
             step.args[1..].iter().try_for_each(|&value| self.forbid(at, value, place))?;
         }
@@ -298,7 +276,7 @@ impl Batch<'_> {
             width: 1,
         };
         if let Kind::Reduce(_, scan) = step.kind {
-            exchange.reduce(&mut self.marks.rows, scan, 0, u64::max);
+            exchange.reduce(&mut self.marks.rows, scan, crate::Order::Usual, 0, u64::max);
             return self.settle(step.out);
         }
         let sources =
@@ -307,7 +285,7 @@ impl Batch<'_> {
         self.settle(step.out);
         for (lane, source) in sources {
             self.marks.add(step.out, lane, self.marks.get(step.args[1], lane));
-            if source.is_none() && self.tracking == Tracking::Faults {
+            if source.is_none() {
                 let detail = || match self.arg(step, 1, lane) as u32 as i32 {
                     ..0 => "it was shuffled from before the first lane".to_owned(),
                     named => format!("it was shuffled from lane {named}, which is not active"),

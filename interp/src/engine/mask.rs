@@ -55,6 +55,10 @@ impl Mask {
         self.live = self.live & !(1 << chunk) | u32::from(word != 0) << chunk;
     }
 
+    pub fn insert(&mut self, lane: usize) {
+        self.set_word(lane / CHUNK, self.words[lane / CHUNK] | 1 << (lane % CHUNK));
+    }
+
     #[inline(always)]
     pub fn add(&mut self, other: &Self) {
         self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
@@ -79,5 +83,13 @@ impl Mask {
 
     pub fn among(&self, lanes: Range<usize>) -> impl Iterator<Item = usize> + Clone {
         lanes.filter(|&lane| self.has(lane))
+    }
+}
+
+impl FromIterator<usize> for Mask {
+    fn from_iter<I: IntoIterator<Item = usize>>(lanes: I) -> Self {
+        let mut mask = Self::default();
+        lanes.into_iter().for_each(|lane| mask.insert(lane));
+        mask
     }
 }

@@ -15,6 +15,7 @@ use sxir_grammar::{Op, Scalar};
 use super::chunk::{Chunk, RUN};
 use super::mask::{Mask, ones};
 use super::rows::{Rows, View, width};
+use crate::Order;
 use crate::program::{Access, CHUNK, Row, Step};
 use crate::scalar::{self, Function};
 
@@ -121,9 +122,9 @@ impl Words<'_> {
         });
     }
 
-    /// Lanes take their turns from the lowest.
+    /// Lanes take their turns from the lowest, unless there are other `turns`.
     #[inline(always)]
-    pub fn atomic(&self, rows: &mut Rows, step: &Step, op: Op, access: Access, mask: &Mask) {
+    pub fn atomic(&self, rows: &mut Rows, step: &Step, op: Op, access: Access, mask: &Mask, turns: Order) {
         if op == Op::AtomicAdd && step.ty.is_integer() && step.ty.bits() == 32 && step.out == Row::NONE {
             return with_words!(self, words => accumulate(words, rows, step, access, mask));
         }
@@ -131,7 +132,7 @@ impl Words<'_> {
             Self::Shared(Shared::Writable(_, lock)) if step.ty.bits() == 64 => Some(lock.lock()),
             _ => None,
         };
-        with_words!(self, words => atomic(words, rows, step, op, access, mask));
+        with_words!(self, words => atomic(words, rows, step, op, access, &turns.arrange(mask.lanes())));
     }
 }
 
@@ -251,7 +252,7 @@ fn accumulate(words: &[impl Word], rows: &Rows, step: &Step, access: Access, mas
     }
 }
 
-fn atomic(words: &[impl Word], rows: &mut Rows, step: &Step, op: Op, access: Access, mask: &Mask) {
+fn atomic(words: &[impl Word], rows: &mut Rows, step: &Step, op: Op, access: Access, lanes: &[usize]) {
     let change: Function = match op {
         Op::AtomicLoad => Box::new(|[old, ..]| old),
         Op::AtomicStore | Op::AtomicExchange => Box::new(|[_, new, _]| new),
@@ -262,7 +263,7 @@ fn atomic(words: &[impl Word], rows: &mut Rows, step: &Step, op: Op, access: Acc
     let (index, value, expected) =
         (rows.view(step.args[0], 1), rows.view(step.args[1], width), rows.view(step.args[2], width));
     let out = (step.out != Row::NONE).then(|| rows.renew(step.out, width, true));
-    for lane in mask.lanes() {
+    for &lane in lanes {
         let cell = &words[access.byte(rows.get(index, 1, lane) as u32) / 4..][..width];
         let (value, expected) = (rows.get(value, width, lane), rows.get(expected, width, lane));
         let mut old = cell.iter().rev().fold(0, |bits, word| bits << 32 | u64::from(word.get()));

@@ -5,7 +5,6 @@
 //! for: it only checks that everyone is there.
 
 mod chunk;
-mod doubt;
 mod fault;
 mod isa;
 mod kernel;
@@ -13,19 +12,21 @@ mod marks;
 mod mask;
 mod memory;
 mod races;
+mod ranges;
 mod rows;
 mod subgroup;
+mod what_if;
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub(crate) use doubt::Doubts;
 pub use isa::Isa;
 pub(crate) use kernel::{Kernel, Kernels};
 use marks::Marks;
 use mask::Mask;
 pub(crate) use memory::Shared;
 use memory::Words;
+pub(crate) use ranges::Doubts;
 use rows::{Rows, width};
 use subgroup::Exchange;
 use sxir_grammar::{Diagnostic, FaultCode};
@@ -33,7 +34,7 @@ use sxir_grammar::{Diagnostic, FaultCode};
 use crate::program::{Kind, Memory, Others, Preset, Program, Row, Step, Tracking};
 use crate::race::{Ordering, Shadow};
 use crate::recipe::BreachKind;
-use crate::{Settings, scalar};
+use crate::{Order, Settings, scalar};
 
 /// Why a batch did not finish.
 pub(crate) enum Stop {
@@ -157,9 +158,17 @@ impl<'a> Batch<'a> {
         self.everyone = Mask::first(groups as usize * geometry.group_lanes());
         (self.first_group, self.mask, self.trips) = (first_group, self.everyone, 0);
         self.max_trips = self.settings.max_trips;
-        self.start_tracking();
+        self.marks.start_batch();
         self.ordering.start_batch(first_group);
         self.shadows.iter_mut().for_each(Shadow::clear);
+        if let Some(doubts) = &mut self.doubts {
+            doubts.start_batch();
+            let mut at = 0;
+            while at < self.program.steps.len() {
+                at = self.step_with_ranges(at)?;
+            }
+            return Ok(());
+        }
         let ran = self.settings.isa.run(
             #[inline(always)]
             || self.run_steps(),
@@ -174,14 +183,10 @@ impl<'a> Batch<'a> {
     fn run_steps(&mut self) -> Result<(), Stop> {
         let mut at = 0;
         while let Some(step) = self.program.steps.get(at) {
-            if self.tracking != Tracking::Nothing && self.marks.concern(step) {
+            if self.tracking == Tracking::Faults && self.marks.concern(step) {
                 self.track(at)?;
             }
-            let next = self.execute(at, step)?.unwrap_or(at + 1);
-            if self.tracking == Tracking::Latitude {
-                self.doubt(at);
-            }
-            at = next;
+            at = self.execute(at, step)?.unwrap_or(at + 1);
         }
         Ok(())
     }
@@ -229,7 +234,14 @@ impl<'a> Batch<'a> {
                     self.spend(SLOW_TRIPS);
                 }
                 self.watch_atomic(at, step, access)?;
-                self.memories[access.memory].atomic(&mut self.rows, step, op, access, &self.mask)
+                self.memories[access.memory].atomic(
+                    &mut self.rows,
+                    step,
+                    op,
+                    access,
+                    &self.mask,
+                    self.settings.variation.turns(),
+                )
             }
             Kind::Forget(memory, _) => {
                 if let Words::Own(words) = &mut self.memories[memory] {
@@ -381,8 +393,10 @@ impl<'a> Batch<'a> {
         };
         if let Kind::Reduce(op, scan) = step.kind {
             let combine = scalar::function(op, step.ty, step.ty);
-            return exchange
-                .reduce(&mut self.rows, scan, scalar::identity(op, step.ty), |a, b| combine([a, b, 0]));
+            let turns = if step.ty.is_float() { self.settings.variation.turns() } else { Order::Usual };
+            return exchange.reduce(&mut self.rows, scan, turns, scalar::identity(op, step.ty), |a, b| {
+                combine([a, b, 0])
+            });
         }
         let sources =
             exchange.sources(&self.rows, matches!(step.kind, Kind::Shuffle).then_some(step.args[1]));

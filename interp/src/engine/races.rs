@@ -31,7 +31,7 @@ impl Batch<'_> {
         if !self.ordering.has_clocks() {
             return self.watch(at, step, access);
         }
-        for lane in self.mask.lanes() {
+        for lane in self.settings.variation.turns().arrange(self.mask.lanes()) {
             let byte = access.byte(self.arg(step, 0, lane) as u32);
             self.ordering.atomic(at, lane, byte);
         }

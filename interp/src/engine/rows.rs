@@ -60,6 +60,7 @@ impl<'a> Window<'a> {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Rows {
     pub chunks: Vec<Chunk>,
     varying: Vec<bool>,

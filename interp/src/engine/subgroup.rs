@@ -6,6 +6,7 @@ use sxir_grammar::Scan;
 
 use super::mask::Mask;
 use super::rows::Rows;
+use crate::Order;
 use crate::program::{Geometry, Row};
 
 /// The batch's lanes in runs of `size`. Each workgroup starts a new run, so its last may be short.
@@ -27,7 +28,14 @@ pub(super) struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
-    pub fn reduce(&self, rows: &mut Rows, scan: Scan, identity: u64, combine: impl Fn(u64, u64) -> u64) {
+    pub fn reduce(
+        &self,
+        rows: &mut Rows,
+        scan: Scan,
+        turns: Order,
+        identity: u64,
+        combine: impl Fn(u64, u64) -> u64,
+    ) {
         let size = if let Scan::Cluster(size) = scan { size.into() } else { self.geometry.subgroup };
         let from = rows.view(self.from, self.width);
         let out = rows.renew(self.out, self.width, true);
@@ -39,6 +47,13 @@ impl Exchange<'_> {
                 rows.set(out, self.width, lane, if scan == Scan::Exclusive { before } else { so_far });
             }
             if matches!(scan, Scan::Reduce | Scan::Cluster(_)) {
+                if turns != Order::Usual {
+                    let terms = turns
+                        .arrange(self.mask.among(run.clone()))
+                        .into_iter()
+                        .map(|lane| rows.get(from, self.width, lane));
+                    so_far = terms.fold(identity, &combine);
+                }
                 self.mask.among(run).for_each(|lane| rows.set(out, self.width, lane, so_far));
             }
         }

@@ -191,7 +191,9 @@ impl<'a> Ordering<'a> {
                 .filter(|_| *op != Op::AtomicStore)
                 .unwrap_or_default();
             // Workgroups that meet at an atomic run one after another, so an earlier one's own scopes are over.
-            sequence.retain(|&(scope, first, _)| SCOPES[scope] == Scope::Device || first >= firsts[1]);
+            sequence.retain(|&(scope, first, _)| {
+                SCOPES[scope] == Scope::Device || first ^ firsts[1] < limits::WORKGROUP_LANES.into()
+            });
             let orders = |scope: usize| sync.memory.has(kind) && SCOPES[scope] <= sync.scope;
             let met = sequence
                 .iter()

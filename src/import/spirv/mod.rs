@@ -38,8 +38,8 @@ pub use support::support;
 use sxir_grammar::read::Namespace;
 use sxir_grammar::target::Feature;
 use sxir_grammar::{
-    Body, Builder, Diagnostic, Floats, FuncId, GlobalId, Imm, Label, Module, Op, Scalar, Sources, Value,
-    Word, syntax, verify,
+    Body, Builder, Diagnostic, Floats, FuncId, GlobalId, Imm, Label, Module, Op, Scalar, Sources, Span,
+    Value, Word, syntax, verify,
 };
 pub use tools::valid_until;
 
@@ -55,6 +55,8 @@ pub struct Original {
     pub is_loose: bool,
     /// For each entry point, the globals that it names, even where that has no effect.
     pub named: BTreeMap<String, Vec<GlobalId>>,
+    /// Where each result in its functions came from.
+    pub spans: FxHashMap<Id, Span>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -114,7 +116,11 @@ pub fn import(
     let is_zeroed = |id| module.globals[id].zeroed && !module.global_pointer(id).space.is_per_lane();
     needs.extend(module.globals.keys().any(is_zeroed).then(|| vec![Feature::ZeroedWorkgroups]));
     needs.extend(doc.sets.values().any(|set| set == extended::TRINARY).then(|| vec![Feature::TrinaryMinMax]));
-    Ok(Shader { module: Arc::new(module), original: Arc::new(Original { words, needs, is_loose, named }) })
+    let spans = insts[doc.preamble.len()..].iter().map(|inst| (inst.id, inst.span)).collect();
+    Ok(Shader {
+        module: Arc::new(module),
+        original: Arc::new(Original { words, needs, is_loose, named, spans }),
+    })
 }
 
 fn commonest_freedom(module: &Module) -> Floats {

@@ -1,0 +1,180 @@
+//! Bounds for arithmetic that a compiler may rewrite.
+//!
+//! No bound covers every identity of real arithmetic, so we assume that only these are used: fusing, any order of sums and
+//! of products, factoring, distribution, and reciprocals. Each keeps the real result, and moves only the roundings. A sum of
+//! n terms, in any order, is out by at most n - 1 roundings of the sum of their magnitudes (Higham, "Accuracy and Stability of
+//! Numerical Algorithms", 4.2), and a product is a sum whose terms are what distributing it would give.
+
+use sxir_grammar::Scalar;
+use sxir_grammar::target::FloatModes;
+
+use super::interval::{Interval, epsilon, greatest, least_normal};
+
+/// How many terms of a product are taken to be mixed in among those of a sum that it is part of.
+const MOST_MIXED: f64 = 4.0;
+
+/// What one rounding can do.
+#[derive(Clone, Copy)]
+pub(super) struct Precision {
+    ty: Scalar,
+    /// The most that it is out by, as a share of the result.
+    unit: f64,
+    /// And for a denormal result, in all.
+    underflow: f64,
+    flushes: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Formula {
+    /// The result in real arithmetic.
+    real: Interval,
+    /// The error of its terms, before they are summed.
+    error: f64,
+    terms: f64,
+    /// The sum of their magnitudes: with their products distributed, and as they stand.
+    size: f64,
+    flat: f64,
+    /// Every term is a multiple of this power of two, unless it is 0.
+    grain: f64,
+    /// The least and the greatest that a product of some of its factors can be.
+    partials: [f64; 2],
+    /// Whether it is a product of which some part may be flushed.
+    or_zero: bool,
+}
+
+impl Precision {
+    pub fn new(ty: Scalar, modes: FloatModes) -> Self {
+        let underflow = least_normal(ty) * if modes.keeps_denormals { epsilon(ty) } else { 1.0 };
+        // The last factor is for the rounding of the bounds' own arithmetic.
+        let unit = epsilon(ty) * if modes.nearest_even { 0.5 } else { 1.0 } * (1.0 + 1e-9);
+        Self { ty, unit, underflow, flushes: !modes.keeps_denormals }
+    }
+}
+
+impl Formula {
+    pub fn leaf(real: Interval, or_zero: bool) -> Self {
+        let size = real.magnitude();
+        let grain = if real.is_point() && !or_zero { grain(size) } else { 0.0 };
+        Self {
+            real,
+            error: 0.0,
+            terms: 1.0,
+            size,
+            flat: size,
+            grain,
+            partials: [real.abs().low.min(1.0), size.max(1.0)],
+            or_zero,
+        }
+    }
+
+    pub fn is_leaf(&self) -> bool {
+        self.error == 0.0 && self.terms == 1.0
+    }
+
+    /// Whether no rewriting has anything to round.
+    pub fn is_exact(&self, precision: Precision) -> bool {
+        self.grain >= precision.underflow && self.size <= self.grain * 2.0 / epsilon(precision.ty)
+    }
+
+    /// Whether some rewriting could overflow.
+    pub fn may_overflow(&self, precision: Precision) -> bool {
+        self.partials[1].max(self.size) * (1.0 + self.terms * precision.unit).min(2.0)
+            > greatest(precision.ty)
+    }
+
+    /// All that it may come to, before any last rounding, and whether it may also be zero.
+    pub fn values(&self, precision: Precision) -> (Interval, bool) {
+        (
+            self.real.widen(if self.is_exact(precision) { 0.0 } else { self.whole_error(precision) }),
+            self.or_zero,
+        )
+    }
+
+    fn whole_error(&self, precision: Precision) -> f64 {
+        let (sums, share) = (self.terms - 1.0, (self.terms - 1.0) * precision.unit);
+        if share >= 0.5 {
+            f64::INFINITY
+        } else {
+            self.error + share / (1.0 - share) * (self.size + self.error) + sums * precision.underflow
+        }
+    }
+
+    pub fn negated(self) -> Self {
+        Self { real: -self.real, ..self }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        let [a, b] = [self, other].map(|own| Self {
+            real: if own.or_zero { own.real.hull(Interval::ZERO) } else { own.real },
+            ..own
+        });
+        if a.size == 0.0 || b.size == 0.0 {
+            return if a.size == 0.0 { other } else { self };
+        }
+        let (real, size) = (a.real + b.real, a.size + b.size);
+        Self {
+            real,
+            error: a.error + b.error,
+            terms: a.terms + b.terms,
+            size,
+            flat: a.flat + b.flat,
+            grain: a.grain.min(b.grain),
+            partials: [real.abs().low.min(1.0), size.max(1.0)],
+            or_zero: false,
+        }
+    }
+
+    /// `extra` is what it may be out by besides one rounding, as a share of it.
+    pub fn times(self, other: Self, extra: f64, precision: Precision) -> Self {
+        let (a, b) = (self, other);
+        if a.size == 0.0 || b.size == 0.0 {
+            return Self::leaf(Interval::ZERO, false);
+        }
+        let ([a_error, b_error], [a_most, b_most]) =
+            ([a, b].map(|own| own.whole_error(precision)), [a, b].map(|own| own.real.magnitude()));
+        let whole =
+            Self { size: a.size * b.size, grain: if extra == 0.0 { a.grain * b.grain } else { 0.0 }, ..a };
+        // Distribution is taken to stop at one product, or else every loop that cancels would soon have no bound.
+        let (size, grain) = match whole.is_exact(precision) {
+            true => (whole.size, whole.grain),
+            false => ((a.size * b_most).max(a_most * b.size).max(a.flat * b.flat), 0.0),
+        };
+        let inherited = a_error * b_most + a_most * b_error + a_error * b_error;
+        let only_scales = [a, b].iter().any(|own| own.is_leaf() && own.grain == own.size) && extra == 0.0;
+        let (partials, terms) =
+            ([0, 1].map(|end| a.partials[end] * b.partials[end]), (a.terms * b.terms).min(MOST_MIXED));
+        let is_pair = a.is_leaf() && b.is_leaf();
+        let (least, after) =
+            if is_pair { ((a.real * b.real).abs().low, 1.0) } else { (partials[0], partials[1]) };
+        let underflows = least < least_normal(precision.ty) * 2.0 && grain == 0.0;
+        let rounding = if only_scales { 0.0 } else { precision.unit + extra * (1.0 + precision.unit) }
+            * (size + inherited);
+        let lost = if underflows { least_normal(precision.ty) * epsilon(precision.ty) * after } else { 0.0 };
+        let flushed = if terms > 1.0 { terms * precision.underflow } else { 0.0 };
+        Self {
+            real: a.real * b.real,
+            error: inherited + rounding + lost + flushed,
+            terms,
+            size,
+            flat: a_most * b_most,
+            grain,
+            partials,
+            or_zero: a.or_zero || b.or_zero || underflows && precision.flushes,
+        }
+    }
+
+    /// It is a square, and so in real arithmetic not negative.
+    pub fn not_negative(self) -> Self {
+        Self { real: Interval { low: self.real.low.max(0.0), ..self.real }, ..self }
+    }
+}
+
+/// The greatest power of two that divides `x`.
+fn grain(x: f64) -> f64 {
+    let bits = x.to_bits();
+    match bits.trailing_zeros() {
+        _ if x == 0.0 => f64::INFINITY,
+        52.. => x,
+        _ => x - f64::from_bits(bits & (bits - 1)),
+    }
+}

@@ -1,0 +1,174 @@
+//! What a target may legally compute, followed through a whole kernel.
+//!
+//! Beside each value that the reference computes goes a [`Range`]: it is exact, or within bounds, or open.
+//!
+//! - `latitude` says what a target is free to do, and `primitive` what one primitive then makes of its operands' ranges.
+//! - `accuracy` is Vulkan's table of functions, and `formula` bounds arithmetic that may be rewritten.
+//! - `record` keeps ranges in memory.
+//!
+//! The engine's layer `ranges` moves them as values move, and `what_if` explores branches that could go either way.
+
+mod accuracy;
+mod formula;
+mod interval;
+mod latitude;
+mod primitive;
+mod record;
+
+use formula::Formula;
+use interval::Interval;
+pub use latitude::{Author, Freedom, Latitude};
+pub(crate) use primitive::{Operand, Rules};
+pub(crate) use record::Record;
+pub use record::{Ranges, Writer};
+use sxir_grammar::{Op, Scalar, Span, number};
+
+/// The values that a device may have for one scalar.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Range {
+    /// Only the reference's, or any NaN for a NaN.
+    #[default]
+    Exact,
+    Within(Bounds),
+    /// No bound is known.
+    Open(Doubt),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bounds {
+    /// What the bits are bounded as, which a bitcast does not change.
+    pub ty: Scalar,
+    values: Interval,
+    /// Whether it may also have been flushed.
+    pub or_zero: bool,
+    /// Whether it rests on our assumption of what a compiler does with arithmetic that it may rewrite.
+    pub assumes: bool,
+    /// The size of the numbers that it was made from. Bounds that are not far narrower are of no use.
+    scale: f64,
+    /// Where most of its width comes from.
+    pub doubt: Doubt,
+}
+
+/// An instruction where a device may legally part from the reference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Doubt {
+    pub span: Span,
+    pub op: Op,
+    pub freedom: Freedom,
+    pub effect: Effect,
+}
+
+/// What an instruction has to do with a freedom.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Effect {
+    /// It has it.
+    Own,
+    /// It could go either way, from an earlier instruction's.
+    Tipped,
+    /// It makes an earlier one's error too great to be of use.
+    Grown,
+    /// It works on the bits of a number that is only bounded.
+    Unpicked,
+}
+
+/// A range, with what a compiler that may rewrite arithmetic could know of how the value was made.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Spread {
+    pub range: Range,
+    formula: Option<Formula>,
+}
+
+impl Range {
+    /// Whether nothing rules out these bits, where the reference has others.
+    pub fn allows(&self, bits: u64, reference: u64) -> bool {
+        match self {
+            Self::Exact => bits == reference,
+            Self::Within(bounds) => bounds.holds(bits),
+            Self::Open(_) => true,
+        }
+    }
+
+    pub fn assumes(&self) -> bool {
+        matches!(self, Self::Within(bounds) if bounds.assumes)
+    }
+
+    pub fn doubt(&self) -> Option<Doubt> {
+        match *self {
+            Self::Exact => None,
+            Self::Within(Bounds { doubt, .. }) | Self::Open(doubt) => Some(doubt),
+        }
+    }
+}
+
+impl Bounds {
+    /// The least and the greatest value, as bits.
+    pub fn ends(&self) -> [u64; 2] {
+        [self.values.low, self.values.high].map(|end| number::from_f64(self.ty, end))
+    }
+
+    pub fn holds(&self, bits: u64) -> bool {
+        self.values.holds(number::to_f64(self.ty, bits)) || self.is_flushed(bits)
+    }
+
+    /// Whether only flushing accounts for these bits.
+    pub fn is_flushed(&self, bits: u64) -> bool {
+        self.or_zero && number::to_f64(self.ty, bits) == 0.0 && !self.values.holds(0.0)
+    }
+
+    /// Whether a value's being inside them says anything for it.
+    pub fn are_useful(&self) -> bool {
+        let slight = if self.ty.is_float() { 2.0 * interval::least_normal(self.ty) } else { 0.0 };
+        self.values.low == self.values.high || self.values.width() <= (self.scale / 8.0).max(slight)
+    }
+
+    fn looseness(&self) -> f64 {
+        self.values.width() / self.scale.max(f64::MIN_POSITIVE)
+    }
+}
+
+impl std::fmt::Display for Bounds {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [low, high] = self.ends().map(|end| number::format(self.ty, end));
+        match self.values {
+            Interval::ZERO if self.ty.is_float() => f.write_str("either zero"),
+            values if values.is_point() => f.write_str(&low),
+            _ => write!(f, "{low} to {high}"),
+        }?;
+        if self.is_flushed(0) { f.write_str(", or zero") } else { Ok(()) }
+    }
+}
+
+impl Doubt {
+    /// What there is to say at the instruction.
+    pub fn explain(&self) -> String {
+        let (op, reason) = (self.op, self.freedom.reason());
+        match self.effect {
+            Effect::Own => format!("at this `{op}`, {reason}"),
+            Effect::Tipped => format!("this `{op}` could go either way, since {reason}"),
+            Effect::Grown => {
+                format!("at this `{op}` the bound grows too wide to be of use; it began where {reason}")
+            }
+            Effect::Unpicked => format!("this `{op}` works on bits that are not fixed, since {reason}"),
+        }
+    }
+}
+
+impl Spread {
+    pub const EXACT: Self = Self { range: Range::Exact, formula: None };
+
+    pub fn is_plain(&self) -> bool {
+        matches!(self, Self { range: Range::Exact, formula: None })
+    }
+}
+
+impl From<Range> for Spread {
+    fn from(range: Range) -> Self {
+        Self { range, formula: None }
+    }
+}
+
+impl From<Doubt> for Spread {
+    fn from(doubt: Doubt) -> Self {
+        Range::Open(doubt).into()
+    }
+}

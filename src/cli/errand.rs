@@ -1,0 +1,90 @@
+//! What a command does with each file besides evaluating it.
+
+use std::path::{Path, PathBuf};
+
+use sxir_grammar::{Diagnostic, Word};
+
+use super::arguments::{Files, Launch, Part};
+use super::launch;
+use crate::check::record::Record;
+use crate::device::{Api, DeviceName};
+use crate::files;
+use crate::session::{Event, Evidence, Mode, Options, Session, Status};
+
+pub enum Errand {
+    None,
+    Judge(Vec<Evidence>),
+    Record(PathBuf),
+    Sweep,
+    Range(Part),
+}
+
+impl Errand {
+    pub fn record(output: PathBuf, files: &Files, options: &Options) -> Result<Self, Diagnostic> {
+        let has_device = match &options.against {
+            Some(named) => named.iter().any(|&name| name != DeviceName::Cpu),
+            None => Api::ALL.iter().any(|&api| options.devices.of_api(api).is_ok()),
+        };
+        let problem = match &files.paths[..] {
+            _ if !matches!(Evidence::from(&*output.to_string_lossy()), Evidence::Record(_)) => {
+                "a record is saved to a file that ends in .json"
+            }
+            _ if !options.tools.is_empty() => {
+                "what comes back from another program cannot be recorded; save it, and record that"
+            }
+            [one] if !one.is_dir() && has_device => return Ok(Self::Record(output)),
+            [one] if !one.is_dir() => {
+                return Err(Diagnostic::new("there is no Vulkan or CUDA device to record")
+                    .note(Api::Vulkan.how_to_get_one())
+                    .unsupported());
+            }
+            _ => "a record is of one file",
+        };
+        Err(Diagnostic::new(problem))
+    }
+
+    pub fn run(&self, session: &mut Session, path: &Path, launch: &Launch, options: &Options) -> Vec<Event> {
+        let evidence = if let Self::Judge(evidence) = self { &evidence[..] } else { &[] };
+        let mut events = Vec::from_iter(evidence.iter().flat_map(|own| session.admit(own)));
+        if !events.is_empty() {
+            return events;
+        }
+        if let Self::Range(_) = self {
+            session.keep_history();
+        }
+        let must_run =
+            !evidence.is_empty() || !options.tools.is_empty() || !matches!(self, Self::None | Self::Judge(_));
+        let shows = options.mode == Mode::Run && matches!(self, Self::None);
+        events = launch::eval(session, path, launch, options.mode, (must_run, shows));
+        if events.iter().any(Event::ends_script) && Status::of(&events) != Status::Held {
+            return events;
+        }
+        match self {
+            Self::None | Self::Sweep => {}
+            Self::Judge(evidence) => events.extend(session.conclude(evidence)),
+            Self::Record(output) => events.push(save(&events, output).unwrap_or_else(Event::Said)),
+            Self::Range(Part { of, at, count }) => {
+                let options = at
+                    .iter()
+                    .map(|at| format!(":at {at}"))
+                    .chain(count.map(|count| format!(":count {count}")));
+                let words = Vec::from_iter(of.iter().cloned().chain(options));
+                events.extend(session.eval("<command line>", &format!("(range {})", words.join(" "))));
+            }
+        }
+        events
+    }
+}
+
+fn save(events: &[Event], output: &Path) -> Result<Event, Diagnostic> {
+    let dispatches = Vec::from_iter(
+        events
+            .iter()
+            .filter_map(|event| if let Event::Recorded(own) = event { Some(own.clone()) } else { None }),
+    );
+    if dispatches.iter().all(|own| own.is_empty()) {
+        return Err(Diagnostic::new("no device ran anything, so there is nothing to record").unsupported());
+    }
+    files::write(output, Record::new(dispatches).text().as_bytes())?;
+    Ok(Event::Shown(format!("saved `{}`\n", output.display())))
+}

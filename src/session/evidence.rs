@@ -1,0 +1,168 @@
+//! What a check is given besides its script: another module, records of other machines' devices, and dumps of buffers.
+
+use std::path::{Path, PathBuf};
+
+use sxir_grammar::{Diagnostic, Scalar, Shape, count, limits, list_of, quoted};
+use sxir_interp::Buffer;
+
+use super::ranges::Outcome;
+use super::{Event, Session, npy};
+use crate::check::record::Record;
+use crate::check::{Case, Findings, Judge, Verdict, differ};
+use crate::files;
+
+/// Bytes in the largest record.
+const MOST_RECORD_BYTES: u64 = 2 << 30;
+
+/// What `--against` names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    Module(PathBuf),
+    Record(PathBuf),
+    /// What a buffer held once the whole script had run. It need not be named if only one is written.
+    Dump(Option<String>, PathBuf),
+}
+
+impl From<&str> for Evidence {
+    fn from(text: &str) -> Self {
+        let ending = Path::new(text).extension().map(|ending| ending.to_ascii_lowercase());
+        match (
+            ending.as_ref().and_then(|ending| ending.to_str()),
+            text.split_once('=').filter(|_| !Path::new(text).exists()),
+        ) {
+            (_, Some((name, path))) => Self::Dump(Some(name.to_owned()), path.into()),
+            (Some("json"), _) => Self::Record(text.into()),
+            (Some("npy" | "bin" | "raw"), _) => Self::Dump(None, text.into()),
+            _ => Self::Module(text.into()),
+        }
+    }
+}
+
+/// A record, and how many of its dispatches have been judged.
+pub(super) struct Replay {
+    path: PathBuf,
+    record: Record,
+    next: usize,
+}
+
+impl Session {
+    /// Reads what later dispatches are to be judged against.
+    pub fn admit(&mut self, evidence: &Evidence) -> Vec<Event> {
+        match evidence {
+            Evidence::Module(path) => return self.set_rival(path),
+            Evidence::Dump(..) => self.keep_history(),
+            Evidence::Record(path) => {
+                let text = files::read(path, MOST_RECORD_BYTES).and_then(|bytes| files::text(path, bytes));
+                match text.and_then(|text| Record::read(&text).map_err(|problem| about(path, &problem))) {
+                    Ok(record) => self.replays.push(Replay { path: path.clone(), record, next: 0 }),
+                    Err(error) => return vec![Event::Said(error)],
+                }
+            }
+        }
+        Vec::new()
+    }
+
+    /// Judges each record's next dispatch.
+    pub(super) fn judge_records(
+        &mut self,
+        judge: &mut Judge,
+        case: &Case,
+        names: &[String],
+        inputs: &[Buffer],
+    ) -> Result<Vec<Verdict>, Diagnostic> {
+        let mut verdicts = Vec::new();
+        for Replay { path, record, next } in &mut self.replays {
+            let label = path.file_stem().unwrap_or_default().to_string_lossy();
+            let dispatched = record
+                .dispatches
+                .get(*next)
+                .ok_or_else(|| format!("it has only {}", count(*next, "dispatch")));
+            let (runs, warning) =
+                dispatched.and_then(|own| own.runs(&label, case, names, inputs)).map_err(|problem| {
+                    about(path, &problem).note("a record is judged with the script and the data that made it")
+                })?;
+            *next += 1;
+            judge.diagnostics.extend(warning);
+            verdicts.extend(judge.recorded(&runs));
+        }
+        Ok(verdicts)
+    }
+
+    /// Judges what can only be judged once the script has run.
+    pub fn conclude(&mut self, evidence: &[Evidence]) -> Vec<Event> {
+        let unused = self.replays.iter().filter(|replay| replay.next < replay.record.dispatches.len()).map(
+            |Replay { path, record, next }| {
+                Event::Said(about(
+                    path,
+                    &format!(
+                        "it has {}, but the script made {next}",
+                        count(record.dispatches.len(), "dispatch")
+                    ),
+                ))
+            },
+        );
+        let dumps = evidence.iter().filter_map(|own| {
+            if let Evidence::Dump(name, path) = own { Some((name.as_deref(), &**path)) } else { None }
+        });
+        unused
+            .chain(dumps.map(|(name, path)| self.judge_dump(name, path).unwrap_or_else(Event::Said)))
+            .collect()
+    }
+
+    fn judge_dump(&self, name: Option<&str>, path: &Path) -> Result<Event, Diagnostic> {
+        let mut outcomes = self.outcomes();
+        let names = Vec::from_iter(outcomes.iter().map(|own| own.output.name.clone()));
+        outcomes.retain(|own| name.is_none_or(|name| own.is_named(name)));
+        let [Outcome { output, key, reference }, others @ ..] = &outcomes[..] else {
+            let error =
+                about(path, &format!("no dispatch writes {}", name.map_or("anything".to_owned(), quoted)));
+            return Err(error.choices(name.unwrap_or_default(), names.iter().map(|name| &**name)));
+        };
+        if others.iter().any(|other| other.key != *key) {
+            let example = format!("--against {}={}", output.name, path.display());
+            return Err(about(path, &format!("it could be {}", list_of(names.iter().map(quoted), "or")))
+                .note(format!("say which, as in `{example}`")));
+        }
+        let dumped = read_dump(path, &output.shape, output.offset as usize, reference)?;
+        let ranges = differ(output, &dumped, reference).then(|| self.final_ranges()).transpose()?;
+        let mut verdict = Verdict {
+            device: files::name(path),
+            description: format!("a dump of `{}`, {}", output.name, self.presumed()),
+            ..Verdict::default()
+        };
+        let mut findings = Findings::new(&mut verdict);
+        findings.add(output, &dumped, reference, ranges.as_ref().map(|ranges| &ranges[key]));
+        let said = findings.explain(Default::default());
+        Ok(Event::Judged(vec![verdict], said))
+    }
+}
+
+fn about(path: &Path, problem: &str) -> Diagnostic {
+    Diagnostic::new(format!("`{}`: {problem}", files::name(path)))
+}
+
+/// A raw file is the whole buffer. A .npy file has the scalars of `shape`, with no padding.
+fn read_dump(path: &Path, shape: &Shape, start: usize, reference: &Buffer) -> Result<Buffer, Diagnostic> {
+    if !npy::has_extension(&path.to_string_lossy()) {
+        let (bytes, size) = (files::read(path, limits::BUFFER_BYTES)?, reference.bytes().len());
+        let problem = format!("it has {}, but the buffer has {size}", count(bytes.len(), "byte"));
+        return if bytes.len() == size { Ok(Buffer::from(&bytes[..])) } else { Err(about(path, &problem)) };
+    }
+    let ((held, scalars), mut dumped) = (npy::read(path)?, reference.clone());
+    let length = scalars.bytes().len() / held.bytes() as usize;
+    if length as u64 != shape.scalar_count() {
+        return Err(about(
+            path,
+            &format!("it has {}, but the buffer has {}", count(length, "scalar"), shape.scalar_count()),
+        ));
+    }
+    let mut places = (0..).step_by(held.bytes() as usize);
+    shape.try_each(start as u64, &mut |ty: Scalar, byte| {
+        if ty != held {
+            return Err(about(path, &format!("it holds {held}, but the buffer has {ty}")));
+        }
+        dumped.set(ty, byte, scalars.get(ty, places.next().unwrap_or_default()));
+        Ok(())
+    })?;
+    Ok(dumped)
+}
