@@ -97,10 +97,12 @@ impl Geometry {
     #[inline]
     pub fn scope_of(&self, one: u32, other: u32) -> Scope {
         let (lanes, subgroup) = (self.group_lanes() as u32, self.subgroup as u32);
-        match () {
-            () if one / lanes != other / lanes => Scope::Device,
-            () if (one % lanes) ^ (other % lanes) >= subgroup => Scope::Workgroup,
-            () => Scope::Subgroup,
+        if one / lanes != other / lanes {
+            Scope::Device
+        } else if (one % lanes) ^ (other % lanes) >= subgroup {
+            Scope::Workgroup
+        } else {
+            Scope::Subgroup
         }
     }
 

@@ -126,7 +126,7 @@ impl<'a> Findings<'a> {
                 _ if matches!(freedom, Freedom::Flush | Freedom::ZeroSign) => String::new(),
                 _ if !bounds.ty.is_float() => format!(", by up to {ulps}"),
                 ..MOST_ULPS => format!(", up to {ulps} ulp"),
-                _ => format!(", by {:?} where terms cancel", (found - wanted).abs() as f32),
+                _ => format!(", by as much as {:?}", (found - wanted).abs() as f32),
             };
             warning(format!(
                 "permitted: {}{size}, in {} on {device}",
@@ -181,5 +181,5 @@ impl Difference {
 /// A float with its bits, since two that differ may look alike.
 pub(super) fn exactly(ty: Scalar, bits: u64) -> String {
     let (text, width) = (number::format(ty, bits), 2 + 2 * ty.bytes() as usize);
-    if ty.is_float() { format!("{text} ({bits:#0width$x})") } else { text }
+    if ty.is_float() && !ty.is_nan(bits) { format!("{text} ({bits:#0width$x})") } else { text }
 }

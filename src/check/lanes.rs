@@ -5,7 +5,8 @@ use sxir_interp::{Bound, Buffer, Dispatch, Settings};
 
 use crate::device::Device;
 
-/// The device's subgroup size, and whether its lanes lie as the reference's do at that size.
+/// The device's subgroup size, and whether its lanes lie as the reference's do at that size. How many subgroups
+/// there are follows from that, so a device that gives another count is wrong.
 pub(super) fn probe(
     device: &(dyn Device + 'static),
     [x, y, z]: [u32; 3],
@@ -13,9 +14,9 @@ pub(super) fn probe(
 ) -> Result<(u32, bool), Diagnostic> {
     let text = format!(
         "(module probe
-           (buffer places (array (vec 4 u32)))
+           (buffer places (array (vec 3 u32)))
            (kernel probe :workgroup ({x} {y} {z})
-             (store places (local-index) (vector (subgroup-size) (subgroup-count) (subgroup-id) (lane-id)))))"
+             (store places (local-index) (vector (subgroup-size) (subgroup-id) (lane-id)))))"
     );
     let module = read::text(&text, SourceId::default())
         .expect("the probe is valid at any size that a kernel may have");

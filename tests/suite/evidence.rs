@@ -78,12 +78,7 @@ fn a_range_needs_no_device() {
     folder.write("k.sexp", "(buffer x (array f32)) (kernel main :workgroup 3\n(store x (local-index) (sin (load x (local-index))))) (data x 1 2 100 5) (run)");
     folder.sxir("range k.sexp").says(
         0,
-        &[
-            "`x`: 1 exact, 2 bounded, 1 with no useful bound",
-            "0.84098274 to 0.84195924",
-            "any value",
-            "line 2",
-        ],
+        &["`x`: 1 exact, 2 bounded, 1 with no useful bound", "0.8409827 to 0.8419593", "any value", "line 2"],
     );
     folder.sxir("range k.sexp --target ptx --of x --at 2 --count 1").says(0, &["3 bounded", "x[2]"]);
     assert_eq!(json(&folder, "range k.sexp --at 3")["ranges"][0]["range"], serde_json::json!(["5.0", "5.0"]));

@@ -3,7 +3,7 @@
 use sxir::check::{Case, Judge, Run, Verdict};
 use sxir::grammar::target::{Environment, FloatModes, Target};
 use sxir::interp::{Author, Buffer, Variation};
-use sxir::session::{Event, Mode, Options, Status};
+use sxir::session::{Event, Mode, Options};
 
 use crate::floats::program;
 use crate::harness::{Suite, attempt, hold, render, tests};
@@ -15,7 +15,15 @@ pub fn add(suite: &mut Suite) {
     suite.on_devices("ranges::no_alarm", |device| {
         for seed in seeds(40) {
             let (events, said) = attempt(&program(seed), only(device.clone(), Mode::Check));
-            assert_ne!(Status::of(&events), Status::Failed, "seed {seed}:\n{said}");
+            // A driver may crash, which is no alarm of the judge's.
+            let verdicts = events
+                .iter()
+                .flat_map(|event| if let Event::Judged(verdicts, _) = event { &verdicts[..] } else { &[] });
+            assert_eq!(
+                Vec::from_iter(verdicts.map(|verdict| verdict.mismatch)),
+                [0; 3],
+                "seed {seed}:\n{said}"
+            );
         }
     });
 }
@@ -135,9 +143,10 @@ fn legal_rewrites_are_permitted() {
         ("(- (+ a (* b 1000)) (* b 1000))", "a"),
         ("(+ (* a b) (* a c))", "(* a (+ b c))"),
         ("(* (- a b) (- a b))", "(+ (* a a) (* -2 a b) (* b b))"),
-        ("(/ (/ a b) c)", "(/ a (* b c))"),
-        ("(/ (* a b) a)", "(* (* b (/ 1 a)) a)"),
+        ("(/ (/ c a) b)", "(/ c (* a b))"),
+        ("(/ (* a c) b)", "(* (* c (/ 1 b)) a)"),
         ("(* a b c 0.1 7)", "(* 7 0.1 c b a)"),
+        ("(f32 (f16 a))", "a"),
         ("(mix a b c)", "(+ a (* (- b a) c))"),
         ("(call sum 0 200)", "(+ (call sum 100 200) (call sum 0 100))"),
     ] {
@@ -155,7 +164,7 @@ fn what_is_exact_stays_exact() {
         ("strict", "(+ (* a b) c)", 4),
         ("fast", "(+ (* a b) c)", 0),
         ("fast", "(+ (* (f32 (+ i 1)) 2.5) 1000)", 4),
-        ("strict", "(floor (/ a b))", 3),
+        ("strict", "(floor (+ 1 (/ a b)))", 4),
         ("fast", "(if (< (sin a) 0.8) a b)", 4),
         ("strict", "(if (< (/ a a) 1) a b)", 0),
     ] {

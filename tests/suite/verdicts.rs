@@ -147,7 +147,7 @@ fn latitude_covers_only_what_depends_on_it() {
           (store out (+ i 4) (+ x 0.1))
           (store out (+ i 6) (+ x 0.1 :floats fast)))
         (run)";
-    assert_eq!(doubted(script), [4, 4]);
+    assert_eq!(doubted(script), [2, 6]);
 }
 
 /// Only the first lane's comparison is close, so the second's outputs stay decided.

@@ -154,10 +154,11 @@ fn between_barriers(program: &Program, memory: usize) -> Vec<Touches> {
         !matches!(step.kind, Kind::Barrier)
             || !program.site(at).sync.is_some_and(|sync| covers(sync, Kinds::Workgroup))
     };
+    let may_jump = may_jump(steps);
     let open = steps.iter().enumerate().filter(is_open);
-    let edges = Vec::from_iter(
-        open.flat_map(|(at, step)| step.jump().into_iter().chain([at + 1]).map(move |to| (at, to))),
-    );
+    let edges = Vec::from_iter(open.flat_map(|(at, step)| {
+        step.jump().filter(|_| may_jump[at]).into_iter().chain([at + 1]).map(move |to| (at, to))
+    }));
     let flow = |touches: &mut [Touches], from: usize, to: usize| {
         let is_new = touches[from] & !touches[to] != 0;
         touches[to] |= touches[from];
@@ -166,6 +167,28 @@ fn between_barriers(program: &Program, memory: usize) -> Vec<Touches> {
     while edges.iter().filter(|&&(from, to)| flow(&mut before, from, to)).count() > 0 {}
     while edges.iter().rev().filter(|&&(from, to)| flow(&mut after, to, from)).count() > 0 {}
     before.iter().zip(after).map(|(before, after)| before | after).collect()
+}
+
+/// Whether each step's jump can be taken. An `End` is left with no lanes only if some can leave past it.
+fn may_jump(steps: &[Step]) -> Vec<bool> {
+    // For each open construct, the outermost that anything in it leaves to.
+    let mut targets: Vec<usize> = Vec::new();
+    let each = steps.iter().map(|step| {
+        let (target, may_jump) = match step.kind {
+            Kind::Enter { depth, .. } | Kind::If { depth, .. } => {
+                targets.push(depth);
+                (depth, true)
+            }
+            Kind::Exit { depth } | Kind::Continue { depth } => (depth, true),
+            Kind::End { depth, .. } => {
+                targets.pop().map(|target| (target, target < depth)).expect("it is open")
+            }
+            _ => return true,
+        };
+        targets.last_mut().into_iter().for_each(|outermost| *outermost = target.min(*outermost));
+        may_jump
+    });
+    each.collect()
 }
 
 fn needs_clocks(program: &Program, kind: Kinds) -> bool {

@@ -52,9 +52,9 @@ impl Precision {
 }
 
 impl Formula {
-    pub fn leaf(real: Interval, or_zero: bool) -> Self {
+    pub fn leaf(real: Interval) -> Self {
         let size = real.magnitude();
-        let grain = if real.is_point() && !or_zero { grain(size) } else { 0.0 };
+        let grain = if real.is_point() { grain(size) } else { 0.0 };
         Self {
             real,
             error: 0.0,
@@ -63,8 +63,12 @@ impl Formula {
             flat: size,
             grain,
             partials: [real.abs().low.min(1.0), size.max(1.0)],
-            or_zero,
+            or_zero: false,
         }
+    }
+
+    pub fn or_zero(self, is_flushable: bool) -> Self {
+        if is_flushable { Self { or_zero: true, grain: 0.0, ..self } } else { self }
     }
 
     pub fn is_leaf(&self) -> bool {
@@ -128,7 +132,7 @@ impl Formula {
     pub fn times(self, other: Self, extra: f64, precision: Precision) -> Self {
         let (a, b) = (self, other);
         if a.size == 0.0 || b.size == 0.0 {
-            return Self::leaf(Interval::ZERO, false);
+            return Self::leaf(Interval::ZERO);
         }
         let ([a_error, b_error], [a_most, b_most]) =
             ([a, b].map(|own| own.whole_error(precision)), [a, b].map(|own| own.real.magnitude()));
@@ -140,15 +144,13 @@ impl Formula {
             false => ((a.size * b_most).max(a_most * b.size).max(a.flat * b.flat), 0.0),
         };
         let inherited = a_error * b_most + a_most * b_error + a_error * b_error;
-        let only_scales = [a, b].iter().any(|own| own.is_leaf() && own.grain == own.size) && extra == 0.0;
         let (partials, terms) =
             ([0, 1].map(|end| a.partials[end] * b.partials[end]), (a.terms * b.terms).min(MOST_MIXED));
         let is_pair = a.is_leaf() && b.is_leaf();
         let (least, after) =
             if is_pair { ((a.real * b.real).abs().low, 1.0) } else { (partials[0], partials[1]) };
         let underflows = least < least_normal(precision.ty) * 2.0 && grain == 0.0;
-        let rounding = if only_scales { 0.0 } else { precision.unit + extra * (1.0 + precision.unit) }
-            * (size + inherited);
+        let rounding = (precision.unit + extra * (1.0 + precision.unit)) * (size + inherited);
         let lost = if underflows { least_normal(precision.ty) * epsilon(precision.ty) * after } else { 0.0 };
         let flushed = if terms > 1.0 { terms * precision.underflow } else { 0.0 };
         Self {

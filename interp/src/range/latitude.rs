@@ -59,13 +59,13 @@ freedoms! {
         "write a product and a sum, `precise` or `:floats strict`, which every device rounds twice";
     Division "inexact division",
         "Vulkan lets a quotient be out by 2.5 ulp",
-        "Vulkan has no exact division: multiply by a reciprocal that the host worked out, or compare with a tolerance";
+        "multiply by a reciprocal that the host has worked out, since Vulkan has no exact division";
     Root "inexact square root",
         "Vulkan lets a square root be out by about 5 ulp",
-        "Vulkan has no exact square root: compare squares, or with a tolerance";
+        "work with the squares, since Vulkan has no exact square root";
     Function "an inexact function",
         "no device rounds this function correctly",
-        "`sxir emit --passes lower-maths` puts a series in its place, which is within 1 ulp";
+        "put a series in strict arithmetic in its place, as `sxir emit --passes lower-maths` does";
     Rounding "rounding either way",
         "the device does not promise to round to nearest",
         "ask for the mode `RoundingModeRTE`, where the device has it; it does not reach packing or texels";

@@ -2,25 +2,30 @@
 //!
 //! Beside each value that the reference computes goes a [`Range`]: it is exact, or within bounds, or open.
 //!
-//! - `latitude` says what a target is free to do, and `primitive` what one primitive then makes of its operands' ranges.
-//! - `accuracy` is Vulkan's table of functions, and `formula` bounds arithmetic that may be rewritten.
+//! - `latitude` lists the freedoms, and `rules` says which of them a target has with one primitive.
+//! - `primitive` gives its range: by `evaluate` and Vulkan's table in `accuracy`, or by `formula` if it may be rewritten.
+//!   `blame` then says where the width comes from.
 //! - `record` keeps ranges in memory.
 //!
 //! The engine's layer `ranges` moves them as values move, and `what_if` explores branches that could go either way.
 
 mod accuracy;
+mod blame;
+mod evaluate;
 mod formula;
 mod interval;
 mod latitude;
 mod primitive;
 mod record;
+mod rules;
 
 use formula::Formula;
 use interval::Interval;
 pub use latitude::{Author, Freedom, Latitude};
-pub(crate) use primitive::{Operand, Rules};
+pub(crate) use primitive::Operand;
 pub(crate) use record::Record;
 pub use record::{Ranges, Writer};
+pub(crate) use rules::Rules;
 use sxir_grammar::{Op, Scalar, Span, number};
 
 /// The values that a device may have for one scalar.

@@ -1,0 +1,178 @@
+//! What a target is free to do with one primitive, by Vulkan's appendix "SPIR-V Environment" and the PTX manual.
+//!
+//! sxir spells a strict instruction out as its recipe, so that only the primitives are left to differ. Any other reaches the
+//! driver whole.
+
+use sxir_grammar::target::{FloatModes, Format};
+use sxir_grammar::{Floats, Group, Op, Scalar};
+
+use super::formula::Precision;
+use super::interval::Interval;
+use super::primitive::Values;
+use super::{Author, Doubt, Effect, Freedom, Latitude, Operand, Range};
+use crate::program::Site;
+use crate::scalar::{self, Function};
+
+/// What a target may do with one step.
+pub(crate) struct Rules<'a> {
+    pub(super) latitude: Latitude<'a>,
+    pub(super) site: &'a Site,
+    pub(super) op: Op,
+    pub(super) ty: Scalar,
+    pub(super) function: Function,
+    /// Whether the target is given the instruction itself, rather than the strict primitives of its recipe.
+    pub(super) is_native: bool,
+    /// Whether it is held to IEEE 754.
+    pub(super) is_ieee: bool,
+    /// Why it may be rewritten, if it may.
+    pub(super) free: Option<Freedom>,
+    /// Whether a later instruction may be merged with it.
+    pub feeds_free: bool,
+    /// Whether its first two operands are one value.
+    pub has_twins: bool,
+}
+
+impl<'a> Rules<'a> {
+    pub fn new(latitude: Latitude<'a>, site: &'a Site, op: Op, [from, ty]: [Scalar; 2]) -> Self {
+        let is_fast = latitude.is_fast(site);
+        let is_native = is_fast || latitude.author == Author::Shader || site.op.group() == Group::Image;
+        let is_formula = site.op.group() == Group::Geometry
+            || matches!(
+                site.op,
+                Op::Rem | Op::Mod | Op::Mix | Op::Smoothstep | Op::InverseSqrt | Op::Radians | Op::Degrees
+            );
+        let is_ieee = !is_fast && (latitude.target.format == Format::Ptx || latitude.author == Author::Tool);
+        let free = match site.op {
+            _ if !matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Neg | Op::Fma)
+                || !ty.is_float() =>
+            {
+                None
+            }
+            Op::AtomicAdd => Some(Freedom::AtomicSum),
+            Op::SubgroupAdd | Op::SubgroupMul => {
+                (latitude.target.format != Format::Ptx).then_some(Freedom::Reduction)
+            }
+            _ if is_fast && (is_formula || site.op == op) => Some(Freedom::Rewrites),
+            _ => (is_native && is_formula).then_some(Freedom::Formula),
+        };
+        let function = scalar::function(op, from, ty);
+        Self {
+            latitude,
+            site,
+            op,
+            ty,
+            function,
+            is_native,
+            is_ieee,
+            free,
+            feeds_free: false,
+            has_twins: false,
+        }
+    }
+
+    /// Whether exact operands give an exact result, whatever they are.
+    pub fn is_plain(latitude: Latitude, site: &Site, op: Op, [from, ty]: [Scalar; 2]) -> bool {
+        latitude.of_site(site).is_none()
+            && !from.is_float()
+            && !ty.is_float()
+            && (op, latitude.author) != (Op::Rem, Author::Shader)
+    }
+
+    /// What is open about an instruction that a driver is given whole.
+    pub(super) fn exceptions(&self, values: &[Values]) -> Option<Freedom> {
+        match (self.site.op, self.op) {
+            _ if !self.is_native => None,
+            (op, _) if op.samples() => Some(Freedom::Texels),
+            (op, Op::Pow) if op.group() == Group::Image => Some(Freedom::Texels),
+            (Op::Determinant | Op::Inverse, _) => Some(Freedom::Domain),
+            (Op::Smoothstep, Op::Div) => (values[1].0.low <= 0.0).then_some(Freedom::Domain),
+            (Op::Round, Op::Le) => (values[0] == values[1]).then_some(Freedom::Tie),
+            (op, Op::RoundEven) if op.group() == Group::Conversion => {
+                (values[0].0.low.fract().abs() == 0.5).then_some(Freedom::Tie)
+            }
+            _ => None,
+        }
+    }
+
+    /// The modes that bind this primitive. Few reach the extended instructions.
+    pub(super) fn modes(&self, ty: Scalar) -> FloatModes {
+        let every = FloatModes { nearest_even: true, keeps_denormals: true, keeps_specials: true };
+        if self.free == Some(Freedom::AtomicSum) {
+            return FloatModes::default();
+        }
+        if !ty.is_float() || self.is_ieee && self.free.is_none() {
+            return every;
+        }
+        let (modes, site) = (self.latitude.target.modes(ty), self.site.op);
+        let is_loose = site.group() == Group::Image
+            || matches!(site, Op::PackHalf2x16 | Op::QuantizeF16 | Op::UnpackHalf2x16);
+        let is_function = self.op.is_transcendental()
+            || matches!(self.op, Op::Floor | Op::Ceil | Op::Trunc | Op::RoundEven | Op::Sqrt);
+        let is_extended = is_function
+            || matches!(self.op, Op::Abs | Op::Min | Op::Max | Op::Fma | Op::Select)
+            || self.is_native && site != self.op && site.group() != Group::Comparison;
+        FloatModes {
+            nearest_even: modes.nearest_even && !is_loose,
+            keeps_denormals: modes.keeps_denormals && !(is_loose || is_function || self.op == Op::Div),
+            keeps_specials: modes.keeps_specials
+                && !(is_loose || is_extended || self.free.is_some() || self.latitude.is_fast(self.site)),
+        }
+    }
+
+    /// Whether it is a conversion that a compiler may leave out, since in real arithmetic it does nothing.
+    pub(super) fn may_vanish(&self) -> bool {
+        self.site.op == Op::Convert && self.latitude.is_fast(self.site)
+    }
+
+    /// The freedom that it has by its own inaccuracy.
+    pub(super) fn freedom(&self, from: Scalar) -> Freedom {
+        match self.op {
+            op if op.is_transcendental() => Freedom::Function,
+            _ if self.is_ieee || !from.is_float() => Freedom::Rounding,
+            Op::Div => Freedom::Division,
+            Op::Sqrt => Freedom::Root,
+            Op::Fma => Freedom::Unfused,
+            _ => Freedom::Rounding,
+        }
+    }
+
+    /// What it may see of an operand: a number before it was rounded, or one that has been flushed.
+    pub(super) fn values(&self, arg: &Operand) -> Values {
+        let (values, or_zero) = match (arg.spread.range, arg.spread.formula) {
+            (Range::Within(bounds), Some(formula)) if self.latitude.is_fast(self.site) => {
+                (formula.values(self.precision(arg.ty)).0.hull(bounds.values), bounds.or_zero)
+            }
+            (Range::Within(bounds), _) => (bounds.values, bounds.or_zero),
+            _ => (Interval::of(arg.ty, arg.bits), false),
+        };
+        (values, or_zero || self.flushes(arg.ty, values))
+    }
+
+    pub(super) fn flushes(&self, ty: Scalar, values: Interval) -> bool {
+        ty.is_float() && values.has_denormals(ty) && !self.modes(ty).keeps_denormals
+    }
+
+    pub(super) fn precision(&self, ty: Scalar) -> Precision {
+        Precision::new(ty, self.modes(ty))
+    }
+}
+
+impl Latitude<'_> {
+    /// Whether the target is free with an instruction. sxir's own PTX never is.
+    pub(crate) fn is_fast(&self, site: &Site) -> bool {
+        site.floats != Floats::Strict && (self.author == Author::Tool || self.target.format != Format::Ptx)
+    }
+
+    /// Why nothing that an instruction computes is bounded.
+    pub(crate) fn of_site(&self, site: &Site) -> Option<Freedom> {
+        let is_relaxed = site.floats == Floats::Relaxed && self.author == Author::Tool;
+        let lanes = (site.op.involves_subgroups() && !self.lanes_known).then_some(Freedom::Lanes);
+        lanes.or((self.author == Author::LooseShader || is_relaxed).then_some(Freedom::Loose))
+    }
+}
+
+impl Site {
+    pub fn doubt(&self, freedom: Freedom) -> Doubt {
+        Doubt { span: self.span, op: self.op, freedom, effect: Effect::Own }
+    }
+}
