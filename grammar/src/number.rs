@@ -144,6 +144,7 @@ pub fn distance(ty: Scalar, one: u64, other: u64) -> u64 {
     rank(one).abs_diff(rank(other)) as u64
 }
 
+#[inline]
 pub fn to_f64(ty: Scalar, bits: u64) -> f64 {
     match ty {
         Scalar::F16 => f16::from_bits(bits as u16).to_f64(),
@@ -154,6 +155,7 @@ pub fn to_f64(ty: Scalar, bits: u64) -> f64 {
 }
 
 /// The `ty` nearest to `number`; for an integer type, `number` wrapped.
+#[inline]
 pub fn from_f64(ty: Scalar, number: f64) -> u64 {
     match ty {
         Scalar::F16 => to_f16(number).to_bits().into(),

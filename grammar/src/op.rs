@@ -627,6 +627,7 @@ impl Op {
     }
 
     /// Whether it is one of the functions that no device rounds correctly.
+    #[inline]
     pub fn is_transcendental(self) -> bool {
         (Self::Sin..=Self::Pow).contains(&self)
     }

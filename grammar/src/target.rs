@@ -184,6 +184,7 @@ impl Target {
         }
     }
 
+    #[inline]
     pub fn modes(&self, float: Scalar) -> FloatModes {
         self.float_modes[float.bits().ilog2() as usize - 4]
     }

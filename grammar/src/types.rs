@@ -22,6 +22,7 @@ words! {
 }
 
 impl Scalar {
+    #[inline]
     pub fn bits(self) -> u32 {
         match self {
             Self::Bool => 1,
@@ -37,6 +38,7 @@ impl Scalar {
         if self == Self::Bool { 4 } else { self.bits() / 8 }
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
@@ -69,15 +71,18 @@ impl Scalar {
     }
 
     /// All ones in this type's width. Scalars are held in a `u64` with the bits above that zero.
+    #[inline]
     pub fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
+    #[inline]
     pub fn sign_bit(self) -> u64 {
         1 << (self.bits() - 1)
     }
 
     /// The number that an integer's `bits` stand for.
+    #[inline]
     pub fn to_i128(self, bits: u64) -> i128 {
         let negative = self.is_signed() && bits & self.sign_bit() != 0;
         i128::from(bits) - if negative { 1 << self.bits() } else { 0 }
@@ -90,6 +95,7 @@ impl Scalar {
     }
 
     /// A float type's stored significand bits, without the implied one.
+    #[inline]
     pub fn fraction_bits(self) -> u32 {
         match self {
             Self::F16 => 10,
@@ -100,15 +106,18 @@ impl Scalar {
     }
 
     /// The bits of a float type's positive infinity, which are also its exponent field.
+    #[inline]
     pub fn infinity(self) -> u64 {
         (self.mask() >> 1) >> self.fraction_bits() << self.fraction_bits()
     }
 
+    #[inline]
     pub fn is_nan(self, bits: u64) -> bool {
         self.is_float() && bits & !self.sign_bit() > self.infinity()
     }
 
     /// Whether two values are the same bit for bit, all NaNs being one class.
+    #[inline]
     pub fn same(self, a: u64, b: u64) -> bool {
         a == b || self.is_nan(a) && self.is_nan(b)
     }

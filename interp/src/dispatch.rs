@@ -160,53 +160,62 @@ impl Dispatch<'_> {
         ))
     }
 
-    /// Runs slowly, on one thread, finding what a target may leave in each buffer. `earlier` has that for each buffer that is
-    /// not exact to begin with.
+    /// Runs slowly, finding what a target may leave in each buffer. `earlier` has that for each buffer that is not exact to
+    /// begin with. Given `only` one workgroup, it runs no others but those that this one might hear from.
     pub fn ranges(
         &self,
         buffers: &mut [Buffer],
         latitude: Latitude,
         earlier: Vec<Option<Ranges>>,
+        only: Option<u64>,
     ) -> Result<Vec<Ranges>, Diagnostic> {
         self.check(buffers)?;
-        let strict = Self {
-            settings: Settings {
-                fast: false,
-                allowed: Allowed::from_iter([FaultCode::Uninit, FaultCode::Undefined]),
-                ..self.settings
-            },
-            ..*self
-        };
+        let allowed = Allowed::from_iter([FaultCode::Uninit, FaultCode::Undefined]);
+        let strict = Self { settings: Settings { fast: false, allowed, ..self.settings }, ..*self };
         let has_races =
             self.settings.allowed.has(FaultCode::Race) && strict.run(&mut buffers.to_vec()).is_err();
-        let program = compile(self, buffers, Tracking::Ranges)?;
-        let is_aliased = |index| {
-            let viewed = self.bindings.iter().filter_map(|bound| Some(bound.view?.buffer));
-            viewed.filter(|&buffer| buffer == index).count() > 1
-                || self.addressed.iter().any(|own| own.buffer == index)
-        };
-        let mut earlier = earlier.into_iter();
-        let described = buffers.iter().zip(0..).map(|(buffer, index)| {
-            (
-                earlier.next().flatten().map(|ranges| ranges.record).unwrap_or_default(),
-                buffer.bytes().len(),
-                is_aliased(index),
-            )
-        });
-        let (doubts, count, lock) =
-            (Doubts::new(&program, latitude, described.collect(), has_races), buffers.len(), Mutex::new(()));
+        let (program, lock) = (compile(self, buffers, Tracking::Ranges)?, Mutex::new(()));
+        let described = Vec::from_iter(
+            buffers.iter().zip(0..).map(|(buffer, index)| (buffer.bytes().len(), self.is_aliased(index))),
+        );
         let common = share(&program, buffers, &lock, false);
-        let mut batch = Batch::new(&program, &self.settings, &common, Tracking::Ranges);
-        batch.doubts = Some(doubts);
-        if let Some((_, Stop::Fault(fault))) = Queue::new(&program, &common, Order::Usual, 1).work(&mut batch)
-        {
-            return Err(*fault);
+        let mut queue = Queue::new(&program, &common, Order::Usual, 4);
+        if let Some(group) = only {
+            (queue.next_group, queue.groups) =
+                (if program.order_matters() { 0 } else { group }.into(), group + 1);
         }
+        let work = |earlier: Vec<Option<Ranges>>| {
+            let mut batch = Batch::new(&program, &self.settings, &common, Tracking::Ranges);
+            batch.doubts = Some(Doubts::new(&program, latitude, &described, earlier, has_races));
+            match queue.work(&mut batch) {
+                Some((_, Stop::Fault(fault))) => Err(*fault),
+                _ => Ok(Vec::from_iter(
+                    batch.doubts.into_iter().flat_map(|doubts| doubts.records).take(described.len()),
+                )),
+            }
+        };
+        let is_serial = program.order_matters() || has_races || earlier.iter().any(Option::is_some);
+        let threads = (0..rayon::current_num_threads()).into_par_iter();
+        let mut found = if is_serial {
+            vec![work(earlier)?]
+        } else {
+            threads.map(|_| work(Vec::new())).collect::<Result<_, _>>()?
+        };
+        let mut records = found.remove(0);
+        found
+            .into_iter()
+            .for_each(|other| records.iter_mut().zip(other).for_each(|(record, other)| record.merge(other)));
         let spans: Arc<[Span]> = program.sites.iter().map(|site| site.span).collect();
-        let records = batch.doubts.into_iter().flat_map(|doubts| doubts.records).take(count);
         Ok(records
+            .into_iter()
             .map(|record| Ranges { record, spans: spans.clone(), geometry: program.geometry })
             .collect())
+    }
+
+    fn is_aliased(&self, buffer: usize) -> bool {
+        let viewed = self.bindings.iter().filter_map(|bound| Some(bound.view?.buffer));
+        viewed.filter(|&own| own == buffer).count() > 1
+            || self.addressed.iter().any(|own| own.buffer == buffer)
     }
 
     /// An invocation in words, from its number as a [`Writer`](crate::Writer) has it.

@@ -248,7 +248,7 @@ impl<'a> Judge<'a> {
         let ranges = outputs
             .iter()
             .any(differs)
-            .then(|| dispatch.ranges(&mut inputs.to_vec(), run.latitude(), Vec::new()))
+            .then(|| dispatch.ranges(&mut inputs.to_vec(), run.latitude(), Vec::new(), None))
             .transpose()?;
         let mut findings = Findings::new(verdict);
         for output @ &Output { buffer, .. } in &outputs {

@@ -107,7 +107,7 @@ impl Session {
                 author,
                 lanes_known: target.format == Format::Ptx && case.settings.subgroup_size == 32,
             };
-            let ranges = case.dispatch().ranges(&mut inputs.clone(), latitude, earlier)?;
+            let ranges = case.dispatch().ranges(&mut inputs.clone(), latitude, earlier, None)?;
             known.extend(names.iter().map(|name| &**name).zip(ranges.into_iter().zip(outputs)));
         }
         Ok(known.into_iter().map(|(name, (ranges, _))| (name, ranges)).collect())

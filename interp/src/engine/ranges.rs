@@ -11,13 +11,13 @@ use super::mask::Mask;
 use super::subgroup::{self, Exchange};
 use super::what_if::Branches;
 use crate::program::{Access, Kind, Memory, Program, Row, Step};
-use crate::range::{Author, Doubt, Freedom, Latitude, Operand, Range, Record, Rules, Spread};
+use crate::range::{Author, Doubt, Freedom, Latitude, Operand, Range, Ranges, Record, Rules, Spread};
 use crate::recipe::BreachKind;
 
 pub(crate) struct Doubts<'a> {
     latitude: Latitude<'a>,
-    /// For each row, unless it is plain in every lane. They are shared, so that a move or a what-if copies nothing.
-    pub(super) rows: Vec<Option<Rc<[Spread]>>>,
+    /// For each row, up to its last lane that is not plain. They are shared, so that a move or a what-if copies nothing.
+    pub(super) rows: Vec<Option<Rc<Vec<Spread>>>>,
     /// For each memory.
     pub records: Vec<Record>,
     facts: Vec<Facts>,
@@ -41,16 +41,18 @@ struct Facts {
 }
 
 impl<'a> Doubts<'a> {
-    /// Each of `buffers` is what earlier dispatches left of it, its size, and whether it is bound more than once.
+    /// Each of `buffers` is its size, and whether it is bound more than once.
     pub fn new(
         program: &Program,
         latitude: Latitude<'a>,
-        buffers: Vec<(Record, usize, bool)>,
+        buffers: &[(usize, bool)],
+        earlier: Vec<Option<Ranges>>,
         has_races: bool,
     ) -> Self {
-        let (mut buffers, mut records, mut facts) = (buffers.into_iter(), Vec::new(), Vec::new());
+        let (mut earlier, mut records, mut facts) = (earlier.into_iter(), Vec::new(), Vec::new());
         for memory in 0..program.memories.len() {
-            let (mut record, size, is_aliased) = buffers.next().unwrap_or_default();
+            let mut record = earlier.next().flatten().map(|ranges| ranges.record).unwrap_or_default();
+            let (size, is_aliased) = buffers.get(memory).copied().unwrap_or_default();
             let steps = || {
                 program
                     .steps
@@ -75,27 +77,23 @@ impl<'a> Doubts<'a> {
 
     pub(super) fn start_batch(&mut self) {
         (self.assuming, self.apart) = Default::default();
+        self.branches.refuel();
         let plain = self.records.iter_mut().zip(&self.facts).filter(|(_, facts)| !facts.has_atomics);
         plain.for_each(|(record, _)| record.forget_formulas());
     }
 
     pub(super) fn get(&self, row: Row, lane: usize) -> &Spread {
-        self.rows[row.index()].as_ref().map_or(&Spread::EXACT, |row| &row[lane])
+        self.rows[row.index()].as_ref().and_then(|row| row.get(lane)).unwrap_or(&Spread::EXACT)
     }
 
     /// Changes some lanes of a row, and keeps the others.
-    pub(super) fn update(
-        &mut self,
-        row: Row,
-        width: usize,
-        changes: impl IntoIterator<Item = (usize, Spread)>,
-    ) {
+    pub(super) fn update(&mut self, row: Row, changes: impl IntoIterator<Item = (usize, Spread)>) {
         let row = &mut self.rows[row.index()];
         for (lane, spread) in changes {
             if row.is_some() || !spread.is_plain() {
-                Rc::make_mut(
-                    row.get_or_insert_with(|| std::iter::repeat_n(Spread::EXACT, width).collect()),
-                )[lane] = spread;
+                let row = Rc::make_mut(row.get_or_insert_default());
+                row.resize(row.len().max(lane + 1), Spread::EXACT);
+                row[lane] = spread;
             }
         }
     }
@@ -119,26 +117,30 @@ impl<'a> Batch<'a> {
     }
 
     /// A row with what `each` gives for the active lanes.
-    fn spreads(&self, mut each: impl FnMut(usize) -> Spread) -> Option<Rc<[Spread]>> {
-        let lanes = 0..self.program.geometry.batch_lanes();
-        let row: Rc<[Spread]> =
-            lanes.map(|lane| if self.mask.has(lane) { each(lane) } else { Spread::EXACT }).collect();
-        (!row.iter().all(Spread::is_plain)).then_some(row)
+    fn spreads(&self, mut each: impl FnMut(usize) -> Spread) -> Option<Rc<Vec<Spread>>> {
+        let (mut row, lanes) = (Vec::new(), self.program.geometry.batch_lanes());
+        for (lane, spread) in
+            self.mask.lanes().map(|lane| (lane, each(lane))).filter(|(_, spread)| !spread.is_plain())
+        {
+            row.reserve_exact(lanes - row.len());
+            row.resize(lane, Spread::EXACT);
+            row.push(spread);
+        }
+        (!row.is_empty()).then(|| Rc::new(row))
     }
 
     /// Does to ranges what the step at `at` is about to do to values.
     pub(super) fn follow_ranges(&mut self, at: usize) {
-        let (step, site, lanes) =
-            (&self.program.steps[at], self.program.site(at), self.program.geometry.batch_lanes());
+        let (step, site) = (&self.program.steps[at], self.program.site(at));
         let (latitude, undefined) = (self.doubts().latitude, site.doubt(Freedom::Fault));
         let result = match step.kind {
             Kind::Compute(op, _) => self.range_of_primitive(at, op),
             Kind::Move(others) if self.exist(others) => {
                 let (source, mask) = (self.doubts().rows[step.args[0].index()].clone(), self.mask);
-                let changes = mask
-                    .lanes()
-                    .map(|lane| (lane, source.as_ref().map_or(Spread::EXACT, |source| source[lane])));
-                return self.doubts_mut().update(step.out, lanes, changes);
+                let changes = mask.lanes().map(|lane| {
+                    (lane, source.as_ref().and_then(|source| source.get(lane).copied()).unwrap_or_default())
+                });
+                return self.doubts_mut().update(step.out, changes);
             }
             Kind::Move(_) => self.doubts().rows[step.args[0].index()].clone(),
             Kind::WorkgroupId(_) => None,
@@ -153,7 +155,7 @@ impl<'a> Batch<'a> {
                 };
                 let changes =
                     Vec::from_iter(self.mask.lanes().filter_map(|lane| Some((lane, breached(lane)?.into()))));
-                return self.doubts_mut().update(step.out, lanes, changes);
+                return self.doubts_mut().update(step.out, changes);
             }
             Kind::Forget(memory, ref name) => {
                 return self.doubts_mut().records[memory]
@@ -192,7 +194,7 @@ impl<'a> Batch<'a> {
         *apart = depth.min(*apart);
     }
 
-    fn range_of_primitive(&mut self, at: usize, op: Op) -> Option<Rc<[Spread]>> {
+    fn range_of_primitive(&mut self, at: usize, op: Op) -> Option<Rc<Vec<Spread>>> {
         let (step, site, doubts) = (&self.program.steps[at], self.program.site(at), self.doubts());
         let (count, types) = (op.info().takes.len(), [step.arg_tys[0], step.ty]);
         if step.args.iter().all(|arg| doubts.rows[arg.index()].is_none())
@@ -223,7 +225,7 @@ impl<'a> Batch<'a> {
         self.program.names[access.name as usize].kind.is_none().then_some(lane)
     }
 
-    fn range_of_load(&self, at: usize, access: Access) -> Option<Rc<[Spread]>> {
+    fn range_of_load(&self, at: usize, access: Access) -> Option<Rc<Vec<Spread>>> {
         let (step, site, doubts) = (&self.program.steps[at], self.program.site(at), self.doubts());
         let (record, name) = (&doubts.records[access.memory], &self.program.names[access.name as usize]);
         if doubts.facts[access.memory].is_written
@@ -279,7 +281,7 @@ impl<'a> Batch<'a> {
         record.write(step.ty, byte, &spread, writer);
     }
 
-    fn record_atomic(&mut self, at: usize, op: Op, access: Access) -> Option<Rc<[Spread]>> {
+    fn record_atomic(&mut self, at: usize, op: Op, access: Access) -> Option<Rc<Vec<Spread>>> {
         let (step, site, geometry) = (&self.program.steps[at], self.program.site(at), &self.program.geometry);
         let is_buffer = matches!(self.program.memories[access.memory], Memory::Buffer(_));
         let is_contended = geometry.group_lanes() > 1 || is_buffer && geometry.group_count() > 1;
@@ -313,7 +315,7 @@ impl<'a> Batch<'a> {
         result
     }
 
-    fn range_of_exchange(&self, at: usize) -> Option<Rc<[Spread]>> {
+    fn range_of_exchange(&self, at: usize) -> Option<Rc<Vec<Spread>>> {
         let (step, site, geometry, doubts) =
             (&self.program.steps[at], self.program.site(at), &self.program.geometry, self.doubts());
         let is_apart =

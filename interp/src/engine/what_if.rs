@@ -15,11 +15,12 @@ use super::{Batch, Frame, Stop};
 use crate::program::{Kind, Row, Step};
 use crate::range::Doubt;
 
-/// Steps that may be supposed: at first, and for each that is really run.
-const FIRST_FUEL: u64 = 1 << 20;
+/// Steps that may be supposed in one workgroup: at first, and for each that is really run.
+const FIRST_FUEL: u64 = 1 << 16;
 const FUEL_PER_STEP: u64 = 4;
 const MOST_NESTED: usize = 16;
 
+#[derive(Default)]
 pub(super) struct Branches {
     reaches: FxHashMap<usize, Rc<Reach>>,
     unsure: Vec<Unsure>,
@@ -43,13 +44,11 @@ struct Unsure {
     doubt: Doubt,
 }
 
-impl Default for Branches {
-    fn default() -> Self {
-        Self { reaches: FxHashMap::default(), unsure: Vec::new(), depth: 0, fuel: FIRST_FUEL }
-    }
-}
-
 impl Branches {
+    pub fn refuel(&mut self) {
+        self.fuel = FIRST_FUEL;
+    }
+
     /// Why a lane may not be where it is.
     pub fn unsure(&self, lane: usize) -> Option<Doubt> {
         self.unsure.iter().find(|own| own.lanes.has(lane)).map(|own| own.doubt)
@@ -76,7 +75,7 @@ impl Batch<'_> {
         if let Some((lanes, doubt)) = doubtful {
             self.doubt_branch(at, lanes, if next == at + 1 { self.mask } else { Mask::default() }, doubt);
         }
-        let lanes = self.program.geometry.batch_lanes();
+
         let doubts = self.doubts_mut();
         for Unsure { reach, lanes: unsure, doubt } in
             Vec::from_iter(doubts.branches.unsure.extract_if(.., |own| next > own.reach.steps.end))
@@ -84,7 +83,7 @@ impl Batch<'_> {
             reach
                 .rows
                 .iter()
-                .for_each(|&row| doubts.update(row, lanes, unsure.lanes().map(|lane| (lane, doubt.into()))));
+                .for_each(|&row| doubts.update(row, unsure.lanes().map(|lane| (lane, doubt.into()))));
         }
         Ok(next)
     }
@@ -95,9 +94,12 @@ impl Batch<'_> {
             Kind::Case { depth, .. } => self.frames[depth].waiting,
             _ => return None,
         };
-        let row = self.doubts().rows[step.args[0].index()].as_ref()?;
-        let doubt = deciding.lanes().find_map(|lane| row[lane].range.doubt())?;
-        Some((deciding.lanes().filter(|&lane| row[lane].range.doubt().is_some()).collect(), doubt))
+        self.doubts().rows[step.args[0].index()].as_ref()?;
+        let doubt = |lane| self.doubts().get(step.args[0], lane).range.doubt();
+        Some((
+            deciding.lanes().filter(|&lane| doubt(lane).is_some()).collect(),
+            deciding.lanes().find_map(doubt)?,
+        ))
     }
 
     /// The branch at `at` has just been made, and of its doubtful `lanes`, those in `taken` went into its arm.

@@ -14,9 +14,12 @@ use super::interval::{Interval, epsilon, greatest, least_normal};
 const MOST_MIXED: f64 = 4.0;
 
 /// What one rounding can do.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Precision {
-    ty: Scalar,
+    /// The gap after 1, the least normal number and the greatest.
+    epsilon: f64,
+    least: f64,
+    greatest: f64,
     /// The most that it is out by, as a share of the result.
     unit: f64,
     /// And for a denormal result, in all.
@@ -44,10 +47,20 @@ pub(super) struct Formula {
 
 impl Precision {
     pub fn new(ty: Scalar, modes: FloatModes) -> Self {
+        if !ty.is_float() {
+            return Self::default();
+        }
         let underflow = least_normal(ty) * if modes.keeps_denormals { epsilon(ty) } else { 1.0 };
         // The last factor is for the rounding of the bounds' own arithmetic.
         let unit = epsilon(ty) * if modes.nearest_even { 0.5 } else { 1.0 } * (1.0 + 1e-9);
-        Self { ty, unit, underflow, flushes: !modes.keeps_denormals }
+        Self {
+            epsilon: epsilon(ty),
+            least: least_normal(ty),
+            greatest: greatest(ty),
+            unit,
+            underflow,
+            flushes: !modes.keeps_denormals,
+        }
     }
 }
 
@@ -77,13 +90,12 @@ impl Formula {
 
     /// Whether no rewriting has anything to round.
     pub fn is_exact(&self, precision: Precision) -> bool {
-        self.grain >= precision.underflow && self.size <= self.grain * 2.0 / epsilon(precision.ty)
+        self.grain >= precision.underflow && self.size <= self.grain * 2.0 / precision.epsilon
     }
 
     /// Whether some rewriting could overflow.
     pub fn may_overflow(&self, precision: Precision) -> bool {
-        self.partials[1].max(self.size) * (1.0 + self.terms * precision.unit).min(2.0)
-            > greatest(precision.ty)
+        self.partials[1].max(self.size) * (1.0 + self.terms * precision.unit).min(2.0) > precision.greatest
     }
 
     /// All that it may come to, before any last rounding, and whether it may also be zero.
@@ -149,9 +161,9 @@ impl Formula {
         let is_pair = a.is_leaf() && b.is_leaf();
         let (least, after) =
             if is_pair { ((a.real * b.real).abs().low, 1.0) } else { (partials[0], partials[1]) };
-        let underflows = least < least_normal(precision.ty) * 2.0 && grain == 0.0;
+        let underflows = least < precision.least * 2.0 && grain == 0.0;
         let rounding = (precision.unit + extra * (1.0 + precision.unit)) * (size + inherited);
-        let lost = if underflows { least_normal(precision.ty) * epsilon(precision.ty) * after } else { 0.0 };
+        let lost = if underflows { precision.least * precision.epsilon * after } else { 0.0 };
         let flushed = if terms > 1.0 { terms * precision.underflow } else { 0.0 };
         Self {
             real: a.real * b.real,

@@ -117,6 +117,30 @@ impl Record {
         }
     }
 
+    /// Takes in what another thread has found. A cell that both have is one that atomics reach, or that a what-if does.
+    pub fn merge(&mut self, other: Self) {
+        self.pages.resize(self.pages.len().max(other.pages.len()), Vec::new());
+        for (page, other) in self.pages.iter_mut().zip(other.pages) {
+            if page.is_empty() {
+                *page = other;
+                continue;
+            }
+            for (cell, other) in page.iter_mut().zip(other) {
+                let [first, second] = if cell.site == 0 {
+                    [other, std::mem::take(cell)]
+                } else {
+                    [std::mem::take(cell), other]
+                };
+                let is_open = matches!(second.range.as_deref(), Some(Range::Open(_)));
+                *cell = Cell {
+                    range: if is_open { second.range } else { first.range.or(second.range) },
+                    ..first
+                };
+            }
+        }
+        self.strays.extend(other.strays);
+    }
+
     pub fn forget(&mut self, blank: Range) {
         self.pages.iter_mut().for_each(Vec::clear);
         self.formulas.clear();

@@ -26,6 +26,8 @@ pub(crate) struct Rules<'a> {
     pub(super) is_ieee: bool,
     /// Why it may be rewritten, if it may.
     pub(super) free: Option<Freedom>,
+    /// For its operands, and for its result.
+    modes: [(FloatModes, Precision); 2],
     /// Whether a later instruction may be merged with it.
     pub feeds_free: bool,
     /// Whether its first two operands are one value.
@@ -56,7 +58,8 @@ impl<'a> Rules<'a> {
             _ => (is_native && is_formula).then_some(Freedom::Formula),
         };
         let function = scalar::function(op, from, ty);
-        Self {
+        let modes = [(FloatModes::default(), Precision::default()); 2];
+        let mut rules = Self {
             latitude,
             site,
             op,
@@ -65,9 +68,12 @@ impl<'a> Rules<'a> {
             is_native,
             is_ieee,
             free,
+            modes,
             feeds_free: false,
             has_twins: false,
-        }
+        };
+        rules.modes = [from, ty].map(|ty| (rules.find_modes(ty), Precision::new(ty, rules.find_modes(ty))));
+        rules
     }
 
     /// Whether exact operands give an exact result, whatever they are.
@@ -82,7 +88,7 @@ impl<'a> Rules<'a> {
     pub(super) fn exceptions(&self, values: &[Values]) -> Option<Freedom> {
         match (self.site.op, self.op) {
             _ if !self.is_native => None,
-            (op, _) if op.samples() => Some(Freedom::Texels),
+            (op, _) if op.group() == Group::Image && op.samples() => Some(Freedom::Texels),
             (op, Op::Pow) if op.group() == Group::Image => Some(Freedom::Texels),
             (Op::Determinant | Op::Inverse, _) => Some(Freedom::Domain),
             (Op::Smoothstep, Op::Div) => (values[1].0.low <= 0.0).then_some(Freedom::Domain),
@@ -94,8 +100,13 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// The modes that bind this primitive. Few reach the extended instructions.
+    #[inline]
     pub(super) fn modes(&self, ty: Scalar) -> FloatModes {
+        self.modes[usize::from(ty == self.ty)].0
+    }
+
+    /// The modes that bind this primitive. Few reach the extended instructions.
+    fn find_modes(&self, ty: Scalar) -> FloatModes {
         let every = FloatModes { nearest_even: true, keeps_denormals: true, keeps_specials: true };
         if self.free == Some(Freedom::AtomicSum) {
             return FloatModes::default();
@@ -139,7 +150,9 @@ impl<'a> Rules<'a> {
     /// What it may see of an operand: a number before it was rounded, or one that has been flushed.
     pub(super) fn values(&self, arg: &Operand) -> Values {
         let (values, or_zero) = match (arg.spread.range, arg.spread.formula) {
-            (Range::Within(bounds), Some(formula)) if self.latitude.is_fast(self.site) => {
+            (Range::Within(bounds), Some(formula))
+                if self.free.is_none() && self.latitude.is_fast(self.site) =>
+            {
                 (formula.values(self.precision(arg.ty)).0.hull(bounds.values), bounds.or_zero)
             }
             (Range::Within(bounds), _) => (bounds.values, bounds.or_zero),
@@ -148,12 +161,13 @@ impl<'a> Rules<'a> {
         (values, or_zero || self.flushes(arg.ty, values))
     }
 
+    #[inline]
     pub(super) fn flushes(&self, ty: Scalar, values: Interval) -> bool {
-        ty.is_float() && values.has_denormals(ty) && !self.modes(ty).keeps_denormals
+        !self.modes(ty).keeps_denormals && values.has_denormals(ty)
     }
 
     pub(super) fn precision(&self, ty: Scalar) -> Precision {
-        Precision::new(ty, self.modes(ty))
+        self.modes[usize::from(ty == self.ty)].1
     }
 }
 

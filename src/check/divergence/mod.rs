@@ -145,7 +145,7 @@ impl Hunt<'_> {
         let binding = Binding { set: 0, index: bindings.map(|binding| binding.index + 1).max().unwrap_or(0) };
         let (lanes, mut found): (u32, _) = (extent.iter().product(), None);
         for capacity in CAPACITIES {
-            let logs = self.logs(Log { binding, origin, extent, capacity: capacity / lanes })?;
+            let logs = self.logs(group, Log { binding, origin, extent, capacity: capacity / lanes })?;
             let rank = |&(_, outcome): &(u32, Outcome)| {
                 (logs.is_hearsay(outcome), outcome == Outcome::Agrees, outcome == Outcome::Overflows)
             };
@@ -159,7 +159,7 @@ impl Hunt<'_> {
         Ok(found.expect("there is some capacity"))
     }
 
-    fn logs(&self, log: Log) -> Result<Logs, Diagnostic> {
+    fn logs(&self, group: u32, log: Log) -> Result<Logs, Diagnostic> {
         let mut declared = self.case.clone();
         let global = declare(Arc::make_mut(&mut declared.module), log.binding, Ty::U32);
         declared.bindings.push(Bound::whole(global, self.inputs.len()));
@@ -175,8 +175,10 @@ impl Hunt<'_> {
         let mut ours = theirs.clone();
         (self.execute)(&case, &mut theirs)?;
         case.settings.subgroup_size = self.run.subgroup_size;
-        let ranges =
-            case.dispatch().ranges(&mut ours, self.run.latitude(), Vec::new())?.remove(self.inputs.len());
+        let ranges = case
+            .dispatch()
+            .ranges(&mut ours, self.run.latitude(), Vec::new(), Some(group.into()))?
+            .remove(self.inputs.len());
         let Difference { buffer, ty, byte, wanted, .. } = self.difference;
         let still_differs = !ty.same(theirs[buffer].get(ty, byte), wanted);
         Ok(Logs {
