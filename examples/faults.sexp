@@ -15,6 +15,12 @@
     (let i (global-id :x))
     (store numbers i (shl 1 (* i 16))))
 
+  ;; Each invocation reads what its neighbour writes. A `(barrier)` between the two would mend it.
+  (kernel rotate :workgroup 4
+    (let i (global-id :x))
+    (let next (load numbers (rem (+ i 1) 4)))
+    (store numbers i next))
+
   (kernel forget :workgroup 4
     (let i (global-id :x))
     (var result i32)
@@ -25,5 +31,6 @@
 (expect-fault bounds (run overrun))
 (expect-fault undefined (run divide))
 (expect-fault undefined (run shift))
+(expect-fault race (run rotate))
 (expect-fault uninit (run forget))
 (expect numbers 3 2 1 0)

@@ -1,5 +1,5 @@
 ;; Softmax over each row of four. `exp` and `/` are where devices legally differ from the reference, so
-;; the expectation has a tolerance, and `sxir check` calls any difference undecided, never a mismatch.
+;; the expectation has a tolerance, and `sxir check` holds a difference against its legal range.
 (module softmax
   (buffer rows (array (vec 4 f32)))
 

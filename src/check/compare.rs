@@ -10,7 +10,7 @@ use super::{Used, Verdict};
 /// Mismatches that are listed for one dispatch.
 const SHOWN: usize = 4;
 /// A difference of more than this is no longer worth giving in ulp.
-const MOST_ULPS: u64 = 1 << 20;
+pub(crate) const MOST_ULPS: u64 = 1 << 20;
 
 pub(crate) const ASSUMPTION: &str = "this assumes that arithmetic which is not strict is only fused, reordered, factored, distributed or given reciprocals; \
     `precise` or `:floats strict` would settle it";

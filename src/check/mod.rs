@@ -20,7 +20,7 @@ pub use blame::Outside;
 pub use case::Case;
 pub(crate) use case::supplied;
 use compare::Difference;
-pub(crate) use compare::{Findings, differ};
+pub(crate) use compare::{Findings, MOST_ULPS, differ};
 use divergence::Hunt;
 pub use sweep::{Swept, sweep};
 use sxir_grammar::target::{Format, Target};

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal, Write};
 use miette::{GraphicalTheme, ThemeStyles};
 use sxir_grammar::{Diagnostic, Report, Sources, count, printable};
 
-use crate::check::{Swept, Verdict};
+use crate::check::{MOST_ULPS, Swept, Verdict};
 use crate::device::Api;
 use crate::session::{Event, Status};
 
@@ -31,7 +31,8 @@ pub fn fired(counts: &BTreeMap<String, u64>) -> String {
 pub fn sweep(rows: &[Swept]) -> String {
     let width = rows.iter().map(|row| row.variation.len()).max().unwrap_or(0);
     let lines = rows.iter().map(|Swept { variation, outputs, changed, ulps, first, fault }| {
-        let size = if *ulps > 0 { format!(", by up to {ulps} ulp") } else { String::new() };
+        let size =
+            if (1..MOST_ULPS).contains(ulps) { format!(", by up to {ulps} ulp") } else { String::new() };
         let change = first
             .as_ref()
             .map(|first| format!("changes {changed} of {}{size}: {first}", count(outputs, "output")));

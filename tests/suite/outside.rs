@@ -79,7 +79,7 @@ fn a_fault_that_a_tool_brings_in_is_its_mismatch() {
 
 fn only_fast_floats_give_a_tool_freedom() {
     let folder = Folder::new();
-    for (floats, exit, verdict) in [("fast", 0, "1 undecided"), ("strict", 1, "1 mismatch")] {
+    for (floats, exit, verdict) in [("fast", 0, "1 permitted"), ("strict", 1, "1 mismatch")] {
         let kernel = "(buffer b f32) (kernel k :workgroup 1 (let x (load b)) (store b (/ x 3.0)))";
         folder.write("third.sexp", format!("(module m :floats {floats} {kernel}) (data b 5) (run)"));
         folder

@@ -24,7 +24,7 @@ pub fn add(suite: &mut Suite) {
            a_rejected_rule_is_not_applied,
            a_run_says_what_fired,
            rules_that_undo_each_other_end,
-           a_fast_rule_leaves_a_difference_undecided_and_is_named,
+           a_fast_rules_difference_is_permitted_and_it_is_named,
        );
 }
 
@@ -113,7 +113,7 @@ fn rules_that_undo_each_other_end() {
     );
 }
 
-fn a_fast_rule_leaves_a_difference_undecided_and_is_named() {
+fn a_fast_rules_difference_is_permitted_and_it_is_named() {
     let folder = Folder::new();
     let script = |floats| {
         format!(
@@ -124,7 +124,7 @@ fn a_fast_rule_leaves_a_difference_undecided_and_is_named() {
     folder.write("strict.sexp", script("strict"));
     folder
         .sxir("check fast.sexp --on cpu --passes gvn,rules,dce")
-        .says(0, &["1 undecided", "the pass `rules`, number 2 of 3"]);
+        .says(0, &["1 permitted", "the pass `rules`, number 2 of 3"]);
     folder
         .sxir("check strict.sexp --on cpu --passes gvn,rules,dce")
         .says(0, &["1 same", "`zero` fired 0 times"]);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use sxir_grammar::target::Format;
-use sxir_grammar::{Op, Scan, number};
+use sxir_grammar::{Op, Scan};
 
 use super::Batch;
 use super::mask::Mask;
@@ -13,6 +13,7 @@ use super::what_if::Branches;
 use crate::program::{Access, Kind, Memory, Program, Row, Step};
 use crate::range::{Author, Doubt, Freedom, Latitude, Operand, Range, Ranges, Record, Rules, Spread};
 use crate::recipe::BreachKind;
+use crate::scalar;
 
 pub(crate) struct Doubts<'a> {
     latitude: Latitude<'a>,
@@ -361,15 +362,18 @@ impl<'a> Batch<'a> {
             geometry,
             if let Scan::Cluster(size) = scan { size.into() } else { geometry.subgroup },
         ) {
-            // A sum starts from its identity, which may be all that changes the sign of a zero.
-            let mut so_far = (op == Op::Add).then(|| (number::from_f64(step.ty, 0.0), Spread::EXACT));
+            // The identity of `min` and `max` is an infinity, which would only cast doubt.
+            let mut so_far =
+                (!matches!(op, Op::Min | Op::Max)).then(|| (scalar::identity(op, step.ty), Spread::EXACT));
             for lane in self.mask.among(run.clone()) {
                 let (before, own) =
                     (so_far.map_or(Spread::EXACT, |(_, spread)| spread), self.operand(step, 0, lane));
-                let (bits, after) = so_far.map_or((own.bits, *own.spread), |(bits, spread)| {
-                    let args = [Operand { ty: step.ty, bits, spread: &spread }, own];
-                    (rules.nominal(&args), rules.apply(&args))
+                let first = so_far.as_ref().map_or(own, |(bits, spread)| Operand {
+                    ty: step.ty,
+                    bits: *bits,
+                    spread,
                 });
+                let (bits, after) = (rules.nominal(&[first, own]), rules.apply(&[first, own]));
                 (so_far, row[lane]) =
                     (Some((bits, after)), if scan == Scan::Exclusive { before } else { after });
             }

@@ -176,11 +176,7 @@ impl<'a> Ordering<'a> {
         else {
             return;
         };
-        let firsts = [
-            own & !(program.geometry.subgroup as u64 - 1),
-            own & !(u64::from(limits::WORKGROUP_LANES) - 1),
-            0,
-        ];
+        let firsts = [own & !(program.geometry.subgroup as u64 - 1), own & !(limits::WORKGROUP_LANES - 1), 0];
         let is_scratch = !matches!(program.memories[access.memory], Memory::Buffer(_));
         for (clocks, &kind) in
             self.clocks.iter_mut().zip(Kinds::ALL).filter_map(|(own, kind)| Some((own.as_mut()?, kind)))
@@ -192,7 +188,7 @@ impl<'a> Ordering<'a> {
                 .unwrap_or_default();
             // Workgroups that meet at an atomic run one after another, so an earlier one's own scopes are over.
             sequence.retain(|&(scope, first, _)| {
-                SCOPES[scope] == Scope::Device || first ^ firsts[1] < limits::WORKGROUP_LANES.into()
+                SCOPES[scope] == Scope::Device || first ^ firsts[1] < limits::WORKGROUP_LANES
             });
             let orders = |scope: usize| sync.memory.has(kind) && SCOPES[scope] <= sync.scope;
             let met = sequence
@@ -262,5 +258,5 @@ fn pool(lanes: &mut [Lane], first_key: u64, sizes: [usize; 3], active: impl Fn(u
 /// An invocation's key in a clock, at which every workgroup and subgroup starts a power of two.
 fn key(geometry: &Geometry, invocation: u32) -> u64 {
     let lanes = geometry.group_lanes() as u32;
-    u64::from(invocation / lanes) * u64::from(limits::WORKGROUP_LANES) + u64::from(invocation % lanes)
+    u64::from(invocation / lanes) * limits::WORKGROUP_LANES + u64::from(invocation % lanes)
 }

@@ -4,7 +4,7 @@ use sxir_grammar::target::Format;
 use sxir_grammar::{Group, Op, Scalar, number};
 
 use super::accuracy::{self, Vulkan};
-use super::interval::Interval;
+use super::interval::{Interval, least_normal};
 use super::{Operand, Range, Rules};
 use crate::scalar::Function;
 
@@ -62,6 +62,10 @@ impl Rules<'_> {
             Op::Convert => x,
             Op::Neg => -x,
             Op::Abs => x.abs(),
+            // Once they are flushed they are equal, and either may be given back as it was.
+            Op::Min | Op::Max if self.flushes(ty, x.hull(y)) && x.hull(y).magnitude() <= least_normal(ty) => {
+                x.hull(y)
+            }
             Op::Min => Interval { low: x.low.min(y.low), high: x.high.min(y.high) },
             Op::Max => Interval { low: x.low.max(y.low), high: x.high.max(y.high) },
             Op::Floor => x.map(f64::floor),
