@@ -12,6 +12,7 @@
 //! - [`import`] makes modules of shaders, and `amber` makes modules and steps of Amber's scripts.
 //! - [`device`] finds Vulkan and CUDA devices. A driver only ever runs in a worker process.
 //! - [`check`] judges a device against the reference, which always runs the module as it was written.
+//! - [`fuzz`] makes kernels to check, and shrinks those that fail.
 //! - [`outside`] runs someone else's pass, [`target`] reads a description of a target, and [`analysis`] draws a module.
 //! - [`cli`] is the command line and the REPL. Nothing else prints or exits.
 //!
@@ -29,6 +30,7 @@ pub mod check;
 pub mod cli;
 pub mod device;
 mod files;
+pub mod fuzz;
 pub mod import;
 pub mod outside;
 pub mod session;

@@ -75,7 +75,7 @@ impl Tool {
         })
     }
 
-    fn execute(&self, input: Vec<u8>) -> Result<Vec<u8>, Diagnostic> {
+    pub(crate) fn execute(&self, input: Vec<u8>) -> Result<Vec<u8>, Diagnostic> {
         let failure =
             |what: String| Diagnostic::new(format!("`{}` {what}", self.command)).severity(Severity::Failure);
         let (mut child, mut group) = start(&self.command)

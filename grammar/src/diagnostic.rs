@@ -16,6 +16,8 @@ words! {
     }
 }
 
+const INVALID_OUTPUT: &str = "unless the module breaks a rule that is named there, it is a bug in sxir";
+
 /// Whose problem a diagnostic is, which decides the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -91,6 +93,15 @@ impl Diagnostic {
             return self.suggest(written, known);
         }
         self.note(format!("the choices are {}", list_of(known.map(quoted), "and")))
+    }
+
+    /// Marks it as being about something invalid that sxir has made itself.
+    pub fn invalid_output(self) -> Self {
+        self.note(INVALID_OUTPUT).unsupported()
+    }
+
+    pub fn is_invalid_output(&self) -> bool {
+        self.notes.iter().any(|note| note == INVALID_OUTPUT)
     }
 
     pub fn is_warning(&self) -> bool {

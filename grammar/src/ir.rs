@@ -108,6 +108,8 @@ pub struct Global {
     pub zeroed: bool,
     /// Whether writes to it are meant to be seen by other invocations of the same dispatch.
     pub coherent: bool,
+    /// Whether no barrier or atomic orders its loads and stores, so that each element is for one invocation alone.
+    pub unshared: bool,
     /// Whether every access must really be made.
     pub volatile: bool,
     /// For an input or an output.
@@ -121,7 +123,7 @@ pub struct Global {
 
 impl Global {
     pub fn new(name: impl Into<String>, ty: Ty, span: Span) -> Self {
-        let (binding, offset, aliased, initial, zeroed, coherent, volatile, interface, attachment) =
+        let (binding, offset, aliased, initial, zeroed, coherent, unshared, volatile, interface, attachment) =
             Default::default();
         Self {
             name: name.into(),
@@ -132,6 +134,7 @@ impl Global {
             initial,
             zeroed,
             coherent,
+            unshared,
             volatile,
             interface,
             attachment,
@@ -175,7 +178,7 @@ pub struct LocalData {
     pub name: Option<String>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Region {
     /// Only a function and a loop have any.
     pub params: Vec<Local>,
@@ -183,7 +186,7 @@ pub struct Region {
     pub insts: Vec<Inst>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Inst {
     pub op: Op,
     pub imm: Imm,

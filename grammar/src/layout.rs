@@ -53,6 +53,12 @@ impl Module {
 
     /// Member `index` of a composite. For anything but a struct, member 1's offset is the stride.
     pub fn member(&self, ty: Ty, layout: Layout, index: u32) -> Member {
+        if let Some(Explicit::Offsets(offsets)) = self.explicit(layout)
+            && let Some(ty) = self.member_ty(ty, index)
+        {
+            let (offset, layout) = offsets[index as usize];
+            return Member { ty, layout, offset: offset.into() };
+        }
         if let Ty::Struct(_) = ty {
             return self.fields(ty, layout).nth(index as usize).expect("the field exists");
         }

@@ -1,18 +1,18 @@
 //! Runs a kernel over all its workgroups.
 
 use std::collections::HashSet;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
-use sxir_grammar::{Diagnostic, FaultCode, FuncId, GlobalId, Module, Shape, Span};
+use sxir_grammar::{Diagnostic, FaultCode, FuncId, GlobalId, Module, Shape};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::compile::compile;
-use crate::engine::{Batch, Common, Doubts, Shared, Stop, Warning};
+use crate::engine::{Batch, Common, Shared, Stop, Warning};
 use crate::program::{Geometry, Kind, Program, Step, Tracking};
 use crate::race::Shadow;
-use crate::{Addressed, Bound, Buffer, Isa, Latitude, Order, Output, Ranges, Variation};
+use crate::{Addressed, Bound, Buffer, Isa, Order, Output, Variation};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -160,64 +160,6 @@ impl Dispatch<'_> {
         ))
     }
 
-    /// Runs slowly, finding what a target may leave in each buffer. `earlier` has that for each buffer that is not exact to
-    /// begin with. Given `only` one workgroup, it runs no others but those that this one might hear from.
-    pub fn ranges(
-        &self,
-        buffers: &mut [Buffer],
-        latitude: Latitude,
-        earlier: Vec<Option<Ranges>>,
-        only: Option<u64>,
-    ) -> Result<Vec<Ranges>, Diagnostic> {
-        self.check(buffers)?;
-        let allowed = Allowed::from_iter([FaultCode::Uninit, FaultCode::Undefined]);
-        let strict = Self { settings: Settings { fast: false, allowed, ..self.settings }, ..*self };
-        let has_races =
-            self.settings.allowed.has(FaultCode::Race) && strict.run(&mut buffers.to_vec()).is_err();
-        let (program, lock) = (compile(self, buffers, Tracking::Ranges)?, Mutex::new(()));
-        let described = Vec::from_iter(
-            buffers.iter().zip(0..).map(|(buffer, index)| (buffer.bytes().len(), self.is_aliased(index))),
-        );
-        let common = share(&program, buffers, &lock, false);
-        let mut queue = Queue::new(&program, &common, Order::Usual, 4);
-        if let Some(group) = only {
-            (queue.next_group, queue.groups) =
-                (if program.order_matters() { 0 } else { group }.into(), group + 1);
-        }
-        let work = |earlier: Vec<Option<Ranges>>| {
-            let mut batch = Batch::new(&program, &self.settings, &common, Tracking::Ranges);
-            batch.doubts = Some(Doubts::new(&program, latitude, &described, earlier, has_races));
-            match queue.work(&mut batch) {
-                Some((_, Stop::Fault(fault))) => Err(*fault),
-                _ => Ok(Vec::from_iter(
-                    batch.doubts.into_iter().flat_map(|doubts| doubts.records).take(described.len()),
-                )),
-            }
-        };
-        let is_serial = program.order_matters() || has_races || earlier.iter().any(Option::is_some);
-        let threads = (0..rayon::current_num_threads()).into_par_iter();
-        let mut found = if is_serial {
-            vec![work(earlier)?]
-        } else {
-            threads.map(|_| work(Vec::new())).collect::<Result<_, _>>()?
-        };
-        let mut records = found.remove(0);
-        found
-            .into_iter()
-            .for_each(|other| records.iter_mut().zip(other).for_each(|(record, other)| record.merge(other)));
-        let spans: Arc<[Span]> = program.sites.iter().map(|site| site.span).collect();
-        Ok(records
-            .into_iter()
-            .map(|record| Ranges { record, spans: spans.clone(), geometry: program.geometry })
-            .collect())
-    }
-
-    fn is_aliased(&self, buffer: usize) -> bool {
-        let viewed = self.bindings.iter().filter_map(|bound| Some(bound.view?.buffer));
-        viewed.filter(|&own| own == buffer).count() > 1
-            || self.addressed.iter().any(|own| own.buffer == buffer)
-    }
-
     /// An invocation in words, from its number as a [`Writer`](crate::Writer) has it.
     pub fn describe(&self, invocation: u32) -> String {
         self.geometry().describe(invocation)
@@ -332,7 +274,7 @@ impl Dispatch<'_> {
     }
 }
 
-fn share<'a>(
+pub(crate) fn share<'a>(
     program: &Program,
     buffers: &'a mut [Buffer],
     lock: &'a Mutex<()>,
@@ -357,7 +299,7 @@ fn share<'a>(
 
 /// Hands out batches in order. Every batch before the first at fault is finished, so which fault comes
 /// first does not depend on the threads.
-struct Queue<'a> {
+pub(crate) struct Queue<'a> {
     next_group: AtomicU64,
     first_fault: &'a AtomicU64,
     groups: u64,
@@ -368,7 +310,7 @@ struct Queue<'a> {
 }
 
 impl<'a> Queue<'a> {
-    fn new(program: &Program, common: &'a Common, order: Order, batches_per_turn: u64) -> Self {
+    pub fn new(program: &Program, common: &'a Common, order: Order, batches_per_turn: u64) -> Self {
         let (groups, per_batch) = (program.geometry.group_count(), program.geometry.groups_per_batch);
         Self {
             next_group: 0.into(),
@@ -380,7 +322,12 @@ impl<'a> Queue<'a> {
         }
     }
 
-    fn work(&self, batch: &mut Batch) -> Option<(u64, Stop)> {
+    /// Leaves out all but these workgroups.
+    pub fn only(self, groups: std::ops::Range<u64>) -> Self {
+        Self { next_group: groups.start.into(), groups: groups.end, ..self }
+    }
+
+    pub fn work(&self, batch: &mut Batch) -> Option<(u64, Stop)> {
         loop {
             let first = self.next_group.fetch_add(self.per_turn, Relaxed);
             if first >= self.groups.min(self.first_fault.load(Relaxed)) {

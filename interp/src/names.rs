@@ -10,6 +10,7 @@ pub(crate) struct Name {
     /// None if each invocation has its own.
     pub kind: Option<Memory>,
     pub is_coherent: bool,
+    pub is_unshared: bool,
     pub layout: Lay,
 }
 

@@ -258,6 +258,8 @@ pub(crate) struct Access {
     pub name: u32,
     /// Whether it may be part of a race.
     pub is_watched: bool,
+    /// For an atomic: whether what it gives can reach a branch or an index.
+    pub decides: bool,
 }
 
 impl Access {
@@ -278,6 +280,10 @@ impl Step {
     /// Whether it is an atomic whose result is used.
     pub fn is_read_back(&self) -> bool {
         matches!(self.kind, Kind::Atomic(..)) && self.out != Row::NONE
+    }
+
+    pub fn decides(&self) -> bool {
+        self.access().is_some_and(|access| access.decides)
     }
 
     /// Where it may go, besides the next step.

@@ -301,3 +301,9 @@ trait Float:
 impl Float for f16 {}
 impl Float for f32 {}
 impl Float for f64 {}
+
+/// Whether one bool settles a primitive, whatever the other is. Shader compilers evaluate both sides of a `&&` that has no effects,
+/// so there the other may be undefined.
+pub(crate) fn absorbs(op: Op, ty: Scalar, bits: u64) -> bool {
+    ty == Scalar::Bool && matches!((op, bits), (Op::BitAnd, 0) | (Op::BitOr, 1))
+}

@@ -27,4 +27,5 @@ pub use catalogue::{PASSES, PIPELINES, Pass, Purpose};
 pub use lower::atomics::update_atomically;
 pub use optimise::unused::keep_only;
 pub use pipeline::{Fired, Pipeline};
+pub use rewrite::{rewrite, substitute};
 pub use tidy::tidy;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use sxir_grammar::target::{Feature, Format, Target};
-use sxir_grammar::{Diagnostic, GlobalId, Module, Op, Scalar, Severity, Space, verify};
+use sxir_grammar::{Diagnostic, GlobalId, Module, Op, Scalar, Space, verify};
 
 use crate::catalogue::{PASSES, PIPELINES, Pass, Purpose, Run};
 use crate::lower::words::seen_as_words;
@@ -103,6 +103,10 @@ impl Pipeline {
         Self { rules: rules.into(), ..self }
     }
 
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
     /// The target that the module should fit once these passes have run.
     pub fn ends_at(&self) -> Option<&Target> {
         self.target.as_deref().filter(|_| !self.is_part)
@@ -147,6 +151,13 @@ impl Pipeline {
         self.part(0..last.map_or(0, |last| last + 1))
     }
 
+    /// The same but for some of its passes.
+    pub fn without(&self, gone: std::ops::Range<usize>) -> Self {
+        let mut rest = Self { is_part: true, ..self.clone() };
+        rest.steps.drain(gone);
+        rest
+    }
+
     fn part(&self, range: std::ops::Range<usize>) -> Self {
         let (is_part, steps) = (self.is_part || range.end < self.steps.len(), self.steps[range].to_vec());
         Self { steps, target: self.target.clone(), rules: self.rules.clone(), is_part }
@@ -167,7 +178,7 @@ impl Pipeline {
             if (cfg!(debug_assertions) || number == self.steps.len())
                 && let Err(mut errors) = verify(module)
             {
-                let error = errors.remove(0).severity(Severity::Unsupported);
+                let error = errors.remove(0).invalid_output();
                 return Err(Diagnostic {
                     message: format!("after the pass `{step}`: {}", error.message),
                     ..error

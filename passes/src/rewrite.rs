@@ -7,7 +7,7 @@ use sxir_grammar::{Builder, FuncId, Inst, Local, Module, Op, Region, Value};
 
 /// Gives `replace` each instruction, after those inside it. It appends whatever should stand there, which
 /// may be the instruction itself, and gives the values for its results.
-pub(crate) fn rewrite(module: &mut Module, mut replace: impl FnMut(&mut Builder, Inst) -> Vec<Value>) {
+pub fn rewrite(module: &mut Module, mut replace: impl FnMut(&mut Builder, Inst) -> Vec<Value>) {
     for func in module.funcs.keys() {
         rewrite_func(module, func, &mut replace);
     }
@@ -45,7 +45,7 @@ fn walk(
 }
 
 /// Puts what `replacement` gives, if anything, in the place of each use of a local.
-pub(crate) fn substitute(region: &mut Region, replacement: &mut impl FnMut(Local) -> Option<Value>) {
+pub fn substitute(region: &mut Region, replacement: &mut impl FnMut(Local) -> Option<Value>) {
     region.walk_mut(&mut |inst| {
         for operand in &mut inst.operands {
             *operand = operand.local().and_then(&mut *replacement).unwrap_or(*operand);

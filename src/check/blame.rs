@@ -1,11 +1,12 @@
 //! Judges what passes and outside tools leave, on the interpreter, and names the first that changed a result.
 
 use sxir_grammar::target::Target;
-use sxir_grammar::{Diagnostic, Severity, Span};
+use sxir_grammar::{Diagnostic, Module, Severity, Span};
 use sxir_interp::Author;
-use sxir_passes::Pipeline;
+use sxir_passes::{Pipeline, keep_only};
 
 use super::{Case, Judge, Run, Verdict, round_trip};
+use crate::outside::{Returned, Tool, faithful};
 
 /// A module that has been through something other than sxir's own passes, or is simply another.
 pub struct Outside {
@@ -16,6 +17,34 @@ pub struct Outside {
     pub case: Result<Case, Diagnostic>,
     /// What the module that it was made from promised.
     pub target: Target,
+}
+
+/// Starts a tool on its input.
+type Start<'a> = &'a mut dyn FnMut(&Tool, Vec<u8>) -> Result<Returned, Diagnostic>;
+
+/// What each tool makes of what the one before it did, up to the first that fails. The pair is what [`faithful`] takes.
+pub fn through(
+    case: &Case,
+    tools: &[Tool],
+    (is_shader, chosen): (bool, Option<&Target>),
+    start: Start,
+) -> Vec<Outside> {
+    let (target, mut made) = (faithful(&case.module, is_shader, chosen), Vec::<Outside>::new());
+    for tool in tools {
+        let Ok(given) = made.last().map_or(Ok(case), |last| last.case.as_ref()) else { break };
+        let mut module = Module::clone(&given.module);
+        keep_only(&mut module, &[given.kernel]);
+        let maker = format!("`{}`", tool.command);
+        let blame = |error: Diagnostic| Diagnostic {
+            message: format!("in what {maker} gave back: {}", error.message),
+            ..error
+        };
+        let returned = tool.input(&module, &target).and_then(|input| start(tool, input));
+        let case = returned
+            .and_then(|returned| given.with_module(returned.module, returned.original).map_err(blame));
+        made.push(Outside { when: format!("after {maker}"), maker, case, target: target.clone() });
+    }
+    made
 }
 
 impl Judge<'_> {
@@ -41,11 +70,11 @@ impl Judge<'_> {
         verdict
     }
 
-    /// Judges the interpreter's run of the module that `passes` leave, once it has been emitted as SPIR-V and imported again.
+    /// Judges the interpreter's run of the module that `passes` leave, once it has been written and read again, as text and as SPIR-V.
     pub fn round_trip(&mut self, passes: &Pipeline) -> Verdict {
         let (first, case) =
             (self.diagnostics.len(), self.after(passes).and_then(|case| round_trip::of(&case)));
-        let verdict = self.own(passes, ("round-trip", "after a round trip through SPIR-V"), case);
+        let verdict = self.own(passes, ("round-trip", "after a round trip through text and SPIR-V"), case);
         // Nobody asked for it, so it is no error if SPIR-V cannot say what the module does.
         for unable in
             self.diagnostics[first..].iter_mut().filter(|said| said.severity == Severity::Unsupported)

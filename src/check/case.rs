@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sxir_grammar::target::{FloatModes, Format, Target};
-use sxir_grammar::{Diagnostic, FuncId, GlobalId, Mode, Module, Severity, Span};
+use sxir_grammar::{Diagnostic, FuncId, GlobalId, Mode, Module, Severity, Sources, Span};
 use sxir_interp::{Addressed, Author, Bound, Buffer, Dispatch, Settings, View};
 use sxir_passes::{Fired, Pipeline};
 
 use crate::device::ensure_whole_words;
-use crate::import::spirv::Original;
+use crate::import::spirv::{self, Origin, Original};
 use crate::target::ensure_fit;
 
 #[derive(Clone)]
@@ -71,6 +71,17 @@ impl Case {
         let fired = passes.run(&mut module)?;
         passes.ends_at().map_or(Ok(()), |target| ensure_fit(&module, target))?;
         Ok((self.with_module(Arc::new(module), None)?, fired))
+    }
+
+    /// The same dispatch of other SPIR-V, specialised alike.
+    pub fn with_spirv(&self, words: Vec<u32>) -> Result<Self, Diagnostic> {
+        let shader = spirv::import(words, &Origin::Generated, Default::default(), &mut Sources::default());
+        let mut shader = shader.map_err(|mut errors| errors.remove(0))?;
+        for constant in self.module.constants.values() {
+            let set = constant.spec_id.zip(self.module.literal(constant.value).scalars.as_ref());
+            set.inspect(|(id, bits)| Arc::make_mut(&mut shader.module).specialize(*id, bits[0]));
+        }
+        self.with_module(shader.module, Some(shader.original))
     }
 
     /// The same dispatch of another module's kernel, whose globals get what is at their bindings.

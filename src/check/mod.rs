@@ -15,8 +15,9 @@ mod verdict;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::time::Duration;
 
-pub use blame::Outside;
+pub use blame::{Outside, through};
 pub use case::Case;
 pub(crate) use case::supplied;
 use compare::Difference;
@@ -24,12 +25,12 @@ pub(crate) use compare::{Findings, MOST_ULPS, differ};
 use divergence::Hunt;
 pub use sweep::{Swept, sweep};
 use sxir_grammar::target::{Format, Target};
-use sxir_grammar::{Diagnostic, Severity};
+use sxir_grammar::{Diagnostic, Module, Severity};
 use sxir_interp::{Author, Buffer, Latitude, Output, Settings};
-use sxir_passes::{Fired, Pipeline};
+use sxir_passes::{Fired, Pipeline, keep_only};
 pub use verdict::{Used, Verdict};
 
-use crate::device::Device;
+use crate::device::{Device, ptxas};
 
 /// What a device made of a dispatch, and how it ran it.
 #[derive(Clone)]
@@ -95,7 +96,8 @@ impl<'a> Judge<'a> {
         self.reference_at(self.case.settings.subgroup_size)
     }
 
-    fn after(&mut self, passes: &Pipeline) -> Result<Case, Diagnostic> {
+    /// The dispatch of the module that `passes` leave.
+    pub fn after(&mut self, passes: &Pipeline) -> Result<Case, Diagnostic> {
         let (case, fired) = self.case.after(passes, self.inputs)?;
         if self.fired.counts.is_empty() {
             self.fired = fired;
@@ -105,27 +107,44 @@ impl<'a> Judge<'a> {
 
     /// Judges a device's run of the module that `passes` leave, and then of the SPIR-V that it was imported from.
     pub fn device(&mut self, device: &(dyn Device + 'static), passes: &Pipeline) -> Vec<Verdict> {
-        let info = device.info();
+        let (ours, first) = (self.emitted(device, passes), self.diagnostics.len());
+        let theirs = self.original(device);
+        self.set_apart(&ours, first);
+        [ours].into_iter().chain(theirs).collect()
+    }
+
+    pub fn emitted(&mut self, device: &(dyn Device + 'static), passes: &Pipeline) -> Verdict {
+        let target = &device.info().target;
         // sxir's PTX is exact, unless a rule has been free with it.
-        let author = if info.target.format == Format::Ptx && passes.takes_freedom() {
-            Author::Tool
-        } else {
-            Author::Sxir
-        };
-        let ours = self.on_device(device, &info.target, author, &|case, buffers| {
+        let author =
+            if target.format == Format::Ptx && passes.takes_freedom() { Author::Tool } else { Author::Sxir };
+        self.on_device(device, target, author, &|case, buffers| {
             device.run(&case.after(passes, buffers)?.0.dispatch(), buffers)
-        });
-        let Some((target, author)) = self.case.as_authored(&info.target) else {
-            return vec![ours];
-        };
-        let first = self.diagnostics.len();
-        let theirs = self.on_device(device, &target, author, &|case, buffers| {
+        })
+    }
+
+    /// None unless the module is a shader's, and the device takes SPIR-V.
+    pub fn original(&mut self, device: &(dyn Device + 'static)) -> Option<Verdict> {
+        let (target, author) = self.case.as_authored(&device.info().target)?;
+        Some(self.on_device(device, &target, author, &|case, buffers| {
             let original =
                 case.original.as_ref().ok_or_else(|| Diagnostic::new("its SPIR-V names what has no data"))?;
             device.run_original(original, &case.dispatch(), buffers)
-        });
-        self.set_apart(&ours, first);
-        vec![ours, theirs]
+        }))
+    }
+
+    /// Has ptxas assemble the PTX, which gives no outputs to judge.
+    pub fn assembled(&mut self, passes: &Pipeline, time_limit: Duration) -> Verdict {
+        let description = format!("{}, which only assembles", ptxas::version().unwrap_or_default());
+        self.conclude(
+            Verdict { device: "ptxas".to_owned(), description, ..Verdict::default() },
+            |judge, _| {
+                let case = judge.after(passes)?;
+                let mut module = Module::clone(&case.module);
+                keep_only(&mut module, &[case.kernel]);
+                ptxas::assemble(sxir_emit::ptx(&module)?.text, time_limit)
+            },
+        )
     }
 
     /// Judges runs that were made elsewhere.
@@ -180,6 +199,7 @@ impl<'a> Judge<'a> {
                 true => lanes::probe(device, module.workgroup_size(*kernel), *settings)?,
                 false => (settings.subgroup_size, true),
             };
+            verdict.subgroup_size = Some(subgroup_size);
             // A kernel that is at fault is never sent to a device.
             judge.reference_at(subgroup_size).map_err(|fault| {
                 fault.note(format!("this is at the subgroup size of {}, which is {subgroup_size}", info.name))
@@ -236,6 +256,7 @@ impl<'a> Judge<'a> {
     /// Gives the difference that most needs explaining.
     fn compare(&mut self, verdict: &mut Verdict, run: &Run) -> Result<Option<Difference>, Diagnostic> {
         let (case, inputs) = (self.at(run.subgroup_size), self.inputs);
+        verdict.subgroup_size = Some(run.subgroup_size);
         let (dispatch, reference) = (case.dispatch(), self.reference_at(run.subgroup_size)?);
         let differs =
             |output: &Output| differ(output, &run.outputs[output.buffer], &reference[output.buffer]);

@@ -1,8 +1,9 @@
-//! A dispatch after its module has been emitted as SPIR-V and imported again. Running that on the interpreter holds the
-//! emitter against the importer, and needs no device.
+//! A dispatch after its module has been printed and read again, and then emitted as SPIR-V and imported again. Running that on the
+//! interpreter holds each writer against its reader, and needs no device.
 
+use sxir_grammar::print::{self, Style};
 use sxir_grammar::target::{Environment, Target};
-use sxir_grammar::{Diagnostic, Module, Severity, Sources};
+use sxir_grammar::{Diagnostic, Module, Severity, SourceId, Sources, read};
 use sxir_passes::keep_only;
 
 use super::Case;
@@ -11,11 +12,17 @@ use crate::import::spirv::{self, Origin, Settings};
 pub(super) fn of(case: &Case) -> Result<Case, Diagnostic> {
     let mut module = Module::clone(&case.module);
     keep_only(&mut module, &[case.kernel]);
-    let words = sxir_emit::spirv(&module, &Target::spirv(Environment::default()))?.words;
-    let imported = spirv::import(words, &Origin::Generated, Settings::default(), &mut Sources::default());
-    let module = imported.map(|shader| shader.module).map_err(|mut errors| {
-        Diagnostic::new(format!("sxir cannot import its own SPIR-V: {}", errors.remove(0).message))
+    let failure = |what: &str, mut errors: Vec<Diagnostic>| {
+        Diagnostic::new(format!("sxir cannot read its own {what}: {}", errors.remove(0).message))
             .severity(Severity::Failure)
-    })?;
-    case.with_module(module, None)
+    };
+    // A module may be nested too deeply for text.
+    if let Ok(text) = print::module(&module, Style::Nested) {
+        module = read::text(&text, SourceId::default()).map_err(|errors| failure("text", errors))?;
+    }
+    let words = sxir_emit::spirv(&module, &Target::spirv(Environment::default()))
+        .map_err(|error| Diagnostic { labels: Vec::new(), ..error })?
+        .words;
+    let imported = spirv::import(words, &Origin::Emitted, Settings::default(), &mut Sources::default());
+    case.with_module(imported.map_err(|errors| failure("SPIR-V", errors))?.module, None)
 }

@@ -2,9 +2,9 @@
 
 use rayon::prelude::*;
 use serde::Serialize;
-use sxir_grammar::target::FloatModes;
-use sxir_grammar::{Diagnostic, FaultCode, Severity, number};
-use sxir_interp::{Buffer, Order, Settings, Variation};
+use sxir_grammar::target::{Environment, FloatModes, Target};
+use sxir_grammar::{Diagnostic, FaultCode, Severity, count, number};
+use sxir_interp::{Author, Buffer, Freedom, Latitude, Order, Range, Settings, Variation};
 
 use super::Case;
 
@@ -44,7 +44,40 @@ pub fn sweep(
     let (rows, faults): (_, Vec<_>) = outcomes.into_iter().unzip();
     let mut faults = Vec::from_iter(faults.into_iter().flatten());
     faults.dedup_by_key(|fault| (fault.severity, fault.labels.first().map(|label| label.0)));
+    faults.extend(unbounded(case, inputs)?);
     Ok((rows, faults))
+}
+
+/// Where Vulkan sets no bound, as on `pow` of a negative, no variation can stand for every device.
+fn unbounded(case: &Case, inputs: &[Buffer]) -> Result<Option<Diagnostic>, Diagnostic> {
+    let any = Target::spirv(Environment::default());
+    let (target, author) = case.as_authored(&any).unwrap_or((any, Author::Sxir));
+    let ranges = case.dispatch().ranges(
+        &mut inputs.to_vec(),
+        Latitude { target: &target, author, lanes_known: true },
+        Vec::new(),
+        None,
+    )?;
+    let (mut first, mut outputs) = (None, 0);
+    for output in case.dispatch().outputs(inputs) {
+        output.shape.each(|ty, offset| {
+            // The other orders have been tried.
+            if let Range::Open(doubt) = ranges[output.buffer].of(ty, output.offset as usize + offset)
+                && doubt.freedom != Freedom::AtomicOrder
+            {
+                (first, outputs) = (first.or(Some(doubt)), outputs + 1);
+            }
+        });
+    }
+    Ok(first.map(|doubt| {
+        Diagnostic::new(format!(
+            "Vulkan sets no bound on {}, so a device may differ where no row here does",
+            count(outputs, "output")
+        ))
+        .severity(Severity::Warning)
+        .label(doubt.span, doubt.explain())
+        .note(format!("to settle it, {}", doubt.freedom.remedy()))
+    }))
 }
 
 fn variations(case: &Case) -> Vec<(String, Settings)> {

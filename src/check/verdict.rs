@@ -22,6 +22,8 @@ pub struct Verdict {
     pub freedoms: BTreeMap<&'static str, Used>,
     /// The first instruction whose value departs, or why that could not be found.
     pub divergence: Option<String>,
+    /// The size at which the reference was held against it.
+    pub subgroup_size: Option<u32>,
 }
 
 /// How much was made of one freedom.
@@ -44,6 +46,7 @@ impl Verdict {
             self.divergence.clone_from(&other.divergence);
         }
         self.mismatch += other.mismatch;
+        self.subgroup_size = other.subgroup_size.or(self.subgroup_size);
         other.freedoms.iter().for_each(|(name, used)| self.freedoms.entry(name).or_default().add(used));
         other
             .unjudged

@@ -18,7 +18,7 @@ use crate::target::Description;
 const EXIT_CODES: &str = "\
 Exit codes:
   0  Everything held, a fault that the script expects included
-  1  The program ran and is at fault: a failed expectation, a kernel fault, a mismatch
+  1  The program ran and is at fault: a failed expectation, a kernel fault, a mismatch, a fuzz finding
   2  Bad input or usage, including a module that does not verify
   3  Valid, but not possible here: a feature or a device is missing";
 
@@ -99,6 +99,10 @@ pub enum Command {
         #[command(flatten)]
         launch: Launch,
     },
+    /// Make random kernels, judge the passes, tools and devices on them, and save each failure reduced
+    Fuzz(Fuzz),
+    /// Shrink a script that faults, or that fails a check with these options
+    Reduce(Reduce),
     /// Read and verify scripts and shaders without running them
     Verify {
         /// [default: one for each core]
@@ -177,6 +181,57 @@ pub struct Files {
     pub json: bool,
     #[command(flatten)]
     pub shaders: Shaders,
+}
+
+#[derive(Args)]
+pub struct Fuzz {
+    /// The first seed. Each program has the next
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// Stop after so many programs [default: at Ctrl-C]
+    #[arg(long, value_name = "N")]
+    pub count: Option<u64>,
+    /// Start no program after so long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub time: Option<Duration>,
+    /// The devices to judge: cpu for none, or ptxas to assemble the PTX [default: all that there are]
+    #[arg(long, value_name = "DEVICE,...", value_delimiter = ',')]
+    pub on: Vec<DeviceName>,
+    /// Where findings go. It is made only if there are any
+    #[arg(long, value_name = "DIR", default_value = "findings")]
+    pub out: PathBuf,
+    /// How long one finding may be reduced for
+    #[arg(long, value_name = "SECONDS", default_value = "20", value_parser = seconds)]
+    pub reduce_time: Duration,
+    /// Print the summary as one object
+    #[arg(long)]
+    pub json: bool,
+    /// Only print the script for --seed
+    #[arg(long)]
+    pub print: bool,
+    #[command(flatten)]
+    pub machine: Machine,
+}
+
+#[derive(Args)]
+pub struct Reduce {
+    /// A script or a shader, or - for standard input
+    pub file: PathBuf,
+    /// Where to write, in place of standard output: a .sexp or an .amber file
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    /// The devices to look for a failure on [default: all that there are]
+    #[arg(long, value_name = "DEVICE,...", value_delimiter = ',')]
+    pub on: Vec<DeviceName>,
+    /// Give the best so far after so long
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    pub time: Duration,
+    #[command(flatten)]
+    pub machine: Machine,
+    #[command(flatten)]
+    pub shaders: Shaders,
+    #[command(flatten)]
+    pub launch: Launch,
 }
 
 /// Some of the outputs.

@@ -22,7 +22,7 @@ pub enum Errand {
 impl Errand {
     pub fn record(output: PathBuf, files: &Files, options: &Options) -> Result<Self, Diagnostic> {
         let has_device = match &options.against {
-            Some(named) => named.iter().any(|&name| name != DeviceName::Cpu),
+            Some(named) => named.iter().any(|&name| matches!(name, DeviceName::Driver(..))),
             None => Api::ALL.iter().any(|&api| options.devices.of_api(api).is_ok()),
         };
         let problem = match &files.paths[..] {

@@ -4,6 +4,7 @@ mod arguments;
 mod batch;
 mod convert;
 mod errand;
+mod fuzz;
 mod launch;
 mod repl;
 mod rules;
@@ -39,6 +40,11 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
         Command::Run { files, on, fast, machine, launch } => {
             let options = options(Mode::Run, &machine, sources)?;
             options.devices.get(on)?;
+            if on == DeviceName::Ptxas {
+                return Err(Diagnostic::new(
+                    "`ptxas` runs nothing, so it is only for `check`, `fuzz` and `reduce`",
+                ));
+            }
             batch::run(
                 &files,
                 &launch,
@@ -71,6 +77,8 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
         Command::Range { files, part, machine, launch } => {
             batch::run(&files, &launch, &Errand::Range(part), options(Mode::Run, &machine, sources)?)
         }
+        Command::Fuzz(own) => fuzz::fuzz(&own, checking(own.on.clone(), &own.machine, sources)?),
+        Command::Reduce(own) => fuzz::reduce(&own, checking(own.on.clone(), &own.machine, sources)?),
         Command::Verify { files, threads } => {
             start_threads(threads);
             batch::run(

@@ -21,6 +21,11 @@ pub fn remark(text: &str) {
     let _ = io::stderr().write_all(printable(text).as_bytes());
 }
 
+/// A line on standard error, which takes the last one's place if it `is_live`.
+pub fn progress(line: &str, is_live: bool) {
+    let _ = if is_live { write!(io::stderr(), "\r{line}\x1b[K") } else { writeln!(io::stderr(), "{line}") };
+}
+
 /// A line that says how often each rule fired.
 pub fn fired(counts: &BTreeMap<String, u64>) -> String {
     let each = counts.iter().map(|(rule, times)| format!("`{rule}` fired {}", count(times, "time")));

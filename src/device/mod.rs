@@ -7,6 +7,7 @@ mod address;
 mod cuda;
 mod driver;
 mod job;
+pub(crate) mod ptxas;
 mod vulkan;
 mod worker;
 
@@ -23,7 +24,7 @@ use sxir_grammar::target::{Format, Target};
 use sxir_grammar::{Diagnostic, Scalar, Word, count, words};
 use sxir_interp::{Buffer, Dispatch};
 use worker::Workers;
-pub use worker::serve;
+pub use worker::{serve, time_waited};
 
 use crate::import::spirv::Original;
 
@@ -110,6 +111,8 @@ pub enum DeviceName {
     #[default]
     Cpu,
     Driver(Api, usize),
+    /// It only assembles.
+    Ptxas,
 }
 
 impl FromStr for DeviceName {
@@ -119,8 +122,11 @@ impl FromStr for DeviceName {
         let (api, index) = name.split_once(':').unwrap_or((name, "0"));
         match (name, Api::from_word(api), index.parse()) {
             ("cpu", ..) => Ok(Self::Cpu),
+            ("ptxas", ..) => Ok(Self::Ptxas),
             (_, Some(api), Ok(index)) => Ok(Self::Driver(api, index)),
-            _ => Err("a device is `cpu`, `vulkan` or `cuda`, or numbered as in `vulkan:1`".to_owned()),
+            _ => {
+                Err("a device is `cpu`, `vulkan`, `cuda` or `ptxas`, or numbered as in `vulkan:1`".to_owned())
+            }
         }
     }
 }
@@ -129,6 +135,7 @@ impl fmt::Display for DeviceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cpu => f.write_str("cpu"),
+            Self::Ptxas => f.write_str("ptxas"),
             Self::Driver(api, index) => write!(f, "{api}:{index}"),
         }
     }
@@ -153,6 +160,8 @@ impl Default for WorkerOptions {
 
 /// An API's devices, or why it has none.
 type Found = Result<Vec<Arc<dyn Device>>, String>;
+
+type Absent = Vec<(Api, String)>;
 
 /// This machine's devices. An API is not loaded until it is asked about.
 #[derive(Default)]
@@ -190,9 +199,28 @@ impl Devices {
         found.as_deref().map_err(String::as_str)
     }
 
-    /// The device with this name; none for the interpreter.
+    /// Those that are named, or else all that there are, and why each API has none that does.
+    pub fn among(&self, named: Option<&[DeviceName]>) -> Result<(Vec<Arc<dyn Device>>, Absent), Diagnostic> {
+        let (mut devices, mut absent) = (Vec::new(), Vec::new());
+        for &name in named.into_iter().flatten() {
+            devices.extend(self.get(name)?);
+        }
+        for &api in Api::ALL.iter().filter(|_| named.is_none()) {
+            match self.of_api(api) {
+                Ok(found) => devices.extend(found.iter().cloned()),
+                Err(why) => absent.push((api, why.to_owned())),
+            }
+        }
+        Ok((devices, absent))
+    }
+
+    /// The device with this name; none for the interpreter, or for an assembler.
     pub fn get(&self, name: DeviceName) -> Result<Option<Arc<dyn Device>>, Diagnostic> {
-        let DeviceName::Driver(api, index) = name else { return Ok(None) };
+        let (api, index) = match name {
+            DeviceName::Cpu => return Ok(None),
+            DeviceName::Ptxas => return ptxas::version().map(|_| None),
+            DeviceName::Driver(api, index) => (api, index),
+        };
         let missing =
             |why: &str| Diagnostic::new(format!("there is no device `{name}`: {why}")).unsupported();
         let devices = self.of_api(api).map_err(|why| missing(why).note(api.how_to_get_one()))?;

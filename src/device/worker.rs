@@ -1,13 +1,12 @@
 //! The worker process, from both sides. Messages are postcard, each after its length, over the worker's
 //! standard input and output. A worker is kept for the next job unless it has failed.
 
-use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -86,32 +85,44 @@ struct Worker {
     child: Child,
     requests: ChildStdin,
     replies: Receiver<Result<Reply, Refusal>>,
-    /// Gives the last lines of its standard error, once that closes.
-    last_words: Option<JoinHandle<String>>,
+    /// The first lines of its standard error since it was last asked, and the thread that reads them.
+    said: Arc<Mutex<Vec<String>>>,
+    listener: Option<JoinHandle<()>>,
 }
 
 impl Worker {
     fn start(api: Api, options: &WorkerOptions) -> io::Result<Self> {
         let mut command = Command::new(&options.program);
         command.args(["worker", &api.to_string()]).args(options.validate.then_some("--validate"));
+        // Ctrl-C is for sxir, and a worker that died of it would look like a crash. It ends when its input does.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let streams = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((requests, mut output), errors) = streams.expect("the streams are piped");
         let (sender, replies) = mpsc::channel();
         thread::spawn(move || while receive(&mut output).is_ok_and(|reply| sender.send(reply).is_ok()) {});
-        let last_words = thread::spawn(move || {
-            let mut lines = VecDeque::new();
+        let said = Arc::new(Mutex::new(Vec::new()));
+        let heard = said.clone();
+        let listener = thread::spawn(move || {
             for line in BufReader::new(errors).split(b'\n').map_while(Result::ok) {
-                lines.push_back(String::from_utf8_lossy(&line).chars().take(200).collect::<String>());
-                lines.drain(..lines.len().saturating_sub(6));
+                if let Ok(mut lines) = heard.lock()
+                    && lines.len() < 6
+                {
+                    lines.push(String::from_utf8_lossy(&line).chars().take(200).collect());
+                }
             }
-            Vec::from(lines).join("\n")
         });
-        Ok(Self { child, requests, replies, last_words: Some(last_words) })
+        Ok(Self { child, requests, replies, said, listener: Some(listener) })
+    }
+
+    fn take_said(&self) -> String {
+        self.said.lock().map(|mut lines| std::mem::take(&mut *lines).join("\n")).unwrap_or_default()
     }
 
     fn ask(&mut self, request: &Request, time_limit: Duration) -> Result<Reply, Refusal> {
+        self.take_said();
         // If it has died the write fails, and then so does the read, which can say more.
         let _ = send(&mut self.requests, request);
         match self.replies.recv_timeout(time_limit) {
@@ -125,8 +136,8 @@ impl Worker {
                 let _ = self.child.kill();
                 let status =
                     self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-                let said = self.last_words.take().and_then(|thread| thread.join().ok()).unwrap_or_default();
-                Err(Refusal::Failed(format!("the driver crashed ({status})"), said))
+                self.listener.take().map(JoinHandle::join);
+                Err(Refusal::Failed(format!("the driver crashed ({status})"), self.take_said()))
             }
         }
     }
@@ -137,6 +148,13 @@ impl Drop for Worker {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+thread_local!(static WAITED: std::cell::Cell<Duration> = const { std::cell::Cell::new(Duration::ZERO) });
+
+/// How long this thread has waited for drivers in all.
+pub fn time_waited() -> Duration {
+    WAITED.get()
 }
 
 /// The idle workers of one API. There are as many as have been busy at once.
@@ -169,7 +187,8 @@ impl Workers {
         let mut worker = started.map_err(|error| {
             Refusal::Unable(format!("cannot start `{}`: {error}", self.options.program.display()))
         })?;
-        let reply = worker.ask(request, time_limit);
+        let (start, reply) = (Instant::now(), worker.ask(request, time_limit));
+        WAITED.set(WAITED.get() + start.elapsed());
         // After a failure a driver's state is anyone's guess.
         if !matches!(reply, Err(Refusal::Failed(..))) {
             idle().push(worker);

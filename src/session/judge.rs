@@ -4,16 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use sxir_grammar::syntax::Form;
-use sxir_grammar::{Diagnostic, FaultCode, Module, Severity, Word};
+use sxir_grammar::{Diagnostic, FaultCode, Severity};
 use sxir_interp::Buffer;
-use sxir_passes::{Pipeline, keep_only};
+use sxir_passes::Pipeline;
 
 use super::ranges::Past;
 use super::steps::device_name;
 use super::{Event, Mode, Options, Session, Status};
 use crate::check::record::Dispatched;
 use crate::check::{self, Case, Judge, Outside, Verdict};
-use crate::device::{Api, Device, DeviceName};
+use crate::device::DeviceName;
 use crate::files;
 use crate::outside::{Returned, faithful};
 
@@ -82,7 +82,8 @@ impl Session {
             .reference()
             .map_err(|fault| if hardening.is_empty() { offer_hardening(fault) } else { fault })?
             .to_vec();
-        let devices = self.devices_to_judge(against.as_deref())?;
+        let (devices, absent) = self.options.devices.among(against.as_deref())?;
+        self.events.extend(absent.into_iter().map(|(api, why)| Event::Absent(api, why)));
         let outside = match rival {
             Some(rival) => vec![self.as_outside(&case, rival, is_shader)],
             None if self.options.tools.is_empty() => Vec::new(),
@@ -109,6 +110,8 @@ impl Session {
             }
             Some(Err(_)) => {}
         }
+        let has_ptxas = against.iter().flatten().any(|&name| name == DeviceName::Ptxas);
+        verdicts.extend(has_ptxas.then(|| judge.assembled(&passes, self.options.devices.time_limit())));
         verdicts.extend(self.judge_records(&mut judge, &case, names, inputs)?);
         self.hunts += verdicts.iter().filter(|verdict| verdict.divergence.is_some()).count();
         self.events.extend(
@@ -144,20 +147,6 @@ impl Session {
         self.events.push(Event::Judged(vec![verdict], judge.diagnostics));
     }
 
-    fn devices_to_judge(&mut self, named: Option<&[DeviceName]>) -> Result<Vec<Arc<dyn Device>>, Diagnostic> {
-        let mut devices = Vec::new();
-        for &name in named.into_iter().flatten() {
-            devices.extend(self.options.devices.get(name)?);
-        }
-        for &api in Api::ALL.iter().filter(|_| named.is_none()) {
-            match self.options.devices.of_api(api) {
-                Ok(found) => devices.extend(found.iter().cloned()),
-                Err(why) => self.events.push(Event::Absent(api, why.to_owned())),
-            }
-        }
-        Ok(devices)
-    }
-
     fn as_outside(&self, own: &Case, rival: Result<Case, Diagnostic>, is_shader: bool) -> Outside {
         let name = self.rival.as_ref().map_or("", |rival| &rival.name);
         let blame =
@@ -171,25 +160,11 @@ impl Session {
         }
     }
 
-    /// What each tool makes of what the one before it did, up to the first that fails.
     pub(super) fn through_tools(&mut self, case: &Case, is_shader: bool) -> Vec<Outside> {
-        let target = faithful(&case.module, is_shader, self.options.target.as_ref());
-        let mut made: Vec<Outside> = Vec::new();
-        for tool in self.options.tools.clone() {
-            let Ok(given) = made.last().map_or(Ok(case), |last| last.case.as_ref()) else { break };
-            let mut module = Module::clone(&given.module);
-            keep_only(&mut module, &[given.kernel]);
-            let blame = |error: Diagnostic| Diagnostic {
-                message: format!("in what `{}` gave back: {}", tool.command, error.message),
-                ..error
-            };
-            let returned = self.through(&tool, &module, &target);
-            let case = returned
-                .and_then(|returned| given.with_module(returned.module, returned.original).map_err(blame));
-            let maker = format!("`{}`", tool.command);
-            made.push(Outside { when: format!("after {maker}"), maker, case, target: target.clone() });
-        }
-        made
+        let (tools, target) = (self.options.tools.clone(), self.options.target.clone());
+        check::through(case, &tools, (is_shader, target.as_ref()), &mut |tool, input| {
+            self.run_tool(tool, input)
+        })
     }
 
     pub(super) fn check_last(&mut self, devices: &[&Form]) -> Result<(), Diagnostic> {

@@ -174,6 +174,16 @@ impl Session {
         self.state.history.last().map(|last| (&last.case, &last.inputs[..]))
     }
 
+    /// Those that have been kept, with their inputs.
+    pub fn dispatches(&self) -> impl Iterator<Item = (&Case, &[Buffer])> {
+        self.state.history.iter().map(|past| (&past.case, &past.inputs[..]))
+    }
+
+    /// The passes that dispatches now go through, if any have been named.
+    pub fn passes(&self) -> Option<&Pipeline> {
+        self.options.passes.as_ref()
+    }
+
     /// Evaluates text that more may follow, as at the REPL. A form that fails changes nothing.
     pub fn eval(&mut self, name: &str, text: &str) -> Vec<Event> {
         self.eval_at(name, text, 1)

@@ -6,7 +6,6 @@ use std::time::Instant;
 
 use sxir_grammar::print::{self, Style};
 use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::target::Target;
 use sxir_grammar::{Diagnostic, Module, Severity, list_of, number, quoted, verify, words};
 use sxir_passes::rules::Rule;
 use sxir_passes::{Fired, Pipeline, instructions};
@@ -29,7 +28,7 @@ words! {
 
 impl Session {
     /// Some passes with the session's rules, and then the lowering for its target.
-    pub(super) fn pipeline(&self, passes: Pipeline) -> Pipeline {
+    pub fn pipeline(&self, passes: Pipeline) -> Pipeline {
         let passes = passes.with_rules(&[&self.state.rules[..], &self.options.rules].concat());
         self.options.target.iter().fold(passes, Pipeline::for_target)
     }
@@ -116,7 +115,7 @@ impl Session {
         let mut module = Arc::new(module);
         for tool in self.options.tools.clone() {
             let start = Instant::now();
-            module = self.through(&tool, &module, &target)?.module;
+            module = self.run_tool(&tool, tool.input(&module, &target)?)?.module;
             self.events.extend(
                 trace
                     .as_mut()
@@ -128,13 +127,8 @@ impl Session {
     }
 
     /// A script that dispatches one module many times starts the tool once.
-    pub(super) fn through(
-        &mut self,
-        tool: &Tool,
-        module: &Module,
-        target: &Target,
-    ) -> Result<Returned, Diagnostic> {
-        let key = (tool.command.clone(), tool.input(module, target)?);
+    pub(super) fn run_tool(&mut self, tool: &Tool, input: Vec<u8>) -> Result<Returned, Diagnostic> {
+        let key = (tool.command.clone(), input);
         let run = |(_, input): &(String, Vec<u8>)| tool.run(input.clone(), &mut self.sources);
         self.returned.entry(key).or_insert_with_key(run).clone()
     }

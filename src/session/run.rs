@@ -118,7 +118,15 @@ impl Session {
                     outputs: buffers.clone(),
                 }));
             }
-            (Err(_), inputs) => buffers = inputs.unwrap_or(buffers),
+            (Err(_), inputs) => {
+                buffers = inputs.unwrap_or(buffers);
+                self.state.history.extend(self.keeps_history.then(|| Past {
+                    case,
+                    names,
+                    inputs: buffers.clone(),
+                    outputs: buffers.clone(),
+                }));
+            }
         }
         let mut buffers = buffers.into_iter();
         keys.iter().zip(&mut buffers).for_each(|(key, buffer)| *self.state.data.get_mut(key) = buffer);

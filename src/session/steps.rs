@@ -356,7 +356,11 @@ pub(super) fn subgroup_size(form: &Form) -> Result<u32, Diagnostic> {
 }
 
 pub(super) fn device_name(form: &Form) -> Result<DeviceName, Diagnostic> {
-    form.symbol("a device")?.parse().map_err(|problem: String| Diagnostic::at(form.span, problem))
+    match form.symbol("a device")?.parse() {
+        Ok(DeviceName::Ptxas) => Err("only the command line can start `ptxas`".to_owned()),
+        other => other,
+    }
+    .map_err(|problem| Diagnostic::at(form.span, problem))
 }
 
 /// A line for each device, and for each API that has none, why not and what to do.

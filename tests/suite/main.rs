@@ -9,6 +9,7 @@
 //! - `rules`, `autodiff`, `outside` and `workbench`: the passes that a user writes, names or asks about.
 //! - `races` and `ranges`: the two judges of whose fault it is, each from both sides.
 //! - `evidence`: sweeps, records and dumps.
+//! - `fuzzing`: campaigns and reductions, with the miscompiles of `planted`.
 //! - `verdicts` and `workers`: planted miscompiles, and drivers that crash or hang.
 //! - `cli` and `docs`: the binary as a user runs it, and what the manual says of it.
 //!
@@ -22,11 +23,13 @@ mod docs;
 mod evidence;
 mod executor;
 mod floats;
+mod fuzzing;
 mod generator;
 mod harness;
 mod mutations;
 mod operations;
 mod outside;
+mod planted;
 mod programs;
 mod properties;
 mod races;
@@ -60,6 +63,7 @@ fn main() {
         ranges::add,
         verdicts::add,
         evidence::add,
+        fuzzing::add,
         workers::add,
         cli::add,
         docs::add,

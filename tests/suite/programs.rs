@@ -187,6 +187,7 @@ fn dump(module: &Module, with_suffixes: bool) -> Vec<String> {
             aliased,
             zeroed,
             coherent,
+            unshared,
             volatile,
             interface,
             attachment,
@@ -194,7 +195,8 @@ fn dump(module: &Module, with_suffixes: bool) -> Vec<String> {
             is_pinned: _,
             span: _,
         } = global;
-        let facts = (binding, offset, aliased, zeroed, coherent, volatile, interface, attachment, initial);
+        let facts =
+            (binding, offset, aliased, zeroed, coherent, unshared, volatile, interface, attachment, initial);
         format!("{name} {} {facts:?}", print::type_text(module, *ty))
     });
     let constants = module.constants.values().map(|constant| {

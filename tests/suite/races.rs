@@ -10,16 +10,18 @@ use crate::properties::seeds;
 
 pub fn add(suite: &mut Suite) {
     tests!(suite;
-        barriers_order_what_they_name,
-        atomics_and_fences_hand_data_over,
-        atomics_are_atomic_only_to_their_like,
-        images_race_too,
-        a_missing_barrier_is_a_race_whichever_comes_first,
-        writing_the_same_value_is_one_warning,
-        an_allowed_fault_is_one_warning_and_leaves_outputs_undecided,
-        the_report_is_the_same_on_any_threads,
-        every_pair_of_accesses_is_held_against_each_other,
-    );
+           barriers_order_what_they_name,
+           atomics_and_fences_hand_data_over,
+           an_atomic_that_decides_nothing_hands_nothing_over,
+    nothing_orders_an_unshared_buffer,
+    atomics_are_atomic_only_to_their_like,
+           images_race_too,
+           a_missing_barrier_is_a_race_whichever_comes_first,
+           writing_the_same_value_is_one_warning,
+           an_allowed_fault_is_one_warning_and_leaves_outputs_undecided,
+           the_report_is_the_same_on_any_threads,
+           every_pair_of_accesses_is_held_against_each_other,
+       );
 }
 
 /// `lacking` is part of the report, or is empty if there must be none.
@@ -80,7 +82,7 @@ fn atomics_and_fences_hand_data_over() {
         ("(barrier)", "", "(fence)", "to hand it from one workgroup to another"),
         (&format!("{shared} (when (= i 0) (fence))"), "", "(fence)", "`parts[1]`"),
         (&format!("(fence :scope workgroup) {shared}"), "", "(fence)", "of the scope `device`"),
-        (&format!("(fence :memory image) {shared}"), "", "(fence)", "a fence on buffer memory"),
+        (&format!("(fence :memory image) {shared}"), "", "(fence)", "this does not order buffer memory"),
         (&format!("(fence) {shared} (store parts (global-id :x) 0)"), "", "(fence)", "`parts[0]`"),
     ] {
         let script = format!(
@@ -113,6 +115,36 @@ fn atomics_and_fences_hand_data_over() {
              (run :groups 9)"
         );
         assert_lacks(&script, lacking);
+    }
+}
+
+fn an_atomic_that_decides_nothing_hands_nothing_over() {
+    for (reading, lacking) in [
+        ("(store out 0 (atomic-load flag :order acquire)) (store out 1 (load data))", "`data`"),
+        ("(when (= (atomic-load flag :order acquire) 1) (store out 1 (load data)))", ""),
+        ("(while (= (atomic-load flag) 0)) (atomic-load flag :order acquire) (store out 1 (load data))", ""),
+    ] {
+        let script = format!(
+            "(buffer data u32) (buffer flag u32) (buffer out (array u32 2))
+             (kernel main :workgroup 1
+               (if (= (workgroup-id :x) 0) (do (store data 7) (atomic-store flag 1 :order release)) (do {reading})))
+             (run :groups 2)"
+        );
+        assert_lacks(&script, lacking);
+    }
+}
+
+fn nothing_orders_an_unshared_buffer() {
+    for (distance, lacking) in [(0, ""), (1, "`:unshared`")] {
+        let body = format!(
+            "(let i (local-index)) (store cells i i) (barrier) (store out i (load cells (bit-xor i {distance})))"
+        );
+        assert_lacks(
+            &format!(
+                "(buffer cells (array u32 64) :unshared) (buffer out (array u32 64)) (kernel main :workgroup 64 {body}) (run)"
+            ),
+            lacking,
+        );
     }
 }
 

@@ -11,7 +11,7 @@ use crate::programs::only;
 use crate::properties::seeds;
 
 pub fn add(suite: &mut Suite) {
-    tests!(suite; a_hostile_device_is_never_a_mismatch, a_planted_subtraction_is_a_mismatch, wrong_operations_are_mismatches, legal_rewrites_are_permitted, what_is_exact_stays_exact);
+    tests!(suite; a_hostile_device_is_never_a_mismatch, a_planted_subtraction_is_a_mismatch, wrong_operations_are_mismatches, legal_rewrites_are_permitted, a_stable_recurrence_keeps_its_bound, what_is_exact_stays_exact);
     suite.on_devices("ranges::no_alarm", |device| {
         for seed in seeds(40) {
             let (events, said) = attempt(&program(seed), only(device.clone(), Mode::Check));
@@ -157,6 +157,33 @@ fn legal_rewrites_are_permitted() {
     let (verdict, _) =
         judge_text(&kernel("strict", "(+ (* a b) (* a c))"), &kernel("strict", "(* a (+ b c))"));
     assert_eq!(verdict.word(), "mismatch");
+}
+
+fn a_stable_recurrence_keeps_its_bound() {
+    for (steps, next) in [
+        (500, "(+ s (* (- (* a (f32 (bit-and k 3))) s) 0.1))"),
+        (300, "(+ s (/ (- (+ a (f32 (bit-and k 3))) s) (f32 (+ k 1))))"),
+        (30, "(* s (- 2 (* (+ 1 a) s)))"),
+        (30, "(- s (/ (- (* s s) (+ 1 a)) (* 2 s)))"),
+    ] {
+        let script = |scale: f32| {
+            kernel(
+                "fast",
+                &format!(
+                    "(* {scale:?} (loop next ((k 0) (s 0.3)) (when (= k {steps}) (exit next s)) (continue next (+ k 1) {next})))"
+                ),
+            )
+        };
+        assert_eq!(judge_text(&script(1.0), &script(1.002)).0.mismatch, 4, "{next}");
+        for seed in 0..20 {
+            let (verdict, said) = judge(&script(1.0), USUAL, |case| {
+                let mut hostile = case.clone();
+                hostile.settings.variation = Variation::Hostile { seed, modes: [USUAL; 3] };
+                hostile
+            });
+            assert_eq!(verdict.same + verdict.permitted, 4, "{next}:\n{said}");
+        }
+    }
 }
 
 fn what_is_exact_stays_exact() {

@@ -232,6 +232,9 @@ fn the_order_of_atomics_is_open_but_their_sum_is_not() {
           (atomic-exchange last (local-id :x)))
         (run)";
     assert_eq!(doubted(script), [5, 1]);
+    let apart = "(buffer cells (array u32 5)) (buffer olds (array u32 4))
+        (kernel main :workgroup 4 (store olds (local-index) (atomic-exchange cells (local-index) 7)) (atomic-max cells 4 (local-index))) (run)";
+    assert_eq!(doubted(apart), [0, 9]);
     // The executor starts with the last thread, so it really does differ.
     let (verdict, status, _) = judge(script, Arc::new(Executor::new()));
     assert_eq!((counts(&verdict), status), ([1, 5, 0], Status::Held));

@@ -50,10 +50,7 @@ pub fn spirv(module: &Module, target: &Target) -> Result<Spirv, Diagnostic> {
     emitter.out.header = Some(header);
     let spirv = Spirv { words: emitter.out.assemble(), features, environment };
     spirv.validate().map_err(|said| {
-        let failure = Diagnostic::new("the validator refuses the SPIR-V for this module").note(said);
-        failure
-            .note("unless the module breaks a rule of Vulkan's that is named there, it is a bug in sxir")
-            .unsupported()
+        Diagnostic::new("the validator refuses the SPIR-V for this module").note(said).invalid_output()
     })?;
     Ok(spirv)
 }

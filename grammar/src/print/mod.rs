@@ -125,6 +125,7 @@ fn global_doc(module: &Module, id: GlobalId, bound_in_order: bool, pushed: &mut 
         ("zeroed", global.zeroed),
         ("aliased", global.aliased),
         ("coherent", global.coherent),
+        ("unshared", global.unshared),
         ("volatile", global.volatile),
     ]));
     items.extend(global.attachment.into_iter().flat_map(|index| option("attachment", index)));

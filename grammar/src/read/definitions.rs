@@ -20,8 +20,8 @@ pub const DEFINITIONS: &[Syntax] = &[
         summary: "A scalar that can be changed before the module runs.",
     },
     Syntax {
-        usage: "(buffer NAME TYPE [:read-only] [:aliased] [:coherent] [:volatile] [:count N] [:set N] [:binding N] [:layout LAYOUT])",
-        summary: "A storage buffer, std430 unless it says otherwise.",
+        usage: "(buffer NAME TYPE [:read-only] [:aliased] [:coherent] [:unshared] [:volatile] [:count N] [:set N] [:binding N] [:layout LAYOUT])",
+        summary: "A storage buffer, std430 unless it says otherwise. If it is `:unshared`, no barrier or atomic orders its loads and stores.",
     },
     Syntax {
         usage: "(uniform NAME TYPE [:aliased] [:count N] [:set N] [:binding N] [:layout LAYOUT])",
@@ -279,6 +279,7 @@ fn global<'f>(module: &mut Module, scope: &mut Scope<'f>, form: &'f Form) -> Rea
         initial,
         zeroed: args.flag("zeroed"),
         coherent: args.flag("coherent"),
+        unshared: args.flag("unshared"),
         volatile: args.flag("volatile"),
         interface: stage::interface(module, pointer.pointee, &args)?,
         attachment: args.u32("attachment")?,

@@ -172,6 +172,7 @@ impl<'a> Compiler<'a> {
             text: name.to_owned(),
             kind: (pointer.space == Space::Workgroup).then_some(sxir_grammar::Memory::Workgroup),
             is_coherent: true,
+            is_unshared: false,
             layout: Lay::Slots(4 * words as u32, Shape::of(self.module, pointer.pointee, Layout::Scalar, 0)),
         });
         self.names.len() as u32 - 1

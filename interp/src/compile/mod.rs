@@ -22,7 +22,7 @@ use sxir_grammar::{
 use crate::engine::Kernels;
 use crate::names::Name;
 use crate::program::{Access, Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step, Tracking};
-use crate::race::Watch;
+use crate::race::{Watch, find_deciders};
 use crate::recipe::{BreachKind, Node, Recipe};
 use crate::{Buffer, Dispatch, Order, Variation, scalar};
 
@@ -40,12 +40,14 @@ pub(crate) fn compile(
     // The first attempt finds which variables need memory, and what the kernel does with it.
     let mut variables = Variables::default();
     let mut attempt = |geometry| Compiler::run(dispatch, buffers, tracking, geometry, &mut variables);
-    let (mut program, mut is_final) = attempt(alone)?;
-    let groups_per_batch = if tracking == Tracking::Ranges || variation.groups() != Order::Usual {
+    let is_alone = tracking == Tracking::Ranges || variation.groups() != Order::Usual;
+    let most = if is_alone {
         1
     } else {
-        packing(&program)
+        (limits::WORKGROUP_LANES / alone.group_lanes() as u64).min(alone.group_count()).max(1) as usize
     };
+    let (mut program, mut is_final) = attempt(Geometry { groups_per_batch: most, ..alone })?;
+    let groups_per_batch = packing(&program);
     while !is_final || program.geometry.groups_per_batch != groups_per_batch {
         (program, is_final) = attempt(Geometry { groups_per_batch, ..alone })?;
     }
@@ -66,16 +68,9 @@ pub(crate) fn compile(
 }
 
 /// How many workgroups go in a batch. It depends on nothing but the dispatch, so neither does the first fault.
-fn packing(program: &Program) -> usize {
-    if program.order_matters() {
-        return 1;
-    }
-    let lanes = limits::WORKGROUP_LANES as usize;
-    let affordable = (16 << 20) / batch_bytes(program).max(1);
-    (lanes / program.geometry.group_lanes())
-        .min(affordable)
-        .min(program.geometry.group_count() as usize)
-        .max(1)
+fn packing(fullest: &Program) -> usize {
+    let most = fullest.geometry.groups_per_batch;
+    if fullest.order_matters() { 1 } else { (most * (16 << 20) / batch_bytes(fullest).max(1)).clamp(1, most) }
 }
 
 fn batch_bytes(program: &Program) -> usize {
@@ -195,6 +190,9 @@ impl<'a> Compiler<'a> {
             .unsupported());
         }
         let Self { mut steps, sites, rows, memories, names, is_final, depth, .. } = compiler;
+        if tracking == Tracking::Faults {
+            find_deciders(&mut steps, rows.len(), memories.len());
+        }
         let (presets, chunks) = allocate::allocate(&mut steps, rows, geometry, tracking);
         Ok((
             Program {

@@ -60,6 +60,7 @@ impl Compiler<'_> {
             text: own.name.clone(),
             kind: Some(Memory::Buffer),
             is_coherent: true,
+            is_unshared: false,
             layout,
         });
     }
@@ -92,6 +93,7 @@ impl Compiler<'_> {
                 text,
                 kind: Some(kind),
                 is_coherent: global.coherent || global.volatile,
+                is_unshared: global.unshared,
                 layout,
             });
         }

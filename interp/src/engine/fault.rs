@@ -132,7 +132,7 @@ impl Batch<'_> {
                 "it seems to wait here for another invocation",
             );
             fault = fault.note(
-                "no GPU promises that the other ever runs; here lanes go in step, and workgroups in order",
+                "no GPU promises that the other ever runs; here lanes go in step, and workgroups one after another",
             );
         }
         fault.note("a trip counts once for each 32 lanes that make it; if the loop does end, raise `--max-trips`").into()

@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use fearless_simd::dispatch;
 use rustc_hash::FxHashMap;
-use sxir_grammar::Op;
+use sxir_grammar::{Op, Scalar};
 
 use super::mask::ones;
 use super::rows::Rows;
@@ -15,6 +15,7 @@ use super::subgroup::Exchange;
 use super::{Batch, Isa, Stop, kernel, memory};
 use crate::program::{Access, Kind, Memory, Program, Row, Step, Tracking};
 use crate::recipe::BreachKind;
+use crate::scalar;
 
 /// Zero, or one more than the position of an [`Origin`].
 pub(super) type Mark = u32;
@@ -139,14 +140,13 @@ impl Batch<'_> {
                 self.marks.rows.copy(step.out, sources[0], 1, &self.mask, true);
                 self.marks.marked[step.out.index()] = self.marks.rows.any(step.out, &self.everyone, MARKED);
             }
-            Kind::Compute(Op::Select, _) if !is_clean => {
-                let chosen =
-                    |lane| self.marks.get(step.args[if self.arg(step, 0, lane) != 0 { 1 } else { 2 }], lane);
-                let marks: Vec<_> = self
-                    .mask
-                    .lanes()
-                    .map(|lane| (lane, self.marks.get(step.args[0], lane).max(chosen(lane))))
-                    .collect();
+            Kind::Compute(op, _)
+                if !is_clean
+                    && (op == Op::Select
+                        || matches!(op, Op::BitAnd | Op::BitOr) && step.ty == Scalar::Bool) =>
+            {
+                let marks =
+                    Vec::from_iter(self.mask.lanes().map(|lane| (lane, self.mark_of_choice(step, op, lane))));
                 self.marks.marked[step.out.index()] = false;
                 marks.into_iter().for_each(|(lane, mark)| self.marks.add(step.out, lane, mark));
             }
@@ -215,6 +215,17 @@ impl Batch<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// An operand that another has made irrelevant passes no mark on.
+    fn mark_of_choice(&self, step: &Step, op: Op, lane: usize) -> Mark {
+        let (mark, bits) =
+            (|index: usize| self.marks.get(step.args[index], lane), |index| self.arg(step, index, lane));
+        match op {
+            Op::Select => mark(0).max(mark(if bits(0) != 0 { 1 } else { 2 })),
+            _ if (0..2).any(|index| mark(index) == 0 && scalar::absorbs(op, step.ty, bits(index))) => 0,
+            _ => mark(0).max(mark(1)),
+        }
     }
 
     /// Notes whether a row whose marks have just been written has any.

@@ -4,14 +4,16 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use sxir_grammar::target::Format;
-use sxir_grammar::{Op, Scan};
+use sxir_grammar::{Op, Scalar, Scan};
 
 use super::Batch;
 use super::mask::Mask;
 use super::subgroup::{self, Exchange};
 use super::what_if::Branches;
 use crate::program::{Access, Kind, Memory, Program, Row, Step};
-use crate::range::{Author, Doubt, Freedom, Latitude, Operand, Range, Ranges, Record, Rules, Spread};
+use crate::range::{
+    Author, Contention, Doubt, Freedom, Latitude, Operand, Range, Ranges, Record, Rules, Spread,
+};
 use crate::recipe::BreachKind;
 use crate::scalar;
 
@@ -22,6 +24,7 @@ pub(crate) struct Doubts<'a> {
     /// For each memory.
     pub records: Vec<Record>,
     facts: Vec<Facts>,
+    pub contention: Contention,
     /// Whether any arithmetic may be rewritten.
     has_free: bool,
     /// Whether the kernel has a race that was allowed.
@@ -73,7 +76,18 @@ impl<'a> Doubts<'a> {
         let has_free =
             latitude.author == Author::Shader || program.sites.iter().any(|site| latitude.is_fast(site));
         let (rows, (assuming, apart, branches)) = (vec![None; program.chunks], Default::default());
-        Self { latitude, rows, records, facts, has_free, has_races, assuming, apart, branches }
+        Self {
+            latitude,
+            rows,
+            records,
+            facts,
+            contention: Contention::default(),
+            has_free,
+            has_races,
+            assuming,
+            apart,
+            branches,
+        }
     }
 
     pub(super) fn start_batch(&mut self) {
@@ -81,6 +95,11 @@ impl<'a> Doubts<'a> {
         self.branches.refuel();
         let plain = self.records.iter_mut().zip(&self.facts).filter(|(_, facts)| !facts.has_atomics);
         plain.for_each(|(record, _)| record.forget_formulas());
+    }
+
+    pub(super) fn add_stray(&mut self, access: Access, ty: Scalar, owner: Option<usize>, doubt: Doubt) {
+        self.records[access.memory].add_stray(access, ty, owner, doubt);
+        self.contention.astray.insert(access.memory);
     }
 
     pub(super) fn get(&self, row: Row, lane: usize) -> &Spread {
@@ -277,43 +296,48 @@ impl<'a> Batch<'a> {
         let spread = address.or(doubts.branches.unsure(lane)).or(race).map_or(spread, Spread::from);
         let writer = (!doubts.branches.is_supposing())
             .then(|| (step.site, self.ordering.invocation(lane), doubts.assuming.has(lane)));
-        let record = &mut self.doubts_mut().records[access.memory];
-        address.inspect(|&doubt| record.add_stray(access, step.ty, owner, doubt));
-        record.write(step.ty, byte, &spread, writer);
+        if let Some(doubt) = address {
+            self.doubts_mut().add_stray(access, step.ty, owner, doubt);
+        }
+        self.doubts_mut().records[access.memory].write(step.ty, byte, &spread, writer);
     }
 
     fn record_atomic(&mut self, at: usize, op: Op, access: Access) -> Option<Rc<Vec<Spread>>> {
         let (step, site, geometry) = (&self.program.steps[at], self.program.site(at), &self.program.geometry);
         let is_buffer = matches!(self.program.memories[access.memory], Memory::Buffer(_));
-        let is_contended = geometry.group_lanes() > 1 || is_buffer && geometry.group_count() > 1;
-        let order = is_contended.then(|| site.doubt(Freedom::AtomicOrder));
-        let result = match order.filter(|_| self.doubts().facts[access.memory].is_written) {
-            Some(order) => self.spreads(|_| order.into()),
-            None => self.range_of_load(at, access),
-        };
+        let (group, order) =
+            (if is_buffer { 0 } else { self.ordering.invocation(0) }, site.doubt(Freedom::AtomicOrder));
         let rules =
             op.combiner().map(|combiner| Rules::new(self.doubts().latitude, site, combiner, [step.ty; 2]));
-        let mut changed = FxHashMap::default();
-        for lane in self.mask.lanes().filter(|_| op != Op::AtomicLoad) {
-            let byte = access.byte(self.arg(step, 0, lane) as u32);
+        let (mut changed, mut results) = (FxHashMap::default(), vec![Spread::EXACT; geometry.batch_lanes()]);
+        for lane in self.mask.lanes() {
+            let (byte, invocation) =
+                (access.byte(self.arg(step, 0, lane) as u32), self.ordering.invocation(lane));
+            let meeting = self.doubts_mut().contention.meet((access.memory, group, byte), invocation, op);
+            let (facts, address) =
+                (&self.doubts().facts[access.memory], self.operand(step, 0, lane).spread.range.doubt());
+            let is_contended = facts.is_written && meeting.is_none_or(|own| own.is_contended);
+            let commutes = !is_contended || facts.commutes || meeting.is_some_and(|own| own.commutes);
             let old = self.doubts().records[access.memory].read(step.ty, byte, None);
+            results[lane] = address.or(is_contended.then_some(order)).map_or(old, Spread::from);
             let bits = changed.entry(byte).or_insert_with(|| self.memories[access.memory].get(step.ty, byte));
             let args = [Operand { ty: step.ty, bits: *bits, spread: &old }, self.operand(step, 1, lane)];
-            let new = match (&rules, order.filter(|_| !self.doubts().facts[access.memory].commutes)) {
-                (_, Some(order)) => order.into(),
-                (Some(rules), None) => {
+            let new = match (&rules, op) {
+                (_, Op::AtomicLoad) => continue,
+                _ if !commutes => order.into(),
+                (Some(rules), _) => {
                     *bits = rules.nominal(&args);
                     rules.apply(&args)
                 }
-                (None, None) if op == Op::AtomicCompareExchange => {
+                (None, Op::AtomicCompareExchange) => {
                     let ranges = [old.range, args[1].spread.range, self.operand(step, 2, lane).spread.range];
                     ranges.iter().find_map(Range::doubt).map_or(Spread::EXACT, Spread::from)
                 }
-                (None, None) => *args[1].spread,
+                (None, _) => *args[1].spread,
             };
             self.record(at, access, lane, new);
         }
-        result
+        self.spreads(|lane| results[lane])
     }
 
     fn range_of_exchange(&self, at: usize) -> Option<Rc<Vec<Spread>>> {

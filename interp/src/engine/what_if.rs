@@ -119,7 +119,7 @@ impl Batch<'_> {
         }
         for (access, ty) in stores {
             for owner in Vec::from_iter(lanes.lanes().map(|lane| self.owner(access, lane))) {
-                self.doubts_mut().records[access.memory].add_stray(access, ty, owner, doubt);
+                self.doubts_mut().add_stray(access, ty, owner, doubt);
             }
         }
     }

@@ -28,6 +28,9 @@ impl Race {
         if earlier.is_atomic() && later.is_atomic() {
             return fault.note(self.why_not_atomic(program));
         }
+        if second.is_unshared {
+            return fault.note("nothing orders accesses to a buffer that is `:unshared`, as under Vulkan's memory model all are that are not `coherent`");
+        }
         let fault =
             self.what_is_missing(fault, program, ordering, second.kind.expect("the memory is shared"));
         match earlier.is_atomic() || later.is_atomic() {
@@ -70,10 +73,7 @@ impl Race {
             return fault.note(format!("the later invocation has the other's signal, but has not acquired it: put {fence} after its atomic"));
         }
         if self.scope(program) == Scope::Device {
-            return fault.note(match program.steps.iter().any(Step::is_read_back) {
-                true => format!("to hand it from one workgroup to another, the first needs {fence}, of the scope `device`, between its access and an atomic; and the second another, after an atomic that sees that one"),
-                false => "nothing orders two workgroups, not even a barrier: give each its own element, use atomics, or split the dispatch in two".to_owned(),
-            });
+            return between_workgroups(fault, program, kind, &fence);
         }
         let group = ordering.group(lane);
         let between = [group.barrier, group.fence].into_iter().find(|&(time, _)| time > self.earlier.time);
@@ -97,5 +97,24 @@ impl Race {
             _ => format!("this barrier does not order {kind} memory"),
         };
         fault.label(site.span, flaw).note(advice)
+    }
+}
+
+fn between_workgroups(fault: Diagnostic, program: &Program, kind: Kinds, fence: &str) -> Diagnostic {
+    if !program.steps.iter().any(Step::is_read_back) {
+        return fault.note("nothing orders two workgroups, not even a barrier: give each its own element, use atomics, or split the dispatch in two");
+    }
+    let mut releases = {
+        program.sites.iter().filter_map(|site| {
+            Some((site, site.sync.filter(|sync| sync.order.releases() && sync.scope == Scope::Device)?))
+        })
+    };
+    let recipe = format!(
+        "to hand it from one workgroup to another, the first needs {fence}, of the scope `device`, between its access and an atomic; and the second another, after an atomic that sees that one"
+    );
+    match releases.next() {
+        None => fault.note(recipe),
+        Some((site, sync)) if !sync.memory.has(kind) => fault.label(site.span, format!("this does not order {kind} memory")).note(recipe),
+        Some(_) => fault.note(recipe).note("there is such a fence, so see that the earlier invocation makes it in time, and that the later one goes on only when its atomic says so"),
     }
 }

@@ -20,9 +20,9 @@ use std::ops::Range;
 pub(crate) use order::Ordering;
 pub(crate) use shadow::Shadow;
 use shadow::{Cursor, LINE};
-use sxir_grammar::Scope;
-pub(crate) use watch::Watch;
+use sxir_grammar::{Memory, Scope};
 use watch::{Slots, Touch};
+pub(crate) use watch::{Watch, find_deciders};
 
 use crate::program::{Access, Program};
 
@@ -62,6 +62,12 @@ impl<'a> Detector<'a> {
         Self { program, ordering, cursor: shadow.cursor(slots.count()), slots, access, touch, step }
     }
 
+    /// What a barrier or a fence must name to order it, if any can.
+    fn kind(&self) -> Option<Memory> {
+        let name = &self.program.names[self.access.name as usize];
+        name.kind.filter(|_| !name.is_unshared || self.touch.is_atomic())
+    }
+
     fn stamp(&self, lane: usize) -> Stamp {
         Stamp {
             invocation: self.ordering.invocation(lane),
@@ -80,11 +86,11 @@ impl<'a> Detector<'a> {
                 .iter()
                 .zip(0..)
                 .fold(true, |all, (index, n)| all & (index.wrapping_sub(n) == indices[0]));
-        let (new, ordering) = (self.stamp(lanes.start), self.ordering);
+        let (new, ordering, kind) = (self.stamp(lanes.start), self.ordering, self.kind());
         let Some(cell) = is_line.then(|| self.cursor.line(byte / granule)).flatten() else { return false };
         let is_ordered = |old: &Stamp| {
             let last = Stamp { invocation: old.invocation.wrapping_add(LINE as u32 - 1), ..*old };
-            let kind = self.program.names[self.access.name as usize].kind;
+
             old.step == 0
                 || old.invocation == new.invocation
                 || ordering.is_past_barrier(kind, *old, lanes.end - 1)
@@ -114,14 +120,14 @@ impl<'a> Detector<'a> {
     #[inline]
     fn visit(&mut self, granule: usize, lane: usize, new: Stamp) -> Option<Stamp> {
         let Self { program, ordering, slots, touch, .. } = *self;
-        let (cell, kind) = (self.cursor.cell(granule), program.names[self.access.name as usize].kind);
+        let (kind, cell) = (self.kind(), self.cursor.cell(granule));
         let is_concurrent = |old: &Stamp| old.step != 0 && !ordering.is_before(kind, *old, lane);
         let mut rival = None;
         for other in Touch::ALL.into_iter().filter(|other| other.is_write() || touch.is_write()) {
             let mut stamps = &cell[slots.of(other)];
             // Whoever drew the last ticket may reset the counter: all other atomics on it came before theirs.
             if let (Touch::Write, Touch::AtomicWrite, [last, _]) = (touch, other, stamps)
-                && program.steps[last.step as usize].is_read_back()
+                && program.steps[last.step as usize].decides()
             {
                 stamps = &stamps[..1];
             }

@@ -168,8 +168,7 @@ impl<'a> Ordering<'a> {
         }
     }
 
-    /// Follows one lane's turn at the atomic at `step`. One whose result is unused acquires nothing, since it would meet
-    /// nothing if the invocations ran in another order.
+    /// Follows one lane's turn at the atomic at `step`. One that decides nothing acquires only what an earlier one has met.
     pub fn atomic(&mut self, step: usize, lane: usize, byte: usize) {
         let (program, own) = (self.program, key(&self.program.geometry, self.invocation(lane)));
         let (Kind::Atomic(op, access), Some(sync)) = (&program.steps[step].kind, program.site(step).sync)
@@ -191,9 +190,12 @@ impl<'a> Ordering<'a> {
                 SCOPES[scope] == Scope::Device || first ^ firsts[1] < limits::WORKGROUP_LANES
             });
             let orders = |scope: usize| sync.memory.has(kind) && SCOPES[scope] <= sync.scope;
-            let met = sequence
-                .iter()
-                .filter(|&&(scope, first, _)| first == firsts[scope] && program.steps[step].is_read_back());
+            let met = sequence.iter().filter(|&&(scope, first, _)| first == firsts[scope] && access.decides);
+            for scope in
+                (0..SCOPES.len()).filter(|&scope| !access.decides && sync.order.acquires() && orders(scope))
+            {
+                lane.seen = lane.seen.join(&lane.pending[scope]);
+            }
             for (scope, _, clock) in met {
                 let known = if sync.order.acquires() && orders(*scope) {
                     &mut lane.seen

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sxir_grammar::{Memory as Kinds, Op, Order, Scope, Sync, Word};
 
-use crate::program::{Access, Kind, Memory, Program, Step};
+use crate::program::{Access, Kind, Memory, Program, Row, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Touch {
@@ -96,6 +96,36 @@ impl Watch {
 
     pub fn is_on(&self) -> bool {
         self.slots.iter().any(Option::is_some)
+    }
+}
+
+/// Marks the atomics whose results can reach a branch or an index, through rows and memory. No other acquires anything: the same
+/// accesses would follow it if the invocations ran in another order, and it met nothing. There are so many `rows`, not yet allocated.
+pub(crate) fn find_deciders(steps: &mut [Step], rows: usize, memories: usize) {
+    if !steps.iter().any(|step| matches!(step.kind, Kind::Atomic(..))) {
+        return;
+    }
+    // What each row, and after them each memory, is made from.
+    let (mut sources, mut wanted) = (vec![Vec::new(); rows + memories], Vec::new());
+    for step in steps.iter() {
+        let (args, memory) = (step.args.map(Row::index), step.access().map(|access| rows + access.memory));
+        if step.out != Row::NONE {
+            sources[step.out.index()].extend(args.into_iter().chain(memory));
+        }
+        step.writes().inspect(|memory| sources[rows + memory].extend(args));
+        wanted.extend(
+            (memory.is_some() || matches!(step.kind, Kind::If { .. } | Kind::Case { .. })).then_some(args[0]),
+        );
+    }
+    let mut decides = vec![false; sources.len()];
+    while let Some(next) = wanted.pop() {
+        decides[next] = true;
+        wanted.append(&mut sources[next]);
+    }
+    for step in steps.iter_mut().filter(|step| step.out != Row::NONE) {
+        if let Kind::Atomic(_, access) = &mut step.kind {
+            access.decides = decides[step.out.index()];
+        }
     }
 }
 
@@ -204,7 +234,7 @@ fn needs_clocks(program: &Program, kind: Kinds) -> bool {
     let releases = syncs()
         .any(|(step, _, sync)| !is_whole(step, sync) && sync.order.releases() && sync.memory.has(kind));
     let carries = syncs().any(|(step, op, sync)| {
-        step.is_read_back() || matches!(op, Op::Barrier | Op::WarpBarrier) && !is_whole(step, sync)
+        step.decides() || matches!(op, Op::Barrier | Op::WarpBarrier) && !is_whole(step, sync)
     });
     releases && carries
 }

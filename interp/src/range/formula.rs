@@ -8,10 +8,13 @@
 use sxir_grammar::Scalar;
 use sxir_grammar::target::FloatModes;
 
+use super::affine::Affine;
 use super::interval::{Interval, epsilon, greatest, least_normal};
 
 /// How many terms of a product are taken to be mixed in among those of a sum that it is part of.
 const MOST_MIXED: f64 = 4.0;
+/// How many sums, each a factor in a term of the next, are taken to be rewritten as one.
+const MOST_NESTED: u8 = 4;
 
 /// What one rounding can do.
 #[derive(Clone, Copy, Default)]
@@ -30,7 +33,7 @@ pub(super) struct Precision {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Formula {
     /// The result in real arithmetic.
-    real: Interval,
+    real: Affine,
     /// The error of its terms, before they are summed.
     error: f64,
     terms: f64,
@@ -43,6 +46,9 @@ pub(super) struct Formula {
     partials: [f64; 2],
     /// Whether it is a product of which some part may be flushed.
     or_zero: bool,
+    /// How deep sums lie inside its products.
+    depth: u8,
+    is_sum: bool,
 }
 
 impl Precision {
@@ -65,9 +71,11 @@ impl Precision {
 }
 
 impl Formula {
-    pub fn leaf(real: Interval) -> Self {
-        let size = real.magnitude();
-        let grain = if real.is_point() { grain(size) } else { 0.0 };
+    pub fn leaf(real: impl Into<Affine>) -> Self {
+        let (real, depth) = (real.into(), 0);
+        let (span, size) = (real.span(), real.span().magnitude());
+        let (grain, partials) =
+            (if span.is_point() { grain(size) } else { 0.0 }, [span.abs().low.min(1.0), size.max(1.0)]);
         Self {
             real,
             error: 0.0,
@@ -75,8 +83,10 @@ impl Formula {
             size,
             flat: size,
             grain,
-            partials: [real.abs().low.min(1.0), size.max(1.0)],
+            partials,
             or_zero: false,
+            depth,
+            is_sum: false,
         }
     }
 
@@ -101,7 +111,7 @@ impl Formula {
     /// All that it may come to, before any last rounding, and whether it may also be zero.
     pub fn values(&self, precision: Precision) -> (Interval, bool) {
         (
-            self.real.widen(if self.is_exact(precision) { 0.0 } else { self.whole_error(precision) }),
+            self.real.span().widen(if self.is_exact(precision) { 0.0 } else { self.whole_error(precision) }),
             self.or_zero,
         )
     }
@@ -119,24 +129,41 @@ impl Formula {
         Self { real: -self.real, ..self }
     }
 
-    pub fn plus(self, other: Self) -> Self {
-        let [a, b] = [self, other].map(|own| Self {
-            real: if own.or_zero { own.real.hull(Interval::ZERO) } else { own.real },
-            ..own
-        });
+    pub fn plus(self, other: Self, precision: Precision) -> Self {
+        let [a, b] = [self, other].map(|own| own.as_term(precision));
         if a.size == 0.0 || b.size == 0.0 {
             return if a.size == 0.0 { other } else { self };
         }
         let (real, size) = (a.real + b.real, a.size + b.size);
-        Self {
+        let sum = Self {
             real,
             error: a.error + b.error,
             terms: a.terms + b.terms,
             size,
             flat: a.flat + b.flat,
             grain: a.grain.min(b.grain),
-            partials: [real.abs().low.min(1.0), size.max(1.0)],
+            partials: [real.span().abs().low.min(1.0), size.max(1.0)],
             or_zero: false,
+            depth: a.depth.max(b.depth),
+            is_sum: true,
+        };
+        let error = sum.whole_error(precision);
+        let is_settled = sum.depth >= MOST_NESTED
+            && !sum.is_exact(precision)
+            && !sum.may_overflow(precision)
+            && error.is_finite();
+        if is_settled { Self::leaf(real.settled(error)) } else { sum }
+    }
+
+    /// With its interval holding what flushing may lose, which is a denormal times the other factors.
+    fn as_term(self, precision: Precision) -> Self {
+        let (span, lost) = (self.real.span(), 2.0 * precision.least * self.partials[1]);
+        match self.or_zero {
+            true if lost < span.magnitude() => {
+                Self { real: self.real + Interval::ZERO.widen(lost).into(), ..self }
+            }
+            true => Self { real: span.hull(Interval::ZERO).into(), ..self },
+            false => self,
         }
     }
 
@@ -147,7 +174,7 @@ impl Formula {
             return Self::leaf(Interval::ZERO);
         }
         let ([a_error, b_error], [a_most, b_most]) =
-            ([a, b].map(|own| own.whole_error(precision)), [a, b].map(|own| own.real.magnitude()));
+            ([a, b].map(|own| own.whole_error(precision)), [a, b].map(|own| own.real.span().magnitude()));
         let whole =
             Self { size: a.size * b.size, grain: if extra == 0.0 { a.grain * b.grain } else { 0.0 }, ..a };
         // Distribution is taken to stop at one product, or else every loop that cancels would soon have no bound.
@@ -159,8 +186,11 @@ impl Formula {
         let (partials, terms) =
             ([0, 1].map(|end| a.partials[end] * b.partials[end]), (a.terms * b.terms).min(MOST_MIXED));
         let is_pair = a.is_leaf() && b.is_leaf();
-        let (least, after) =
-            if is_pair { ((a.real * b.real).abs().low, 1.0) } else { (partials[0], partials[1]) };
+        let (least, after) = if is_pair {
+            ((a.real.span() * b.real.span()).abs().low, 1.0)
+        } else {
+            (partials[0], partials[1])
+        };
         let underflows = least < precision.least * 2.0 && grain == 0.0;
         let rounding = (precision.unit + extra * (1.0 + precision.unit)) * (size + inherited);
         let lost = if underflows { precision.least * precision.epsilon * after } else { 0.0 };
@@ -174,12 +204,15 @@ impl Formula {
             grain,
             partials,
             or_zero: a.or_zero || b.or_zero || underflows && precision.flushes,
+            depth: [a, b].map(|own| own.depth.saturating_add(own.is_sum.into())).into_iter().fold(0, u8::max),
+            is_sum: false,
         }
     }
 
     /// It is a square, and so in real arithmetic not negative.
     pub fn not_negative(self) -> Self {
-        Self { real: Interval { low: self.real.low.max(0.0), ..self.real }, ..self }
+        let span = self.real.span();
+        if span.low < 0.0 { Self { real: Interval { low: 0.0, ..span }.into(), ..self } } else { self }
     }
 }
 

@@ -47,6 +47,11 @@ impl Interval {
         if self.is_point() { 0.0 } else { self.high - self.low }
     }
 
+    pub fn middle_and_radius(self) -> (f64, f64) {
+        let middle = self.low / 2.0 + self.high / 2.0;
+        (middle, (self - Self::point(middle)).magnitude())
+    }
+
     pub fn magnitude(self) -> f64 {
         self.low.abs().max(self.high.abs())
     }

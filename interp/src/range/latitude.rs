@@ -79,7 +79,7 @@ freedoms! {
         "the device need not keep a NaN or an infinity, and one may arise",
         "keep the numbers finite, or use strict arithmetic with the mode `SignedZeroInfNanPreserve`, which does not reach built-ins";
     Domain "operands with no promised accuracy",
-        "the target promises no accuracy for these operands",
+        "the target leaves the result undefined for these operands, or promises no accuracy",
         "bring them into range first: an angle within ±π, a positive root, logarithm or base, an ordinary divisor";
     Tie "a tie rounded either way",
         "a driver may round a tie either way",

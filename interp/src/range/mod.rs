@@ -3,14 +3,16 @@
 //! Beside each value that the reference computes goes a [`Range`]: it is exact, or within bounds, or open.
 //!
 //! - `latitude` lists the freedoms, and `rules` says which of them a target has with one primitive.
-//! - `primitive` gives its range: by `evaluate` and Vulkan's table in `accuracy`, or by `formula` if it may be rewritten.
+//! - `primitive` gives its range: by `evaluate` and Vulkan's table in `accuracy`, or by `formula` and `affine` if it may be rewritten.
 //!   `blame` then says where the width comes from.
-//! - `record` keeps ranges in memory.
+//! - `record` keeps ranges in memory, and `contention` finds where the order of atomics matters.
 //!
 //! The engine's layer `ranges` moves them as values move, and `what_if` explores branches that could go either way.
 
 mod accuracy;
+mod affine;
 mod blame;
+mod contention;
 mod evaluate;
 mod formula;
 mod interval;
@@ -18,7 +20,9 @@ mod latitude;
 mod primitive;
 mod record;
 mod rules;
+mod run;
 
+pub(crate) use contention::Contention;
 use formula::Formula;
 use interval::Interval;
 pub use latitude::{Author, Freedom, Latitude};
@@ -151,7 +155,7 @@ impl Doubt {
             Effect::Own => format!("at this `{op}`, {reason}"),
             Effect::Tipped => format!("this `{op}` could go either way, since {reason}"),
             Effect::Grown => {
-                format!("at this `{op}` the bound grows too wide to be of use; it began where {reason}")
+                format!("at this `{op}` the bound grows wide; it began where {reason}")
             }
             Effect::Unpicked => format!("this `{op}` works on bits that are not fixed, since {reason}"),
         }

@@ -6,6 +6,7 @@ use super::accuracy::Vulkan;
 use super::formula::Formula;
 use super::interval::Interval;
 use super::{Author, Doubt, Effect, Freedom, Range, Rules, Spread};
+use crate::scalar;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Operand<'a> {
@@ -28,7 +29,18 @@ impl Rules<'_> {
         self.latitude
             .of_site(self.site)
             .map_or_else(|| self.result(args), |freedom| Err(self.site.doubt(freedom)))
-            .unwrap_or_else(Spread::from)
+            .unwrap_or_else(|doubt| self.root_of(doubt, args).into())
+    }
+
+    /// Operands seem out of the ordinary once their bounds are of no use, and it is those that are to blame.
+    fn root_of(&self, doubt: Doubt, args: &[Operand]) -> Doubt {
+        let useless = args.iter().find_map(|arg| match arg.spread.range {
+            Range::Within(bounds) if !bounds.are_useful() => Some(bounds.doubt),
+            _ => None,
+        });
+        let is_own =
+            [Freedom::Domain, Freedom::Specials].map(|freedom| self.site.doubt(freedom)).contains(&doubt);
+        useless.filter(|_| is_own).unwrap_or(doubt)
     }
 
     fn result(&self, args: &[Operand]) -> Result<Spread, Doubt> {
@@ -39,6 +51,11 @@ impl Rules<'_> {
         if self.op == Op::Bitcast {
             let is_nan = x.spread.range == Range::Exact && (x.ty.is_nan(x.bits) || self.ty.is_nan(x.bits));
             return if is_nan { own(Freedom::NanBits) } else { Ok(*x.spread) };
+        }
+        let settles =
+            |arg: &Operand| arg.spread.range == Range::Exact && scalar::absorbs(self.op, self.ty, arg.bits);
+        if self.site.op == self.op && args.iter().any(settles) {
+            return Ok(Spread::EXACT);
         }
         let has_floats = x.ty.is_float() || self.ty.is_float();
         for arg in args {
@@ -166,11 +183,11 @@ impl Rules<'_> {
             if self.has_twins { product.not_negative() } else { product }
         };
         Some(match self.op {
-            Op::Add => operand(0).plus(operand(1)),
-            Op::Sub => operand(0).plus(operand(1).negated()),
+            Op::Add => operand(0).plus(operand(1), precision),
+            Op::Sub => operand(0).plus(operand(1).negated(), precision),
             Op::Neg => operand(0).negated(),
             Op::Mul => product(),
-            Op::Fma => product().plus(operand(2)),
+            Op::Fma => product().plus(operand(2), precision),
             Op::Div => {
                 // A divisor that is a product may be divided by a factor at a time.
                 let (vulkan, divisor) = (Vulkan::of(self.ty), operand(1));

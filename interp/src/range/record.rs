@@ -11,6 +11,7 @@ use crate::program::{Access, Geometry};
 const PAGE: usize = 256;
 
 /// What a device may leave in one buffer.
+#[derive(Clone)]
 pub struct Ranges {
     pub(crate) record: Record,
     /// Of each site, and of the dispatch.
@@ -61,6 +62,7 @@ impl Ranges {
 }
 
 /// What is known of one memory.
+#[derive(Clone)]
 pub(crate) struct Record {
     /// Bytes to a cell: the narrowest access.
     granule: usize,
@@ -84,7 +86,7 @@ struct Cell {
 }
 
 /// A store that may have gone to any element of its array.
-#[derive(PartialEq)]
+#[derive(Clone)]
 struct Stray {
     scale: usize,
     bytes: std::ops::Range<usize>,

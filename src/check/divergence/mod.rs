@@ -204,6 +204,11 @@ impl Hunt<'_> {
                     logs.log.capacity - 1
                 ));
             }
+            Outcome::Agrees if !self.is_mismatch => {
+                return Diagnostic::new(format!(
+                    "no value that {who} computes on {device} is seen to depart, so the difference comes of an undefined value, or of the order of stores"
+                ));
+            }
             Outcome::Agrees => {
                 let said = Diagnostic::new(format!(
                     "no value that {who} computes on {device} is wrong, so it is a store that goes wrong"

@@ -1,17 +1,15 @@
 //! Has a shader's own SPIR-V log its values. Only calls are added, so its blocks stay just as the driver had them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Instruction, Operand as Word};
 use rspirv::spirv::{self as spv, BuiltIn, Decoration, Op, StorageClass, Word as Id};
 use rustc_hash::FxHashMap;
-use sxir_grammar::{Diagnostic, Scalar, Sources, Span, number};
+use sxir_grammar::{Diagnostic, Scalar, Span, number};
 
 use super::{ENTRY_BYTES, Log, Operand, Point, slot, tag};
 use crate::check::Case;
-use crate::import::spirv::{self, Origin, Settings};
 
 pub(super) fn instrument(case: &Case, log: Log) -> Result<(Case, Vec<Point>), Diagnostic> {
     let original = case.original.as_ref().expect("the run was of a shader's own SPIR-V");
@@ -44,14 +42,7 @@ pub(super) fn instrument(case: &Case, log: Log) -> Result<(Case, Vec<Point>), Di
     let (module, points) =
         logger.finish(functions, log).map_err(|error| Diagnostic::new(error.to_string()))?;
 
-    let shader =
-        spirv::import(module.assemble(), &Origin::Generated, Settings::default(), &mut Sources::default());
-    let mut shader = shader.map_err(|mut errors| errors.remove(0))?;
-    for constant in case.module.constants.values() {
-        let set = constant.spec_id.zip(case.module.literal(constant.value).scalars.as_ref());
-        set.inspect(|(id, bits)| Arc::make_mut(&mut shader.module).specialize(*id, bits[0]));
-    }
-    Ok((case.with_module(shader.module, Some(shader.original))?, points))
+    Ok((case.with_spirv(module.assemble())?, points))
 }
 
 fn index(insts: &[Instruction]) -> FxHashMap<Id, Instruction> {

@@ -94,6 +94,7 @@ pub fn import(
             places::list(&mut insts, name, listing, sources);
             places::locate(&mut insts, origin, sources);
         }
+        Origin::Emitted => {}
         Origin::Assembly(_) | Origin::Generated => {
             tools::validate(&words, &insts)?;
             places::locate(&mut insts, origin, sources);
@@ -168,11 +169,13 @@ struct Importer<'a> {
     /// The freedom of an instruction that says nothing of its own.
     floats: Floats,
     is_loose: bool,
+    /// Whether an access that is not private goes through a pointer whose buffer is not known.
+    shares_unknown: bool,
 }
 
 impl<'a> Importer<'a> {
     fn new(doc: &'a Document<'a>, module: &'a mut Module, settings: Settings<'a>) -> Self {
-        let (meanings, types, funcs, names, initialized, targets, labels, depth, is_loose) =
+        let (meanings, types, funcs, names, initialized, targets, labels, depth, is_loose, shares_unknown) =
             Default::default();
         let (b, non_uniform) = (Builder::new(module, Body::default()), pointers::non_uniform(doc));
         let (op, floats) = (spv::Op::Nop, Floats::Fast);
@@ -192,13 +195,16 @@ impl<'a> Importer<'a> {
             depth,
             floats,
             is_loose,
+            shares_unknown,
         }
     }
 
     fn everything(&mut self) -> Imported<BTreeMap<String, Vec<GlobalId>>> {
         self.constants()?;
         self.globals()?;
-        self.entry_points()
+        let named = self.entry_points()?;
+        self.mark_unshared();
+        Ok(named)
     }
 
     fn at(&mut self, inst: &Instruction) {

@@ -17,6 +17,8 @@ pub enum Origin {
     /// Nowhere that a person has seen, so they have no place.
     #[default]
     Generated,
+    /// The same, from the emitter, which has validated them.
+    Emitted,
     /// A binary of this name.
     Binary(String),
     Assembly(Span),
@@ -80,7 +82,7 @@ pub(super) fn list(insts: &mut [Instruction], name: &str, listing: String, sourc
 pub(super) fn locate(insts: &mut [Instruction], origin: &Origin, sources: &mut Sources) {
     let mut files = embedded(insts, origin, sources);
     match origin {
-        Origin::Generated | Origin::Assembly(_) => return,
+        Origin::Generated | Origin::Emitted | Origin::Assembly(_) => return,
         Origin::Source(_, text) => declarations(insts, *text, sources),
         Origin::Binary(_) => {}
     }

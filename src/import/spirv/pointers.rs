@@ -191,7 +191,22 @@ impl Importer<'_> {
                 global.volatile |=
                     volatile && (may_change || matches!(pointer.space, Space::Workgroup | Space::Input));
             }
-            Root::Pointer(_) | Root::Position(_) | Root::Encoded(..) | Root::Texel(..) => {}
+            Root::Pointer(_) | Root::Encoded(..) => self.shares_unknown |= coherent,
+            Root::Position(_) | Root::Texel(..) => {}
+        }
+    }
+
+    /// Under that model, accesses that say nothing are private to their invocation.
+    pub(super) fn mark_unshared(&mut self) {
+        if self.shares_unknown || !self.doc.capabilities.contains(&spv::Capability::VulkanMemoryModel) {
+            return;
+        }
+        for id in self.b.module.globals.keys() {
+            let (pointer, global) = (self.b.module.global_pointer(id), &mut self.b.module.globals[id]);
+            global.unshared = pointer.space == Space::Buffer
+                && pointer.is_writable()
+                && !global.coherent
+                && !global.volatile;
         }
     }
 

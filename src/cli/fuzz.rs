@@ -1,0 +1,241 @@
+//! `fuzz` and `reduce`.
+
+use std::fmt::Write;
+use std::io::{self, IsTerminal};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use sxir_grammar::{Diagnostic, Severity, Sources, count, list_of};
+use sxir_passes::{Pipeline, instructions};
+
+use super::arguments::{Fuzz, Reduce};
+use super::{launch, terminal};
+use crate::check::Judge;
+use crate::files;
+use crate::fuzz::{self, Campaign, Failure, Specimen, Summary, Suspect, generable, quoted_for_shell};
+use crate::session::{Event, Mode, Options, Session, Status};
+
+/// How often progress is shown where it cannot be written over.
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+/// Unused operations that a summary names.
+const MOST_LISTED: usize = 12;
+
+/// The first Ctrl-C asks for a stop, and a second does not wait. A panic is a finding, and is not printed as it happens.
+fn prepare() -> Arc<AtomicBool> {
+    let stop = Arc::new(AtomicBool::new(false));
+    let asked = stop.clone();
+    let _ = ctrlc::set_handler(move || {
+        if asked.swap(true, Relaxed) {
+            std::process::exit(130);
+        }
+    });
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if std::env::var_os("RUST_BACKTRACE").is_some() {
+            usual(panic)
+        }
+    }));
+    stop
+}
+
+pub fn fuzz(arguments: &Fuzz, options: Options) -> Result<Status, Diagnostic> {
+    let &Fuzz { seed, count, time, reduce_time, ref out, json, print, .. } = arguments;
+    if print {
+        return terminal::write(fuzz::generate(seed).script()?.as_bytes()).map(|()| Status::Held);
+    }
+    let suspects = fuzz::suspects(&options)?;
+    let campaign = Campaign {
+        seeds: seed..seed.saturating_add(count.unwrap_or(u64::MAX)),
+        suspects: suspects.clone(),
+        passes: Session::new(options.clone()).pipeline(options.passes.clone().unwrap_or_default()),
+        subgroup_size: options.settings.subgroup_size,
+        out: out.clone(),
+        threads: rayon::current_num_threads(),
+        time,
+        reduce_time,
+        hang_time: 4 * options.devices.time_limit(),
+        stop: prepare(),
+    };
+    let (is_live, mut shown) = (io::stderr().is_terminal(), Duration::ZERO);
+    let summary = campaign.run(|summary| {
+        if is_live || summary.elapsed > shown + LOG_INTERVAL {
+            shown = summary.elapsed;
+            terminal::progress(&headline(summary), is_live);
+        }
+    });
+    if is_live {
+        terminal::progress("", true);
+    }
+    let summary = summary?;
+    if json {
+        print_json(&summary, seed, &suspects)
+    } else {
+        terminal::say(&describe(&summary, seed, &suspects))
+    }
+    Ok(if summary.findings.is_empty() { Status::Held } else { Status::Failed })
+}
+
+fn headline(Summary { programs, elapsed, findings, .. }: &Summary) -> String {
+    let seconds = elapsed.as_secs_f64();
+    format!(
+        "{} in {seconds:.1} s, {:.0} a second, {}",
+        count(programs, "program"),
+        *programs as f64 / seconds,
+        count(findings.len(), "finding")
+    )
+}
+
+fn unmet(summary: &Summary) -> Vec<String> {
+    generable().difference(&summary.covered).map(ToString::to_string).collect()
+}
+
+fn describe(summary: &Summary, first: u64, suspects: &[Arc<dyn Suspect>]) -> String {
+    let mut text =
+        format!("{}; seeds from {first}, and the next is {}\n", headline(summary), summary.next_seed);
+    for (suspect, outcomes) in suspects.iter().zip(&summary.outcomes) {
+        let counts = Vec::from_iter(
+            ["same", "assembled", "permitted", "undecided", "skipped", "failed"]
+                .iter()
+                .filter_map(|word| Some(format!("{} {word}", outcomes.get(word)?))),
+        );
+        let _ = writeln!(text, "  {:11} {}  ({})", suspect.name(), counts.join(", "), suspect.describe());
+    }
+    if !summary.in_drivers.is_zero() {
+        let _ = writeln!(
+            text,
+            "  drivers took {:.0}% of the time",
+            100.0 * summary.in_drivers.div_duration_f64(summary.working)
+        );
+    }
+    let (all, unmet) = (generable().len(), unmet(summary));
+    let missing = if (1..=MOST_LISTED).contains(&unmet.len()) {
+        format!("; not {}", list_of(&unmet, "or"))
+    } else {
+        String::new()
+    };
+    let _ =
+        writeln!(text, "  {} of the {all} operations that it can make were used{missing}", all - unmet.len());
+    for (finding, seeds) in summary.findings.values() {
+        let (folder, size) = (finding.folder.display(), count(finding.instructions, "instruction"));
+        let _ = writeln!(text, "\n{folder}: {}, {size}\n  {}", count(seeds, "seed"), finding.message);
+    }
+    text
+}
+
+fn print_json(summary: &Summary, first: u64, suspects: &[Arc<dyn Suspect>]) {
+    let outcomes = suspects.iter().zip(&summary.outcomes).map(|(suspect, outcomes)| json!({"name": suspect.name(), "description": suspect.describe(), "programs": outcomes}));
+    let findings = summary.findings.values().map(|(finding, seeds)| json!({"folder": finding.folder.to_string_lossy(), "seeds": seeds, "finding": finding}));
+    terminal::json(&json!({
+        "programs": summary.programs,
+        "first_seed": first,
+        "next_seed": summary.next_seed,
+        "seconds": summary.elapsed.as_secs_f64(),
+        "driver_share": summary.in_drivers.div_duration_f64(summary.working),
+        "suspects": Vec::from_iter(outcomes),
+        "operations": {"used": Vec::from_iter(summary.covered.iter().map(ToString::to_string)), "unused": unmet(summary)},
+        "findings": Vec::from_iter(findings),
+    }));
+}
+
+pub fn reduce(
+    Reduce { file, output, time, shaders, launch, .. }: &Reduce,
+    options: Options,
+) -> Result<Status, Diagnostic> {
+    let (start, stop, suspects) = (Instant::now(), prepare(), fuzz::suspects(&options)?);
+    let mut session = Session::new(Options {
+        mode: Mode::Run,
+        passes: None,
+        target: None,
+        tools: Vec::new(),
+        import: shaders.options(),
+        ..options.clone()
+    });
+    session.keep_history();
+    let events = launch::eval(&mut session, file, launch, Mode::Run, (true, false));
+    if let status @ (Status::BadInput | Status::Unsupported) = Status::of(&events) {
+        for said in events.iter().flat_map(Event::diagnostics) {
+            terminal::report(said, session.sources());
+        }
+        return Ok(status);
+    }
+    let named = options.passes.clone().or(session.passes().cloned());
+    let rules = String::from_iter(
+        session.rules().iter().map(|rule| format!("{}\n", session.sources().slice(rule.span))),
+    );
+    let pipeline =
+        |passes: Pipeline| options.target.iter().fold(session.pipeline(passes), Pipeline::for_target);
+    let Some((suspect, specimen, failure)) = first_failure(&session, &suspects, &|suspect| {
+        pipeline(named.clone().unwrap_or_else(|| {
+            if suspect.wants_passes() { Pipeline::standard() } else { Pipeline::default() }
+        }))
+    }) else {
+        return Err(Diagnostic::new(format!("nothing in `{}` is a fault, a mismatch or a crash, so there is nothing to reduce", files::name(file)))
+            .note("give `reduce` the options under which `check` fails; a failed expectation alone cannot be kept while the kernel changes"));
+    };
+
+    let (before, mut size) = (instructions(&specimen.case.module), failure.verdict.subgroup_size);
+    let mut still_fails = |candidate: &Specimen| {
+        let again = attempt(suspect, candidate).filter(|own| own.kind == failure.kind && !stop.load(Relaxed));
+        again.map(|own| size = own.verdict.subgroup_size).is_some()
+    };
+    let reduced = fuzz::reduce(specimen, &mut still_fails, &|| start.elapsed() > *time || stop.load(Relaxed));
+    let is_amber =
+        output.as_ref().and_then(|output| output.extension()).is_some_and(|ending| ending == "amber");
+    let text = match is_amber || reduced.case.original.is_some() {
+        true => reduced.amber(&suspect.target(), size.unwrap_or(reduced.case.settings.subgroup_size))?,
+        false => rules + &reduced.script()?,
+    };
+    match output.as_deref().filter(|&output| output != Path::new(files::STANDARD_INPUT)) {
+        Some(output) => files::write(output, text.as_bytes())?,
+        None => terminal::write(text.as_bytes())?,
+    }
+    let name = quoted_for_shell(&output.as_ref().map_or("FILE".to_owned(), |output| files::name(output)));
+    let form = if reduced.case.original.is_some() {
+        "; only the shader's own SPIR-V fails, so this is an Amber script\n"
+    } else {
+        ""
+    };
+    terminal::remark(&format!(
+        "; {} on {}: from {before} instructions to {}\n{form}; it fails again under `{}`\n",
+        failure.kind,
+        failure.verdict.device,
+        instructions(&reduced.case.module),
+        fuzz::command(suspect, &reduced, &name)
+    ));
+    Ok(Status::Held)
+}
+
+fn attempt(suspect: &dyn Suspect, specimen: &Specimen) -> Option<Box<Failure>> {
+    let outcome = fuzz::test(
+        suspect,
+        specimen,
+        &mut Judge::new(&specimen.case, &specimen.inputs),
+        false,
+        &mut Sources::default(),
+    );
+    outcome.err().filter(|failure| {
+        failure.diagnostics.iter().any(|said| !matches!(said.severity, Severity::Tolerated(_)))
+    })
+}
+
+/// A shader is tried as sxir's module first, which shrinks further than its own SPIR-V can.
+fn first_failure<'a>(
+    session: &Session,
+    suspects: &'a [Arc<dyn Suspect>],
+    passes: &dyn Fn(&dyn Suspect) -> Pipeline,
+) -> Option<(&'a dyn Suspect, Specimen, Box<Failure>)> {
+    let mut trials = suspects.iter().flat_map(|suspect| {
+        Specimen::all_of(session, &passes(&**suspect)).into_iter().map(move |specimen| (&**suspect, specimen))
+    });
+    trials.find_map(|(suspect, specimen)| {
+        let mut own = specimen.clone();
+        let forms = own.case.original.take().map(|_| specimen);
+        [own]
+            .into_iter()
+            .chain(forms)
+            .find_map(|specimen| attempt(suspect, &specimen).map(|failure| (suspect, specimen, failure)))
+    })
+}
