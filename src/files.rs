@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use sxir_grammar::{Diagnostic, limits};
+use sxir_interp::Buffer;
 
 /// The path that stands for standard input.
 pub(crate) const STANDARD_INPUT: &str = "-";
@@ -16,7 +17,7 @@ pub(crate) fn name(path: &Path) -> String {
 
 /// Reads a whole file, unless it has more than `most` bytes.
 pub(crate) fn read(path: &Path, most: u64) -> Result<Vec<u8>, Diagnostic> {
-    let failed = |error: io::Error| Diagnostic::new(format!("cannot read `{}`: {error}", name(path)));
+    let failed = |error| unreadable(path, error);
     let too_big = || Diagnostic::new(format!("`{}` is larger than {} MiB", name(path), most >> 20));
     if fs::metadata(path).is_ok_and(|metadata| metadata.len() > most) {
         return Err(too_big());
@@ -29,6 +30,20 @@ pub(crate) fn read(path: &Path, most: u64) -> Result<Vec<u8>, Diagnostic> {
     let mut bytes = Vec::new();
     source.take(most + 1).read_to_end(&mut bytes).map_err(failed)?;
     if bytes.len() as u64 > most { Err(too_big()) } else { Ok(bytes) }
+}
+
+/// The same, with no second copy of a file whose size is known.
+pub(crate) fn read_buffer(path: &Path, most: u64) -> Result<Buffer, Diagnostic> {
+    let size = fs::metadata(path).ok().filter(|own| own.is_file() && (1..=most).contains(&own.len()));
+    let Some(mut buffer) = size.and_then(|own| Buffer::zeroed(own.len() as usize)) else {
+        return read(path, most).map(|bytes| Buffer::from(&bytes[..]));
+    };
+    let filled = File::open(path).and_then(|mut file| file.read_exact(buffer.bytes_mut()));
+    filled.map(|()| buffer).map_err(|error| unreadable(path, error))
+}
+
+fn unreadable(path: &Path, error: io::Error) -> Diagnostic {
+    Diagnostic::new(format!("cannot read `{}`: {error}", name(path)))
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String, Diagnostic> {
@@ -49,15 +64,20 @@ pub(crate) fn text(path: &Path, bytes: Vec<u8>) -> Result<String, Diagnostic> {
 
 /// Replaces a file all at once, so that a failure leaves the old one as it was.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
+ write_parts(path, &[bytes])
+}
+
+pub(crate) fn write_parts(path: &Path, parts: &[&[u8]]) -> Result<(), Diagnostic> {
+ let fill = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
     let attempt = || -> io::Result<()> {
         let old = fs::metadata(path).ok();
         if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return fs::write(path, bytes);
+            return fill(&File::create(path)?);
         }
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let mut new = tempfile::Builder::new()
+        let new = tempfile::Builder::new()
             .make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))?;
-        new.write_all(bytes)?;
+        fill(new.as_file())?;
         old.map_or(Ok(()), |old| new.as_file().set_permissions(old.permissions()))?;
         new.persist(path).map(drop).map_err(|failure| failure.error)
     };

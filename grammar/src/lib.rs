@@ -37,7 +37,7 @@ pub use ir::*;
 pub use layout::{Explicit, ExplicitId, Layout, Member};
 pub use op::{Effect, Group, Op, OpInfo, Options};
 pub use report::{Report, printable};
-pub use shape::Shape;
+pub use shape::{Run, Shape};
 pub use source::{SourceId, Sources, Span};
 pub use stage::{Builtin, Connection, Entry, Interface, Mode, Qualifier, Stage};
 pub use types::*;

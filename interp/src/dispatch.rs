@@ -10,9 +10,10 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::compile::compile;
 use crate::engine::{Batch, Common, Shared, Stop, Warning};
+use crate::monitor::Task;
 use crate::program::{Geometry, Kind, Program, Step, Tracking};
 use crate::race::Shadow;
-use crate::{Addressed, Bound, Buffer, Isa, Order, Output, Variation};
+use crate::{Addressed, Bound, Buffer, Isa, Monitor, Order, Output, Variation};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -28,6 +29,7 @@ pub struct Settings {
     pub max_trips: u64,
     pub isa: Isa,
     pub variation: Variation,
+pub monitor: Option<&'static Monitor>,
 }
 
 /// The kinds of fault that are only warnings.
@@ -73,7 +75,7 @@ impl Default for Settings {
             allowed: Allowed::default(),
             max_trips: 200_000_000,
             isa: Isa::default(),
-            variation: Variation::None,
+            variation: Variation::None, monitor: None,
         }
     }
 }
@@ -131,10 +133,7 @@ impl Dispatch<'_> {
         let lock = Mutex::new(());
         let common = share(program, buffers, &lock, threads > 1);
         let queue = Queue::new(
-            program,
-            &common,
-            self.settings.variation.groups(),
-            (program.geometry.batches() / threads.max(1) / 64).clamp(1, 16),
+            program, &common, &self.settings, (program.geometry.batches() / threads.max(1) / 64).clamp(1, 16),
         );
         let work = |_| {
             let mut batch = Batch::new(program, &self.settings, &common, tracking);
@@ -307,14 +306,14 @@ pub(crate) struct Queue<'a> {
     order: Order,
     /// Workgroups that a thread takes at once.
     per_turn: u64,
+ task: Option<Task<'a>>,
 }
 
 impl<'a> Queue<'a> {
-    pub fn new(program: &Program, common: &'a Common, order: Order, batches_per_turn: u64) -> Self {
+    pub fn new(program: &Program, common: &'a Common, settings: &Settings, batches_per_turn: u64) -> Self {
         let (groups, per_batch) = (program.geometry.group_count(), program.geometry.groups_per_batch);
         Self {
-            next_group: 0.into(),
-            order,
+            next_group: 0.into(), order: settings.variation.groups(), task: settings.monitor.map(|monitor| monitor.begin(groups)),
             first_fault: &common.first_fault,
             groups,
             per_batch,
@@ -336,9 +335,8 @@ impl<'a> Queue<'a> {
             for group in (first..self.groups.min(first + self.per_turn)).step_by(self.per_batch) {
                 if let Err(stop) = batch.run(self.order.nth(group, self.groups)) {
                     self.first_fault.fetch_min(group, Relaxed);
-                    return Some((group, stop));
-                }
-            }
+                    return Some((group, stop)); } }
+ self.task.as_ref().inspect(|task| task.advance(self.per_turn.min(self.groups - first)));
         }
     }
 }

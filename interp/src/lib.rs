@@ -16,6 +16,7 @@ mod buffer;
 mod compile;
 mod dispatch;
 mod engine;
+mod monitor;
 mod names;
 mod program;
 mod race;
@@ -28,6 +29,7 @@ pub use binding::{Addressed, Border, Bound, Compare, Filter, Output, Sampler, Te
 pub use buffer::Buffer;
 pub use dispatch::{Allowed, Dispatch, Settings};
 pub use engine::Isa;
+pub use monitor::Monitor;
 pub use range::{Author, Bounds, Doubt, Effect, Freedom, Latitude, Range, Ranges, Writer};
 pub use scalar::identity;
 pub use vary::{Order, Variation};

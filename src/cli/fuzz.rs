@@ -63,12 +63,10 @@ pub fn fuzz(arguments: &Fuzz, options: Options) -> Result<Status, Diagnostic> {
     let summary = campaign.run(|summary| {
         if is_live || summary.elapsed > shown + LOG_INTERVAL {
             shown = summary.elapsed;
-            terminal::progress(&headline(summary), is_live);
+            if is_live { terminal::show_progress(&headline(summary)) } else { terminal::remark(&(headline(summary) + "\n")) }
         }
     });
-    if is_live {
-        terminal::progress("", true);
-    }
+    terminal::clear_progress();
     let summary = summary?;
     if json {
         print_json(&summary, seed, &suspects)

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
+use std::sync::{Mutex, PoisonError};
 
 use miette::{GraphicalTheme, ThemeStyles};
 use sxir_grammar::{Diagnostic, Report, Sources, count, printable};
@@ -12,18 +13,31 @@ use crate::check::{MOST_ULPS, Swept, Verdict};
 use crate::device::Api;
 use crate::session::{Event, Status};
 
-pub fn say(text: &str) {
+pub fn say(text: &str) {let _quiet = clear_progress();
     let _ = io::stdout().write_all(printable(text).as_bytes());
 }
 
 /// To standard error, where it does not mix with a result.
-pub fn remark(text: &str) {
+pub fn remark(text: &str) {let _quiet = clear_progress();
     let _ = io::stderr().write_all(printable(text).as_bytes());
 }
 
-/// A line on standard error, which takes the last one's place if it `is_live`.
-pub fn progress(line: &str, is_live: bool) {
-    let _ = if is_live { write!(io::stderr(), "\r{line}\x1b[K") } else { writeln!(io::stderr(), "{line}") };
+/// Whether a line of progress is on the terminal.
+static HAS_PROGRESS: Mutex<bool> = Mutex::new(false);
+
+/// A line on a terminal's standard error, until anything else is printed.
+pub fn show_progress(line: &str) {
+    let mut has_progress = HAS_PROGRESS.lock().unwrap_or_else(PoisonError::into_inner);
+    *has_progress = write!(io::stderr(), "\r{line}\x1b[K").is_ok();
+}
+
+/// None is shown while the guard is held.
+pub fn clear_progress() -> impl Sized {
+    let mut has_progress = HAS_PROGRESS.lock().unwrap_or_else(PoisonError::into_inner);
+    if std::mem::take(&mut *has_progress) {
+        let _ = write!(io::stderr(), "\r\x1b[K");
+    }
+    has_progress
 }
 
 /// A line that says how often each rule fired.
@@ -64,7 +78,7 @@ pub fn write(bytes: &[u8]) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-pub fn json(value: &impl serde::Serialize) {
+pub fn json(value: &impl serde::Serialize) {let _quiet = clear_progress();
     let _ = writeln!(
         io::stdout(),
         "{}",
@@ -79,7 +93,7 @@ pub fn report(diagnostic: &Diagnostic, sources: &Sources) -> Status {
         styles: if has_colour { ThemeStyles::ansi() } else { ThemeStyles::none() },
         ..GraphicalTheme::unicode()
     };
-    let _ = writeln!(io::stderr(), "{}", Report::new(diagnostic, sources).render(theme));
+    let _quiet = clear_progress();let _ = writeln!(io::stderr(), "{}", Report::new(diagnostic, sources).render(theme));
     diagnostic.into()
 }
 

@@ -22,7 +22,7 @@ pub use job::{Argument, Code, Descriptor, Done, Job, Kind};
 use serde::{Deserialize, Serialize};
 use sxir_grammar::target::{Format, Target};
 use sxir_grammar::{Diagnostic, Scalar, Word, count, words};
-use sxir_interp::{Buffer, Dispatch};
+use sxir_interp::{Buffer, Dispatch, Monitor};
 use worker::Workers;
 pub use worker::{serve, time_waited};
 
@@ -150,11 +150,13 @@ pub struct WorkerOptions {
     pub time_limit: Duration,
     /// Whether to run Vulkan under the Khronos validation layer, and fail on whatever it says.
     pub validate: bool,
+/// When it is stopped, so is any driver that is being waited for.
+pub monitor: Option<&'static Monitor>,
 }
 
 impl Default for WorkerOptions {
     fn default() -> Self {
-        Self { program: "sxir".into(), time_limit: Duration::from_secs(30), validate: false }
+        Self { program: "sxir".into(), time_limit: Duration::from_secs(30), validate: false, monitor: None }
     }
 }
 

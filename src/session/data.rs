@@ -51,15 +51,12 @@ pub(super) fn write(
     shape: &Shape,
     series: &Series,
 ) -> Result<(), Diagnostic> {
-    series.check_names(shape, 0)?;
-    let mut values = series.cursor();
-    shape.try_range(0..series.len(), start, &mut |ty, offset| {
-        values.next(ty).map(|bits| buffer.set(ty, offset, bits))
-    })
+    series.each_run((shape, start), 0, |run, values| buffer.set_run(run, values))
 }
 
 /// A new buffer of a shape, from a series that fills it.
-pub(super) fn filled(shape: &Shape, series: &Series) -> Result<Buffer, Diagnostic> {
+pub(super) fn filled(shape: &Shape, series: Series) -> Result<Buffer, Diagnostic> {
+let series = &match series.into_buffer(shape) { Ok(buffer) => return Ok(buffer), Err(series) => series };
     let mut buffer = allocate(shape.size())?;
     if series.is_all_zeros() { series.check_names(shape, 0) } else { write(&mut buffer, 0, shape, series) }
         .map(|()| buffer)
@@ -105,27 +102,26 @@ impl Session {
     }
 
     fn make(&self, wanted: &Wanted, form: &Form, items: &[&Form]) -> Result<(Shape, Buffer), Diagnostic> {
-        let Some(bytes) = self.raw_file(items)? else {
+        let Some(mut buffer) = self.raw_file(items)? else {
             let series = Series::read(items, self)?;
             let shape = wanted.fitting(series.len(), (Shape::scalar_count, "scalar"), form.span)?;
-            return filled(&shape, &series).map(|buffer| (shape, buffer));
+            return filled(&shape, series).map(|buffer| (shape, buffer));
         };
         // A struct's file may well end with its padding.
         let Wanted { module, pointer, .. } = wanted;
         let is_padded = wanted.shape(0) == wanted.shape(1)
-            && bytes.len() as u64 == module.size(pointer.pointee, pointer.layout);
-        let size = if is_padded { wanted.shape(0).size() } else { bytes.len() as u64 };
-        let (shape, mut buffer) =
-            (wanted.fitting(size, (Shape::size, "byte"), items[0].span)?, allocate(size)?);
-        buffer.bytes_mut().iter_mut().zip(bytes).for_each(|(byte, read)| *byte = read);
-        Ok((shape, buffer))
+            && buffer.bytes().len() as u64 == module.size(pointer.pointee, pointer.layout);
+        let size = if is_padded { wanted.shape(0).size() } else { buffer.bytes().len() as u64 };
+let shape = wanted.fitting(size, (Shape::size, "byte"), items[0].span)?;
+buffer.keep(0..size as usize);
+Ok((shape, buffer))
     }
 
     /// The bytes, if the items are just one `(file ...)` that is neither .npy nor .png.
-    pub(super) fn raw_file(&self, items: &[&Form]) -> Result<Option<Vec<u8>>, Diagnostic> {
+    pub(super) fn raw_file(&self, items: &[&Form]) -> Result<Option<Buffer>, Diagnostic> {
         let raw = lone_file(items)
             .filter(|path| !super::npy::has_extension(path) && !super::png::has_extension(path));
-        raw.map(|path| files::read(&self.path(path), limits::BUFFER_BYTES)).transpose()
+        raw.map(|path| files::read_buffer(&self.path(path), limits::BUFFER_BYTES)).transpose()
     }
 
     /// One field of a global. Its runtime array grows or shrinks to fit.
@@ -187,9 +183,8 @@ impl Session {
             ));
         }
         // A value that does not fit must not leave the buffer half changed.
-        let mut values = series.cursor();
-        shape.try_range(0..found, 0, &mut |ty, _| values.next(ty).map(drop))?;
-        write(self.state.data.get_mut(&subject.window.key), start, &shape, &series).map(|()| found)
+        series.each_run((&shape, 0), 0, |_, _| {})?;
+write(self.state.data.get_mut(&subject.window.key), start, &shape, &series).map(|()| found)
     }
 
     /// Gives a number to each buffer whose address is among some values.

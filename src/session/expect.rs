@@ -1,9 +1,10 @@
 //! Expectations about buffers and expressions.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::{Diagnostic, Scalar, Shape, count, number};
+use sxir_grammar::{Diagnostic, Run, Scalar, Shape, count, number};
 use sxir_interp::{Buffer, Compare};
 
 use super::data::lone_file;
@@ -123,7 +124,7 @@ impl Session {
             }
             .into());
         }
-        series.check_names(&shape, first)?;
+        
         let failure = compare(name, (&shape, &buffer), first, &series, &tolerance)?;
         self.expectation(failure)
     }
@@ -136,31 +137,31 @@ fn compare(
     series: &Series,
     tolerance: &Tolerance,
 ) -> Result<Option<Diagnostic>, Diagnostic> {
-    let (mut expected, mut ordinal) = (series.cursor(), first);
-    let (mut differences, mut wrong, mut squares) = (Vec::new(), 0, 0.0);
-    let relation = tolerance.relation.map_or(String::new(), |relation| format!("{relation} "));
-    shape.try_range(first..first + series.len(), 0, &mut |ty, offset| {
-        let (found, wanted) = (buffer.get(ty, offset), expected.next(ty)?);
+    let (mut differences, mut wrong, mut squares, mut held) = (BTreeMap::new(), 0, 0.0, [0; Run::LONGEST]);
+series.each_run((shape, 0), first, |run @ Run { ty, .. }, expected| {
+    let held = &mut held[..run.count];
+    buffer.get_run(run, held);
+    if held == expected && tolerance.relation.is_none() {
+        return;
+    }
+    for ((&found, &wanted), ordinal) in held.iter().zip(expected).zip((run.ordinal..).step_by(run.step as usize)) {
         if tolerance.rmse.is_some() && !ty.same(found, wanted) && !series.is_anything(ordinal - first) {
             squares += (number::to_f64(ty, found) - number::to_f64(ty, wanted)).powi(2);
         }
         if !tolerance.accepts(ty, found, wanted) && !series.is_anything(ordinal - first) {
             wrong += 1;
-            differences.extend((wrong <= SHOWN).then(|| {
-                let (found, wanted) = (number::format(ty, found), number::format(ty, wanted));
-                (
-                    ordinal,
-                    format!(
-                        "`{name}{}` is {found}, but {relation}{wanted} was expected",
-                        shape.path(ordinal)
-                    ),
-                )
-            }));
+            if differences.len() < SHOWN || differences.last_key_value().is_some_and(|(&last, _)| ordinal < last) {
+                differences.insert(ordinal, [found, wanted].map(|bits| number::format(ty, bits)));
+                (differences.len() > SHOWN).then(|| differences.pop_last());
+            }
         }
-        ordinal += 1;
-        Ok::<(), Diagnostic>(())
-    })?;
-    let rmse = (squares / series.len() as f64).sqrt();
+    }
+})?;
+let relation = tolerance.relation.map_or(String::new(), |relation| format!("{relation} "));
+let differences = Vec::from_iter(differences.into_iter().map(|(ordinal, [found, wanted])| {
+    (ordinal, format!("`{name}{}` is {found}, but {relation}{wanted} was expected", shape.path(ordinal)))
+}));
+let rmse = (squares / series.len() as f64).sqrt();
     if let Some(most) = tolerance.rmse.filter(|&most| rmse > most || rmse.is_nan()) {
         return Ok(Some(Diagnostic::at(
             series.span_at(0),

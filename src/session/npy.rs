@@ -19,8 +19,7 @@ pub(super) fn dtype(ty: Scalar) -> String {
 
 pub(super) fn read(path: &Path) -> Result<(Scalar, Buffer), Diagnostic> {
     let bad = |problem: String| Diagnostic::new(format!("`{}`: {problem}", path.display()));
-    let file = files::read(path, limits::BUFFER_BYTES + (1 << 20))?;
-    let mut rest = &file[..];
+    let mut scalars = files::read_buffer(path, limits::BUFFER_BYTES + (1 << 20))?; let mut rest = scalars.bytes();
     let header = NpyHeader::from_reader(&mut rest)
         .map_err(|_| bad("this is not a .npy file, or its header is damaged".to_owned()))?;
     let DType::Plain(described) = header.dtype() else {
@@ -43,7 +42,7 @@ pub(super) fn read(path: &Path) -> Result<(Scalar, Buffer), Diagnostic> {
             rest.len()
         )));
     }
-    let mut scalars = Buffer::from(rest);
+    scalars.keep(scalars.bytes().len() - rest.len()..scalars.bytes().len());
     if described.endianness() == Endianness::Big {
         scalars.bytes_mut().chunks_mut(ty.bytes() as usize).for_each(<[u8]>::reverse);
     }
@@ -51,29 +50,22 @@ pub(super) fn read(path: &Path) -> Result<(Scalar, Buffer), Diagnostic> {
 }
 
 /// A dimension for each level of arrays, matrices and vectors, and one for a struct's scalars.
-pub(super) fn write(shape: &Shape, buffer: &Buffer) -> Result<Vec<u8>, Diagnostic> {
+pub(super) fn write(path: &Path, shape: &Shape, buffer: &Buffer) -> Result<(), Diagnostic> {
     let (mut dimensions, mut inner) = (Vec::new(), shape);
     while let Shape::Repeat { count, element, .. } = inner {
         dimensions.push(*count);
         inner = element;
     }
     dimensions.extend(matches!(inner, Shape::Struct(_)).then(|| inner.scalar_count()));
-    let (mut only, mut scalars) = (None, Vec::new());
-    shape.try_each(0, &mut |ty, offset| {
-        scalars.extend(&buffer.bytes()[offset..offset + ty.bytes() as usize]);
-        match *only.get_or_insert(ty) {
-            first if first == ty => Ok(()),
-            first => Err(Diagnostic::new(format!(
-                "this buffer holds both {first} and {ty}, but a .npy file has one type"
-            ))
-            .note("save it as .bin")),
-        }
-    })?;
-    let described =
+    let (mut only, mut gathered) = (shape.packed(), Vec::new());
+let scalars = if only.is_some() { &buffer.bytes()[..shape.size() as usize] } else {
+shape.try_each(0, &mut |ty, offset| { gathered.extend(&buffer.bytes()[offset..offset + ty.bytes() as usize]); match *only.get_or_insert(ty) { first if first == ty => Ok(()), first => Err(Diagnostic::new(format!( "this buffer holds both {first} and {ty}, but a .npy file has one type" )) .note("save it as .bin")), } })?;
+&gathered };
+let described =
         format!("<{}", dtype(only.unwrap_or(Scalar::U8))).parse().expect("every scalar has a NumPy type");
     let header = npyz::WriteOptions::new_header_only()
         .dtype(DType::Plain(described))
         .shape(&dimensions)
         .writer(Vec::new());
-    Ok([header.write_header_only().expect("a vector can be written to"), scalars].concat())
+    files::write_parts(path, &[&header.write_header_only().expect("a vector can be written to"), scalars])
 }

@@ -299,31 +299,30 @@ impl Session {
         args.end()?;
         let path = self.path(file.string("a path in double quotes")?);
         // A script may come from anyone, so it can replace only files of these kinds.
-        let bytes = match (buffer, path.extension().and_then(|extension| extension.to_str())) {
+        match (buffer, path.extension().and_then(|extension| extension.to_str())) {
             (None, Some("sexp")) => {
-                self.state.document.as_written(path.parent().unwrap_or(&path))?.into_bytes()
+                files::write(&path, self.state.document.as_written(path.parent().unwrap_or(&path))?.as_bytes())?
             }
             (None, _) => {
                 return Err(Diagnostic::at(file.span, "a session is saved to a file that ends in .sexp"));
             }
             (Some(name), Some("npy")) => {
-                self.buffer(name).and_then(|(shape, buffer)| super::npy::write(&shape, &buffer))?
+                self.buffer(name).and_then(|(shape, buffer)| super::npy::write(&path, &shape, &buffer))?
             }
             (Some(name), Some("png")) => {
                 let subject = self.subject(name)?;
                 let data = self.extent(&subject).and_then(|_| self.data_of(&subject))?;
                 let texels = data.texels.ok_or_else(|| name.unwanted("an image, to save as a picture"))?;
-                super::png::write(texels, subject.window.level, &data.buffer)?
+                files::write(&path, &super::png::write(texels, subject.window.level, &data.buffer)?)?
             }
-            (Some(name), Some("bin")) => self.buffer(name)?.1.bytes().to_vec(),
+            (Some(name), Some("bin")) => files::write(&path, self.buffer(name)?.1.bytes())?,
             (Some(_), _) => {
                 return Err(Diagnostic::at(
                     file.span,
                     "a buffer is saved to a file that ends in .npy, in .png if it is an image, or in .bin for raw bytes",
                 ));
             }
-        };
-        files::write(&path, &bytes)?;
+        }
         self.events.push(Event::Noted(format!("saved `{}`", path.display())));
         Ok(())
     }

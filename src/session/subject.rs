@@ -237,7 +237,7 @@ impl Session {
             }
             _ => (0, data.shape.clone()),
         };
-        shape.try_range(0..1, offset + start, &mut |ty, byte| match byte % ty.bytes() as usize {
+        shape.try_runs(0..1, offset + start, &mut |run| match run.offset % run.ty.bytes() as usize {
             0 => Ok(()),
             _ => Err(Diagnostic::new(format!("`{}` is not aligned for its type", subject.name))),
         })?;

@@ -11,7 +11,7 @@ use super::chunk::Chunk;
 use super::mask::{Mask, ones};
 use super::rows::{Rows, View, Window, width};
 use crate::program::{CHUNK, Kind, Row, Step};
-use crate::scalar::{self, Function, Lane, Visitor};
+use crate::scalar::{self, Float, Function, Lane, Visitor};
 use crate::vary::{Errors, Variation};
 
 /// Computes a step's result in at least the active lanes.
@@ -67,12 +67,50 @@ impl Visitor for Isa {
         let each: Arc<Loop> = Arc::new(move |rows, step, mask| {
             self.run(
                 #[inline(always)]
-                || sweep(rows, step.out, step.args, mask, f),
+                || sweep(rows, step.out, step.args, mask, f, |_, _, _| {}),
             );
         });
         Kernel { each, is_costly: false }
     }
 
+    fn hedged<T: Float>(
+        self,
+        quick: impl Fn(T, T) -> T + Copy + Send + Sync + 'static,
+        sure: impl Fn(T, T) -> T + Copy + Send + Sync + 'static,
+    ) -> Kernel {
+        let each: Arc<Loop> = Arc::new(move |rows, step, mask| {
+            self.run(
+                #[inline(always)]
+                || {
+                    sweep(
+                        rows,
+                        step.out,
+                        step.args,
+                        mask,
+                        #[inline(always)]
+                        move |a, b, ()| quick(a, b),
+                        #[inline(always)]
+                        move |active, [a, b], result| {
+                            let is_unsure = |bits: u32| T::from_lane(bits.into()).is_nan();
+                            if result.0.iter().fold(false, |any, &bits| any | is_unsure(bits)) {
+                                for lane in ones(active) {
+                                    if is_unsure(result.0[lane]) {
+                                        result.0[lane] =
+                                            sure(lane_of(a, lane), lane_of(b, lane)).to_lane() as u32;
+                                    }
+                                }
+                            }
+                        },
+                    )
+                },
+            );
+        });
+        Kernel { each, is_costly: true }
+    }
+}
+
+impl Isa {
+    /// Goes lane by lane.
     fn costly(self, f: Function) -> Kernel {
         let each: Arc<Loop> = Arc::new(move |rows, step, mask| {
             let (widths, words) = (step.arg_tys.map(|ty| width(ty.bits())), width(step.ty.bits()));
@@ -88,7 +126,8 @@ impl Visitor for Isa {
     }
 }
 
-/// Applies `f` to every lane of the live chunks, or to one chunk if all the operands are uniform.
+/// Applies `f` to every lane of the live chunks, or to one chunk if all the operands are uniform. Each chunk of results
+/// is then shown to `amend`, with the lanes that matter and the first two operands.
 #[inline(always)]
 pub(super) fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
     rows: &mut Rows,
@@ -96,6 +135,7 @@ pub(super) fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
     args: [Row; 3],
     mask: &Mask,
     f: impl Fn(A, B, C) -> R,
+    amend: impl Fn(u32, [&[Chunk; 2]; 2], &mut Chunk),
 ) {
     let (a, b, c) = (view::<A>(rows, args[0]), view::<B>(rows, args[1]), view::<C>(rows, args[2]));
     let varying = !(a.is_uniform() & b.is_uniform() & c.is_uniform());
@@ -110,6 +150,7 @@ pub(super) fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
             let bits = f(lane_of(&a, lane), lane_of(&b, lane), lane_of(&c, lane)).to_lane();
             (result[0].0[lane], result[1].0[lane]) = (bits as u32, (bits >> 32) as u32);
         }
+        amend(if varying { mask.word(chunk) } else { u32::MAX }, [&a, &b], &mut result[0]);
         (0..width(R::BITS)).for_each(|half| out.at(chunk, width(R::BITS), half).set(result[half]));
     }
 }

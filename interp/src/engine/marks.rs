@@ -157,6 +157,7 @@ impl Batch<'_> {
                     sources,
                     &self.mask,
                     |a: Mark, b: Mark, c: Mark| a.max(b).max(c),
+                    |_, _, _| {},
                 );
                 self.settle(step.out);
             }
@@ -287,23 +288,32 @@ impl Batch<'_> {
             width: 1,
         };
         if let Kind::Reduce(_, scan) = step.kind {
-            exchange.reduce(&mut self.marks.rows, scan, crate::Order::Usual, 0, u64::max);
+            exchange.reduce(
+                &mut self.marks.rows,
+                scan,
+                crate::Order::Usual,
+                0,
+                &scalar::scanner(Op::Max, Scalar::U32),
+            );
             return self.settle(step.out);
         }
         let sources =
             exchange.sources(&self.rows, matches!(step.kind, Kind::Shuffle).then_some(step.args[1]));
-        exchange.gather(&mut self.marks.rows, &sources);
-        self.settle(step.out);
-        for (lane, source) in sources {
+        self.marks.marked[step.out.index()] = false;
+        if exchange.from != Row::NONE {
+            exchange.gather(&mut self.marks.rows, &sources);
+            self.settle(step.out);
+        }
+        for lane in self.marks.rows.lanes_within(self.marks.of(step.args[1]), &mask, MARKED).lanes() {
             self.marks.add(step.out, lane, self.marks.get(step.args[1], lane));
-            if source.is_none() {
-                let detail = || match self.arg(step, 1, lane) as u32 as i32 {
-                    ..0 => "it was shuffled from before the first lane".to_owned(),
-                    named => format!("it was shuffled from lane {named}, which is not active"),
-                };
-                let mark = self.marks.detailed(at, self.marks.has_room().then(detail));
-                self.marks.add(step.out, lane, mark);
-            }
+        }
+        for lane in sources.lacking(&mask).lanes() {
+            let detail = || match self.arg(step, 1, lane) as u32 as i32 {
+                ..0 => "it was shuffled from before the first lane".to_owned(),
+                named => format!("it was shuffled from lane {named}, which is not active"),
+            };
+            let mark = self.marks.detailed(at, self.marks.has_room().then(detail));
+            self.marks.add(step.out, lane, mark);
         }
     }
 }

@@ -55,6 +55,10 @@ impl Mask {
         self.live = self.live & !(1 << chunk) | u32::from(word != 0) << chunk;
     }
 
+    pub fn count(&self) -> usize {
+        self.words.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
     pub fn insert(&mut self, lane: usize) {
         self.set_word(lane / CHUNK, self.words[lane / CHUNK] | 1 << (lane % CHUNK));
     }

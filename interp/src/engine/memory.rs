@@ -158,9 +158,6 @@ fn load(
         return rows.fill(out, width, one(rows.chunks[index.at(0)].0[0]));
     }
     let out = rows.renew(out, width, true);
-    if ty.bytes() < 4 {
-        return mask.lanes().for_each(|lane| rows.set(out, 1, lane, one(rows.get(index, 1, lane) as u32)));
-    }
     let chunks = &mut rows.chunks[..];
     dispatch!(rows.isa.0, simd => for half in 0..width {
         let access = Access { offset: access.offset + 4 * half as u32, ..access };
@@ -168,6 +165,11 @@ fn load(
             let found = chunks.get_disjoint_mut([index.at(chunk), out.half(half).at(chunk)]);
             let [indices, out] = found.expect("a load does not overwrite its index");
             gather(simd, words, indices, access, out);
+            if ty.bytes() < 4 {
+                for (word, &index) in out.0.iter_mut().zip(&indices.0) {
+                    *word = *word >> (access.byte(index) as u32 % 4 * 8) & ty.mask() as u32;
+                }
+            }
         }
     });
 }
@@ -224,7 +226,7 @@ pub(super) fn scatter(
     });
 }
 
-/// Another thread may be writing the rest of the word.
+/// Another thread may be writing the rest of a word, unless neighbouring lanes fill it between them.
 fn store_narrow(
     words: &[impl Word],
     rows: &Rows,
@@ -233,11 +235,24 @@ fn store_narrow(
     access: Access,
     mask: &Mask,
 ) {
-    for lane in mask.lanes() {
-        let (byte, bits) = (access.byte(rows.get(index, 1, lane) as u32), rows.get(value, 1, lane) as u32);
-        let shift = byte % 4 * 8;
-        words[byte / 4].update(|word| word & !((ty.mask() as u32) << shift) | bits << shift);
+    let flush = |(place, covered, bits): (usize, u32, u32)| match covered {
+        0 => {}
+        u32::MAX => words[place].set(bits),
+        _ => drop(words[place].update(|word| word & !covered | bits)),
+    };
+    let mut pending = (0, 0, 0);
+    for chunk in ones(mask.live()) {
+        let (indices, values) = (&rows.chunks[index.at(chunk)].0, &rows.chunks[value.at(chunk)].0);
+        for lane in ones(mask.word(chunk)) {
+            let byte = access.byte(indices[lane]);
+            if byte / 4 != pending.0 {
+                flush(std::mem::replace(&mut pending, (byte / 4, 0, 0)));
+            }
+            let (own, bits) = ((ty.mask() as u32) << (byte % 4 * 8), values[lane] << (byte % 4 * 8));
+            (pending.1, pending.2) = (pending.1 | own, pending.2 & !own | bits);
+        }
     }
+    flush(pending);
 }
 
 /// The commonest atomic by far: a 32-bit add whose result is not wanted.

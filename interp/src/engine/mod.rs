@@ -34,7 +34,7 @@ use sxir_grammar::{Diagnostic, FaultCode};
 use crate::program::{Kind, Memory, Others, Preset, Program, Row, Step, Tracking};
 use crate::race::{Ordering, Shadow};
 use crate::recipe::BreachKind;
-use crate::{Order, Settings, scalar};
+use crate::{Monitor, Order, Settings, scalar};
 
 /// Why a batch did not finish.
 pub(crate) enum Stop {
@@ -153,8 +153,8 @@ impl<'a> Batch<'a> {
 
     /// Runs the batch that starts at this workgroup.
     pub fn run(&mut self, first_group: u64) -> Result<(), Stop> {
-        let geometry = &self.program.geometry;
-        let groups = (geometry.group_count() - first_group).min(geometry.groups_per_batch as u64);
+        self.poll()?;
+let geometry = &self.program.geometry; let groups = (geometry.group_count() - first_group).min(geometry.groups_per_batch as u64);
         self.everyone = Mask::first(groups as usize * geometry.group_lanes());
         (self.first_group, self.mask, self.trips) = (first_group, self.everyone, 0);
         self.max_trips = self.settings.max_trips;
@@ -312,8 +312,8 @@ impl<'a> Batch<'a> {
                     return Err(self.hang(top..at));
                 }
                 if self.shared.first_fault.load(Relaxed) < self.first_group {
-                    return Err(Stop::Overtaken);
-                }
+                    return Err(Stop::Overtaken); }
+ self.poll()?;
                 return Ok((!self.mask.is_empty()).then_some(top));
             }
             Kind::End { depth, skip } => {
@@ -327,6 +327,11 @@ impl<'a> Batch<'a> {
     }
 
     #[inline(always)]
+fn poll(&self) -> Result<(), Stop> {
+ if self.settings.monitor.is_some_and(Monitor::is_stopped) { Err(Monitor::interruption().into()) } else { Ok(()) }
+}
+
+#[inline(always)]
     fn spend(&mut self, trips: u64) {
         self.trips += trips * u64::from(self.mask.live().count_ones());
     }
@@ -392,11 +397,9 @@ impl<'a> Batch<'a> {
             width,
         };
         if let Kind::Reduce(op, scan) = step.kind {
-            let combine = scalar::function(op, step.ty, step.ty);
+            let scanner = scalar::scanner(op, step.ty);
             let turns = if step.ty.is_float() { self.settings.variation.turns() } else { Order::Usual };
-            return exchange.reduce(&mut self.rows, scan, turns, scalar::identity(op, step.ty), |a, b| {
-                combine([a, b, 0])
-            });
+            return exchange.reduce(&mut self.rows, scan, turns, scalar::identity(op, step.ty), &scanner);
         }
         let sources =
             exchange.sources(&self.rows, matches!(step.kind, Kind::Shuffle).then_some(step.args[1]));

@@ -356,10 +356,10 @@ impl<'a> Batch<'a> {
         } else {
             let exchange =
                 Exchange { geometry, mask: &self.mask, out: step.out, from: step.args[0], width: 1 };
-            for (lane, source) in
-                exchange.sources(&self.rows, matches!(step.kind, Kind::Shuffle).then_some(step.args[1]))
-            {
-                let named = doubts.get(step.args[1], lane).range.doubt().ok_or(source);
+            let sources =
+                exchange.sources(&self.rows, matches!(step.kind, Kind::Shuffle).then_some(step.args[1]));
+            for lane in self.mask.lanes() {
+                let named = doubts.get(step.args[1], lane).range.doubt().ok_or(sources.of(lane));
                 row[lane] = match named {
                     Ok(doubt) => doubt.into(),
                     Err(Some(source)) => doubts.get(step.args[0], source).range.into(),

@@ -114,6 +114,43 @@ impl Rows {
         });
     }
 
+    /// A row lane by lane, with `otherwise` outside `mask`.
+    pub fn active(&self, row: Row, width: usize, mask: &Mask, otherwise: u64) -> Vec<u64> {
+        let (view, mut values) = (self.view(row, width), vec![otherwise; self.length * CHUNK]);
+        self.isa.run(
+            #[inline(always)]
+            || {
+                for chunk in ones(mask.live()) {
+                    let [low, high] = [0, width - 1].map(|half| &self.chunks[view.half(half).at(chunk)].0);
+                    for (lane, value) in values[chunk * CHUNK..][..CHUNK].iter_mut().enumerate() {
+                        let bits =
+                            u64::from(low[lane]) | if width == 2 { u64::from(high[lane]) << 32 } else { 0 };
+                        *value = if mask.word(chunk) >> lane & 1 != 0 { bits } else { otherwise };
+                    }
+                }
+            },
+        );
+        values
+    }
+
+    pub fn set_all(&mut self, row: Row, width: usize, values: &[u64]) {
+        let view = self.renew(row, width, true);
+        self.isa.run(
+            #[inline(always)]
+            || {
+                for (chunk, values) in values.as_chunks::<CHUNK>().0.iter().enumerate() {
+                    for half in 0..width {
+                        let words = &mut self.chunks[view.half(half).at(chunk)].0;
+                        words
+                            .iter_mut()
+                            .zip(values)
+                            .for_each(|(word, bits)| *word = (bits >> (32 * half)) as u32);
+                    }
+                }
+            },
+        );
+    }
+
     /// A varying one-word row, lane by lane.
     #[inline(always)]
     pub fn words_mut(&mut self, view: View) -> &mut [u32] {

@@ -10,7 +10,7 @@ use crate::compile::compile;
 use crate::dispatch::{Queue, share};
 use crate::engine::{Batch, Doubts, Stop};
 use crate::program::{Step, Tracking};
-use crate::{Allowed, Buffer, Dispatch, Order, Settings};
+use crate::{Allowed, Buffer, Dispatch, Settings};
 
 /// Workgroups that a thread takes at once.
 const PER_TURN: u64 = 4;
@@ -37,7 +37,7 @@ impl Dispatch<'_> {
         let run = |buffers: &mut [Buffer], starts: Vec<(Vec<Option<Ranges>>, Contention)>| {
             let lock = Mutex::new(());
             let common = share(&program, buffers, &lock, false);
-            let queue = Queue::new(&program, &common, Order::Usual, PER_TURN).only(groups.clone());
+            let queue = Queue::new(&program, &common, &self.settings, PER_TURN).only(groups.clone());
             let each = starts.into_par_iter().map(|(earlier, contention)| {
                 let mut batch = Batch::new(&program, &self.settings, &common, Tracking::Ranges);
                 batch

@@ -4,10 +4,14 @@
 //! of it, and [`function`]'s a function on bits. All are total, because the engine also runs them in
 //! lanes that are not active. What is undefined is said in the recipes.
 
+mod half;
+mod transcendental;
+
 use std::ops::{Add, Div, Mul, Sub};
 
-use half::f16;
+use half::Half;
 use sxir_grammar::{Op, Scalar, number};
+use transcendental::transcendental;
 
 /// A Rust type that stands for a [`Scalar`]. The unit type stands for an operand that is not there.
 pub(crate) trait Lane: Copy + 'static {
@@ -32,8 +36,14 @@ pub(crate) trait Visitor: Sized {
         self.ternary(move |a, (), ()| f(a))
     }
 
-    /// An operation so slow that it is only worth running where it is needed.
-    fn costly(self, f: Function) -> Self::Output;
+    /// `quick` gives either the right answer or a NaN, and for a NaN `sure` is asked.
+    fn hedged<T: Float>(
+        self,
+        quick: impl Fn(T, T) -> T + Copy + Send + Sync + 'static,
+        sure: impl Fn(T, T) -> T + Copy + Send + Sync + 'static,
+    ) -> Self::Output {
+        self.binary(move |a, b| Some(quick(a, b)).filter(|own| !own.is_nan()).unwrap_or_else(|| sure(a, b)))
+    }
 }
 
 /// A primitive, on bits.
@@ -48,7 +58,7 @@ macro_rules! with {
             other => unreachable!("no primitive of this kind takes {other}"),
         }
     };
-    ($ty:expr, $T:ident in floats, $body:expr) => { with!($ty, $T in [F16: f16, F32: f32, F64: f64], $body) };
+    ($ty:expr, $T:ident in floats, $body:expr) => { with!($ty, $T in [F16: Half, F32: f32, F64: f64], $body) };
     ($ty:expr, $T:ident in integers, $body:expr) => {
         with!($ty, $T in [I8: i8, U8: u8, I16: i16, U16: u16, I32: i32, U32: u32, I64: i64, U64: u64], $body)
     };
@@ -58,7 +68,7 @@ macro_rules! with {
     };
     ($ty:expr, $T:ident in all, $body:expr) => {
         with!($ty, $T in [Bool: bool, I8: i8, U8: u8, I16: i16, U16: u16, I32: i32, U32: u32, I64: i64, U64: u64,
-            F16: f16, F32: f32, F64: f64], $body)
+            F16: Half, F32: f32, F64: f64], $body)
     };
 }
 
@@ -69,7 +79,9 @@ pub(crate) fn primitive<V: Visitor>(op: Op, ty: Scalar, result: Scalar, visitor:
         Op::Select => visitor.ternary(|c: bool, a: u32, b: u32| if c { a } else { b }),
         Op::Bitcast => with!(ty, T in words, visitor.unary(|x: T| x)),
         Op::Convert => with!(ty, A in all, with!(result, R in all, visitor.unary(A::convert::<R>))),
-        _ if op.is_transcendental() => visitor.costly(transcendental(op, ty)),
+        _ if op.is_transcendental() => {
+            with!(ty, T in [F16: Half, F32: f32], transcendental::<T, V>(op, visitor))
+        }
         _ if ty.is_float() => with!(ty, T in floats, float::<T, V>(op, visitor)),
         _ => integer(op, ty, visitor),
     }
@@ -81,8 +93,10 @@ fn integer<V: Visitor>(op: Op, ty: Scalar, v: V) -> V::Output {
         Op::Add => with!(ty, T in words, v.binary(T::wrapping_add)),
         Op::Sub => with!(ty, T in words, v.binary(T::wrapping_sub)),
         Op::Mul => with!(ty, T in words, v.binary(T::wrapping_mul)),
-        Op::Div => with!(ty, T in integers, v.binary(|a: T, b: T| a.checked_div(b).unwrap_or(0))),
-        Op::Rem => with!(ty, T in integers, v.binary(|a: T, b: T| a.checked_rem(b).unwrap_or(0))),
+        Op::Div => with!(ty, T in integers, v.binary(|a: T, b: T| quotient(a, b, T::checked_div))),
+        Op::Rem => with!(ty, T in integers, {
+            v.binary(|a: T, b: T| a.wrapping_sub(b.wrapping_mul(quotient(a, b, T::checked_div))))
+        }),
         Op::Neg => with!(ty, T in words, v.unary(T::wrapping_neg)),
         Op::Abs => with!(ty, T in [I8: i8, I16: i16, I32: i32, I64: i64], v.unary(T::wrapping_abs)),
         Op::Min => with!(ty, T in integers, v.binary(T::min)),
@@ -108,6 +122,16 @@ fn integer<V: Visitor>(op: Op, ty: Scalar, v: V) -> V::Output {
         Op::FindLsb => v.unary(move |x: u32| or_all_ones(x != 0, x.trailing_zeros())),
         Op::FindMsb => v.unary(|x: u32| 31u32.wrapping_sub(x.leading_zeros())),
         _ => unreachable!("`{op}` is not a primitive on {ty}"),
+    }
+}
+
+/// Processors divide vectors only of floats. An f64 has room for a quotient of 32 bits never to be rounded up to the next.
+#[inline(always)]
+fn quotient<T: Number>(a: T, b: T, divide: impl Fn(T, T) -> Option<T>) -> T {
+    if T::BITS == 64 {
+        divide(a, b).unwrap_or(b)
+    } else {
+        (a.convert::<f64>() / b.convert::<f64>()).convert()
     }
 }
 
@@ -153,34 +177,6 @@ fn float<T: Float, V: Visitor>(op: Op, v: V) -> V::Output {
     }
 }
 
-/// Correctly rounded for f32 by pxfm, which gives the same on every host. An f16 is rounded from that.
-fn transcendental(op: Op, ty: Scalar) -> Function {
-    let f: fn(f32, f32) -> f32 = match op {
-        Op::Sin => |x, _| pxfm::f_sinf(x),
-        Op::Cos => |x, _| pxfm::f_cosf(x),
-        Op::Tan => |x, _| pxfm::f_tanf(x),
-        Op::Asin => |x, _| pxfm::f_asinf(x),
-        Op::Acos => |x, _| pxfm::f_acosf(x),
-        Op::Atan => |x, _| pxfm::f_atanf(x),
-        Op::Atan2 => pxfm::f_atan2f,
-        Op::Sinh => |x, _| pxfm::f_sinhf(x),
-        Op::Cosh => |x, _| pxfm::f_coshf(x),
-        Op::Tanh => |x, _| pxfm::f_tanhf(x),
-        Op::Asinh => |x, _| pxfm::f_asinhf(x),
-        Op::Acosh => |x, _| pxfm::f_acoshf(x),
-        Op::Atanh => |x, _| pxfm::f_atanhf(x),
-        Op::Exp => |x, _| pxfm::f_expf(x),
-        Op::Exp2 => |x, _| pxfm::f_exp2f(x),
-        Op::Log => |x, _| pxfm::f_logf(x),
-        Op::Log2 => |x, _| pxfm::f_log2f(x),
-        Op::Pow => pxfm::f_powf,
-        _ => unreachable!("`{op}` is not transcendental"),
-    };
-    with!(ty, T in [F16: f16, F32: f32], Box::new(move |[x, y, _]| {
-        f(T::from_lane(x).convert(), T::from_lane(y).convert()).convert::<T>().to_lane()
-    }))
-}
-
 /// A primitive as a function on bits.
 pub(crate) fn function(op: Op, ty: Scalar, result: Scalar) -> Function {
     struct OnBits;
@@ -193,12 +189,36 @@ pub(crate) fn function(op: Op, ty: Scalar, result: Scalar) -> Function {
         ) -> Function {
             Box::new(move |[a, b, c]| f(A::from_lane(a), B::from_lane(b), C::from_lane(c)).to_lane())
         }
-
-        fn costly(self, f: Function) -> Function {
-            f
-        }
     }
     primitive(op, ty, result, OnBits)
+}
+
+/// Replaces each of some values with the combination of a first one, those before it, and itself.
+pub(crate) type Scanner = Box<dyn Fn(u64, &mut [u64])>;
+
+pub(crate) fn scanner(combiner: Op, ty: Scalar) -> Scanner {
+    struct Scanning;
+    impl Visitor for Scanning {
+        type Output = Scanner;
+
+        fn ternary<A: Lane, B: Lane, C: Lane, R: Lane>(self, _: impl Fn(A, B, C) -> R) -> Scanner {
+            unreachable!("a combiner has two operands")
+        }
+
+        fn binary<A: Lane, R: Lane>(self, f: impl Fn(A, A) -> R + 'static) -> Scanner {
+            Box::new(move |mut so_far, values| {
+                for value in values {
+                    so_far = f(A::from_lane(so_far), A::from_lane(*value)).to_lane();
+                    *value = so_far;
+                }
+            })
+        }
+    }
+    if ty.is_float() {
+        with!(ty, T in floats, float::<T, _>(combiner, Scanning))
+    } else {
+        integer(combiner, ty, Scanning)
+    }
 }
 
 /// The value that a reduction by `combiner` starts from.
@@ -216,7 +236,7 @@ pub fn identity(combiner: Op, ty: Scalar) -> u64 {
 }
 
 /// Conversion between any two scalar types, by way of the widest of the source's kind.
-trait Number: Lane {
+pub(crate) trait Number: Lane {
     fn convert<R: Number>(self) -> R;
     fn from_signed(x: i64) -> Self;
     fn from_unsigned(x: u64) -> Self;
@@ -246,14 +266,14 @@ lanes! {
     i16, 16 bits: |bits| bits as i16, |x| u64::from(x as u16);
     i32, 32 bits: |bits| bits as i32, |x| u64::from(x as u32);
     i64, 64 bits: u64::cast_signed, i64::cast_unsigned;
-    f16, 16 bits: |bits| f16::from_bits(bits as u16), |x: f16| x.to_bits().into();
+    Half, 16 bits: |bits| Half(bits as u16), |x: Half| x.0.into();
     f32, 32 bits: |bits| f32::from_bits(bits as u32), |x: f32| x.to_bits().into();
     f64, 64 bits: f64::from_bits, f64::to_bits;
 }
 
-/// Each type with the way out of it, and the way into it from what `as` can give.
+/// Each type with the way out of it, the way into it from what `as` can give, and the way into it from a float.
 macro_rules! numbers {
-    ($($($T:ty),*: $via:ident, $into:expr;)*) => {$($(
+    ($($($T:ty),*: $via:ident, $into:expr, $from_float:expr;)*) => {$($(
         impl Number for $T {
             #[inline(always)]
             fn convert<R: Number>(self) -> R { R::$via(self.into()) }
@@ -262,20 +282,31 @@ macro_rules! numbers {
             #[inline(always)]
             fn from_unsigned(x: u64) -> Self { ($into)(x as _) }
             #[inline(always)]
-            fn from_float(x: f64) -> Self { ($into)(x as _) }
+            fn from_float(x: f64) -> Self { ($from_float)(x) }
         }
     )*)*};
 }
 
 numbers! {
-    i8, i16, i32, i64: from_signed, std::convert::identity::<Self>;
-    u8, u16, u32, u64: from_unsigned, std::convert::identity::<Self>;
-    f32, f64: from_float, std::convert::identity::<Self>;
-    f16: from_float, number::to_f16;
-    bool: from_unsigned, |x: f64| x != 0.0;
+    i8, i16, i32: from_signed, |x: Self| x, |x| truncated(x, Self::MIN.into(), Self::MAX.into()) as Self;
+    u8, u16, u32: from_unsigned, |x: Self| x, |x| truncated(x, 0.0, Self::MAX.into()) as Self;
+    i64: from_signed, |x: Self| x, |x| x as Self;
+    u64: from_unsigned, |x: Self| x, |x| x as Self;
+    f32, f64: from_float, |x: Self| x, |x| x as Self;
+    Half: from_float, Half::nearest, Half::nearest;
+    bool: from_unsigned, |x: f64| x != 0.0, |x| x != 0.0;
 }
 
-trait Float:
+/// Adding this to an f64 of less than 2^51 rounds it to a whole number, and leaves that in its low bits.
+const ROUNDER: f64 = (3u64 << 51) as f64;
+
+/// What `as` does, in a way that can be vectorised.
+#[inline(always)]
+fn truncated(x: f64, least: f64, greatest: f64) -> u32 {
+    (if x.is_nan() { 0.0 } else { x.clamp(least, greatest) }.trunc() + ROUNDER).to_bits() as u32
+}
+
+pub(crate) trait Float:
     Number + PartialOrd + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
 {
     /// One function in both widths. f32 serves f16 too: it is wide enough that rounding twice is harmless.
@@ -298,7 +329,7 @@ trait Float:
     }
 }
 
-impl Float for f16 {}
+impl Float for Half {}
 impl Float for f32 {}
 impl Float for f64 {}
 
