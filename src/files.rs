@@ -64,11 +64,11 @@ pub(crate) fn text(path: &Path, bytes: Vec<u8>) -> Result<String, Diagnostic> {
 
 /// Replaces a file all at once, so that a failure leaves the old one as it was.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
- write_parts(path, &[bytes])
+    write_parts(path, &[bytes])
 }
 
 pub(crate) fn write_parts(path: &Path, parts: &[&[u8]]) -> Result<(), Diagnostic> {
- let fill = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
+    let fill = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
     let attempt = || -> io::Result<()> {
         let old = fs::metadata(path).ok();
         if old.as_ref().is_some_and(|old| !old.is_file()) {

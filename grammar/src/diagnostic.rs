@@ -13,6 +13,7 @@ words! {
         Barrier = "barrier",
         Undefined = "undefined",
         Hang = "hang",
+        Assert = "assert",
     }
 }
 

@@ -37,7 +37,8 @@ impl Run {
     fn among(self, ordinals: &Range<u64>) -> Option<Self> {
         let below = |end: u64| end.saturating_sub(self.ordinal).div_ceil(self.step).min(self.count as u64);
         let (skipped, end) = (below(ordinals.start), below(ordinals.end));
-        let (ordinal, offset) = (self.ordinal + skipped * self.step, self.offset + skipped as usize * self.stride);
+        let (ordinal, offset) =
+            (self.ordinal + skipped * self.step, self.offset + skipped as usize * self.stride);
         (skipped < end).then(|| Self { count: (end - skipped) as usize, ordinal, offset, ..self })
     }
 }
@@ -162,49 +163,77 @@ impl Shape {
     }
 
     /// Calls `visit` with runs that hold each of these scalars once, until it fails. They are only roughly in order.
-pub fn try_runs<E>(&self, ordinals: Range<u64>, base: u64, visit: &mut impl FnMut(Run) -> Result<(), E>) -> Result<(), E> {
-    self.runs_from((0, base), &ordinals, &mut |run| run.among(&ordinals).map_or(Ok(()), &mut *visit))
-}
-
-fn runs_from<E>(&self, (mut ordinal, base): (u64, u64), wanted: &Range<u64>, visit: &mut impl FnMut(Run) -> Result<(), E>) -> Result<(), E> {
-    let (count, stride, element) = match self {
-        &Self::Scalar(ty) => return visit(Run { ty, count: 1, ordinal, step: 1, offset: base as usize, stride: ty.bytes() as usize }),
-        Self::Struct(fields) => return fields.iter().try_for_each(|(_, offset, field)| {
-            let first = ordinal;
-            ordinal += field.scalar_count();
-            field.runs_from((first, base + offset), wanted, visit)
-        }),
-        Self::Repeat { count, stride, element, .. } => (*count, *stride, element),
-    };
-    let step = element.scalar_count().max(1);
-    let mut touched = wanted.start.saturating_sub(ordinal) / step..wanted.end.saturating_sub(ordinal).div_ceil(step).min(count);
-    if step > 64 {
-        return touched.try_for_each(|index| element.runs_from((ordinal + index * step, base + index * stride), wanted, visit));
+    pub fn try_runs<E>(
+        &self,
+        ordinals: Range<u64>,
+        base: u64,
+        visit: &mut impl FnMut(Run) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.runs_from((0, base), &ordinals, &mut |run| run.among(&ordinals).map_or(Ok(()), &mut *visit))
     }
-    touched.clone().step_by(Run::LONGEST).try_for_each(|index| {
-        let (count, mut ordinal) = (Run::LONGEST.min((touched.end - index) as usize), ordinal + index * step);
-        element.try_each(base + index * stride, &mut |ty, offset| {
-            ordinal += 1;
-            visit(Run { ty, count, ordinal: ordinal - 1, step, offset, stride: stride as usize })
-        })
-    })
-}
 
-/// The type of all its scalars, if they have one and there is no padding.
-pub fn packed(&self) -> Option<Scalar> {
-    let ty = match self {
-        &Self::Scalar(ty) => ty,
-        Self::Repeat { stride, element, .. } => element.packed().filter(|_| *stride == element.size())?,
-        Self::Struct(fields) => {
-            let (ty, mut end) = (fields.first()?.2.packed()?, 0);
-            let follows = |(_, offset, field): &(_, u64, Self)| std::mem::replace(&mut end, offset + field.size()) == *offset && field.packed() == Some(ty);
-            fields.iter().all(follows).then_some(ty)?
+    fn runs_from<E>(
+        &self,
+        (mut ordinal, base): (u64, u64),
+        wanted: &Range<u64>,
+        visit: &mut impl FnMut(Run) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (count, stride, element) = match self {
+            &Self::Scalar(ty) => {
+                return visit(Run {
+                    ty,
+                    count: 1,
+                    ordinal,
+                    step: 1,
+                    offset: base as usize,
+                    stride: ty.bytes() as usize,
+                });
+            }
+            Self::Struct(fields) => {
+                return fields.iter().try_for_each(|(_, offset, field)| {
+                    let first = ordinal;
+                    ordinal += field.scalar_count();
+                    field.runs_from((first, base + offset), wanted, visit)
+                });
+            }
+            Self::Repeat { count, stride, element, .. } => (*count, *stride, element),
+        };
+        let step = element.scalar_count().max(1);
+        let mut touched = wanted.start.saturating_sub(ordinal) / step
+            ..wanted.end.saturating_sub(ordinal).div_ceil(step).min(count);
+        if step > 64 {
+            return touched.try_for_each(|index| {
+                element.runs_from((ordinal + index * step, base + index * stride), wanted, visit)
+            });
         }
-    };
-    Some(ty)
-}
+        touched.clone().step_by(Run::LONGEST).try_for_each(|index| {
+            let (count, mut ordinal) =
+                (Run::LONGEST.min((touched.end - index) as usize), ordinal + index * step);
+            element.try_each(base + index * stride, &mut |ty, offset| {
+                ordinal += 1;
+                visit(Run { ty, count, ordinal: ordinal - 1, step, offset, stride: stride as usize })
+            })
+        })
+    }
 
-pub fn each(&self, mut visit: impl FnMut(Scalar, usize)) {
+    /// The type of all its scalars, if they have one and there is no padding.
+    pub fn packed(&self) -> Option<Scalar> {
+        let ty = match self {
+            &Self::Scalar(ty) => ty,
+            Self::Repeat { stride, element, .. } => element.packed().filter(|_| *stride == element.size())?,
+            Self::Struct(fields) => {
+                let (ty, mut end) = (fields.first()?.2.packed()?, 0);
+                let follows = |(_, offset, field): &(_, u64, Self)| {
+                    std::mem::replace(&mut end, offset + field.size()) == *offset
+                        && field.packed() == Some(ty)
+                };
+                fields.iter().all(follows).then_some(ty)?
+            }
+        };
+        Some(ty)
+    }
+
+    pub fn each(&self, mut visit: impl FnMut(Scalar, usize)) {
         let Ok(()) = self.try_each::<std::convert::Infallible>(0, &mut |scalar, offset| {
             visit(scalar, offset);
             Ok(())

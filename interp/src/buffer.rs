@@ -28,43 +28,57 @@ impl Buffer {
     #[inline]
     pub fn get(&self, ty: Scalar, offset: usize) -> u64 {
         match self.bytes()[offset..offset + ty.bytes() as usize] {
- [a] => a.into(),
- [a, b] => u16::from_le_bytes([a, b]).into(),
- [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
- ref wide => u64::from_le_bytes(wide.try_into().expect("a scalar has at most 8 bytes")),
-} }
+            [a] => a.into(),
+            [a, b] => u16::from_le_bytes([a, b]).into(),
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+            ref wide => u64::from_le_bytes(wide.try_into().expect("a scalar has at most 8 bytes")),
+        }
+    }
 
-#[inline]
+    #[inline]
     pub fn set(&mut self, ty: Scalar, offset: usize, bits: u64) {
         match ty.bytes() as usize {
             4 => self.words[offset / 4] = bits as u32,
             1 => self.bytes_mut()[offset] = bits as u8,
-2 => self.bytes_mut()[offset..][..2].copy_from_slice(&(bits as u16).to_le_bytes()),
-_ => self.bytes_mut()[offset..][..8].copy_from_slice(&bits.to_le_bytes()), } }
-
-pub fn get_run(&self, Run { ty, offset, stride, .. }: Run, values: &mut [u64]) {
-    match (ty.bytes(), stride) {
-        (4, 4) => values.iter_mut().zip(&self.words[offset / 4..]).for_each(|(value, &word)| *value = word.into()),
-        _ => values.iter_mut().enumerate().for_each(|(index, value)| *value = self.get(ty, offset + index * stride)),
+            2 => self.bytes_mut()[offset..][..2].copy_from_slice(&(bits as u16).to_le_bytes()),
+            _ => self.bytes_mut()[offset..][..8].copy_from_slice(&bits.to_le_bytes()),
+        }
     }
-}
 
-pub fn set_run(&mut self, Run { ty, offset, stride, .. }: Run, values: &[u64]) {
-    match (ty.bytes(), stride) {
-        (4, 4) => self.words[offset / 4..].iter_mut().zip(values).for_each(|(word, &bits)| *word = bits as u32),
-        _ => values.iter().enumerate().for_each(|(index, &bits)| self.set(ty, offset + index * stride, bits)),
+    pub fn get_run(&self, Run { ty, offset, stride, .. }: Run, values: &mut [u64]) {
+        match (ty.bytes(), stride) {
+            (4, 4) => values
+                .iter_mut()
+                .zip(&self.words[offset / 4..])
+                .for_each(|(value, &word)| *value = word.into()),
+            _ => values
+                .iter_mut()
+                .enumerate()
+                .for_each(|(index, value)| *value = self.get(ty, offset + index * stride)),
+        }
     }
-}
 
-/// Keeps only these bytes.
-pub fn keep(&mut self, bytes: std::ops::Range<usize>) {
-    if bytes.start > 0 {
-        self.bytes_mut().copy_within(bytes.clone(), 0);
+    pub fn set_run(&mut self, Run { ty, offset, stride, .. }: Run, values: &[u64]) {
+        match (ty.bytes(), stride) {
+            (4, 4) => {
+                self.words[offset / 4..].iter_mut().zip(values).for_each(|(word, &bits)| *word = bits as u32)
+            }
+            _ => values
+                .iter()
+                .enumerate()
+                .for_each(|(index, &bits)| self.set(ty, offset + index * stride, bits)),
+        }
     }
-    self.size = bytes.len();
-    self.words.truncate(self.size.div_ceil(4));
-    self.words.as_mut_bytes()[self.size..].fill(0);
-}
+
+    /// Keeps only these bytes.
+    pub fn keep(&mut self, bytes: std::ops::Range<usize>) {
+        if bytes.start > 0 {
+            self.bytes_mut().copy_within(bytes.clone(), 0);
+        }
+        self.size = bytes.len();
+        self.words.truncate(self.size.div_ceil(4));
+        self.words.as_mut_bytes()[self.size..].fill(0);
+    }
 }
 
 impl From<&[u8]> for Buffer {

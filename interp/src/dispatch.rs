@@ -29,7 +29,7 @@ pub struct Settings {
     pub max_trips: u64,
     pub isa: Isa,
     pub variation: Variation,
-pub monitor: Option<&'static Monitor>,
+    pub monitor: Option<&'static Monitor>,
 }
 
 /// The kinds of fault that are only warnings.
@@ -75,7 +75,8 @@ impl Default for Settings {
             allowed: Allowed::default(),
             max_trips: 200_000_000,
             isa: Isa::default(),
-            variation: Variation::None, monitor: None,
+            variation: Variation::None,
+            monitor: None,
         }
     }
 }
@@ -133,7 +134,10 @@ impl Dispatch<'_> {
         let lock = Mutex::new(());
         let common = share(program, buffers, &lock, threads > 1);
         let queue = Queue::new(
-            program, &common, &self.settings, (program.geometry.batches() / threads.max(1) / 64).clamp(1, 16),
+            program,
+            &common,
+            &self.settings,
+            (program.geometry.batches() / threads.max(1) / 64).clamp(1, 16),
         );
         let work = |_| {
             let mut batch = Batch::new(program, &self.settings, &common, tracking);
@@ -306,14 +310,16 @@ pub(crate) struct Queue<'a> {
     order: Order,
     /// Workgroups that a thread takes at once.
     per_turn: u64,
- task: Option<Task<'a>>,
+    task: Option<Task<'a>>,
 }
 
 impl<'a> Queue<'a> {
     pub fn new(program: &Program, common: &'a Common, settings: &Settings, batches_per_turn: u64) -> Self {
         let (groups, per_batch) = (program.geometry.group_count(), program.geometry.groups_per_batch);
         Self {
-            next_group: 0.into(), order: settings.variation.groups(), task: settings.monitor.map(|monitor| monitor.begin(groups)),
+            next_group: 0.into(),
+            order: settings.variation.groups(),
+            task: settings.monitor.map(|monitor| monitor.begin(groups)),
             first_fault: &common.first_fault,
             groups,
             per_batch,
@@ -335,8 +341,10 @@ impl<'a> Queue<'a> {
             for group in (first..self.groups.min(first + self.per_turn)).step_by(self.per_batch) {
                 if let Err(stop) = batch.run(self.order.nth(group, self.groups)) {
                     self.first_fault.fetch_min(group, Relaxed);
-                    return Some((group, stop)); } }
- self.task.as_ref().inspect(|task| task.advance(self.per_turn.min(self.groups - first)));
+                    return Some((group, stop));
+                }
+            }
+            self.task.as_ref().inspect(|task| task.advance(self.per_turn.min(self.groups - first)));
         }
     }
 }

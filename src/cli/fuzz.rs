@@ -63,7 +63,11 @@ pub fn fuzz(arguments: &Fuzz, options: Options) -> Result<Status, Diagnostic> {
     let summary = campaign.run(|summary| {
         if is_live || summary.elapsed > shown + LOG_INTERVAL {
             shown = summary.elapsed;
-            if is_live { terminal::show_progress(&headline(summary)) } else { terminal::remark(&(headline(summary) + "\n")) }
+            if is_live {
+                terminal::show_progress(&headline(summary))
+            } else {
+                terminal::remark(&(headline(summary) + "\n"))
+            }
         }
     });
     terminal::clear_progress();

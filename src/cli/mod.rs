@@ -30,14 +30,16 @@ pub fn main() -> ExitCode {
     let status =
         execute(Arguments::parse(), &mut sources).unwrap_or_else(|error| terminal::report(&error, &sources));
     std::mem::forget(terminal::clear_progress());
-ExitCode::from(status.exit_code())
+    ExitCode::from(status.exit_code())
 }
 
 /// `sources` gets the texts that an error may point into.
 fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagnostic> {
     // These two have a line of their own.
-if !matches!(arguments.command, Some(Command::Fuzz(_) | Command::Reduce(_))) { progress::start(); }
-let Some(command) = arguments.command else {
+    if !matches!(arguments.command, Some(Command::Fuzz(_) | Command::Reduce(_))) {
+        progress::start();
+    }
+    let Some(command) = arguments.command else {
         return Ok(repl::run(options(Mode::Run, &arguments.machine, sources)?));
     };
     match command {
@@ -126,7 +128,11 @@ let Some(command) = arguments.command else {
 
 fn workers() -> WorkerOptions {
     let default = WorkerOptions::default();
-    WorkerOptions { program: std::env::current_exe().unwrap_or(default.program), monitor: Some(&progress::MONITOR), ..default }
+    WorkerOptions {
+        program: std::env::current_exe().unwrap_or(default.program),
+        monitor: Some(&progress::MONITOR),
+        ..default
+    }
 }
 
 fn start_threads(threads: Option<u16>) {
@@ -141,7 +147,8 @@ fn options(mode: Mode, machine: &Machine, sources: &mut Sources) -> Result<Optio
     let settings = Settings {
         subgroup_size: machine.subgroup_size,
         max_trips: machine.max_trips,
-        allowed: machine.allow.iter().copied().collect(), monitor: Some(&progress::MONITOR),
+        allowed: machine.allow.iter().copied().collect(),
+        monitor: Some(&progress::MONITOR),
         ..Settings::default()
     };
     let options = changing(&machine.changes, machine.validate, None, sources)?;

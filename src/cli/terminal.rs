@@ -13,12 +13,14 @@ use crate::check::{MOST_ULPS, Swept, Verdict};
 use crate::device::Api;
 use crate::session::{Event, Status};
 
-pub fn say(text: &str) {let _quiet = clear_progress();
+pub fn say(text: &str) {
+    let _quiet = clear_progress();
     let _ = io::stdout().write_all(printable(text).as_bytes());
 }
 
 /// To standard error, where it does not mix with a result.
-pub fn remark(text: &str) {let _quiet = clear_progress();
+pub fn remark(text: &str) {
+    let _quiet = clear_progress();
     let _ = io::stderr().write_all(printable(text).as_bytes());
 }
 
@@ -78,7 +80,8 @@ pub fn write(bytes: &[u8]) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-pub fn json(value: &impl serde::Serialize) {let _quiet = clear_progress();
+pub fn json(value: &impl serde::Serialize) {
+    let _quiet = clear_progress();
     let _ = writeln!(
         io::stdout(),
         "{}",
@@ -93,7 +96,8 @@ pub fn report(diagnostic: &Diagnostic, sources: &Sources) -> Status {
         styles: if has_colour { ThemeStyles::ansi() } else { ThemeStyles::none() },
         ..GraphicalTheme::unicode()
     };
-    let _quiet = clear_progress();let _ = writeln!(io::stderr(), "{}", Report::new(diagnostic, sources).render(theme));
+    let _quiet = clear_progress();
+    let _ = writeln!(io::stderr(), "{}", Report::new(diagnostic, sources).render(theme));
     diagnostic.into()
 }
 

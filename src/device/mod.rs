@@ -150,8 +150,8 @@ pub struct WorkerOptions {
     pub time_limit: Duration,
     /// Whether to run Vulkan under the Khronos validation layer, and fail on whatever it says.
     pub validate: bool,
-/// When it is stopped, so is any driver that is being waited for.
-pub monitor: Option<&'static Monitor>,
+    /// When it is stopped, so is any driver that is being waited for.
+    pub monitor: Option<&'static Monitor>,
 }
 
 impl Default for WorkerOptions {

@@ -122,19 +122,28 @@ impl Worker {
         self.said.lock().map(|mut lines| std::mem::take(&mut *lines).join("\n")).unwrap_or_default()
     }
 
-    fn ask(&mut self, request: &Request, time_limit: Duration, monitor: Option<&Monitor>) -> Result<Reply, Refusal> {
+    fn ask(
+        &mut self,
+        request: &Request,
+        time_limit: Duration,
+        monitor: Option<&Monitor>,
+    ) -> Result<Reply, Refusal> {
         self.take_said();
         // If it has died the write fails, and then so does the read, which can say more.
         let _ = send(&mut self.requests, request);
         let (start, is_stopped) = (Instant::now(), || monitor.is_some_and(Monitor::is_stopped));
-let received = loop {
- match self.replies.recv_timeout(time_limit.saturating_sub(start.elapsed()).min(Duration::from_millis(50))) {
-  Err(RecvTimeoutError::Timeout) if start.elapsed() < time_limit && !is_stopped() => {}
-  received => break received,
- }
-};
-match received { Ok(reply) => reply,
- Err(_) if is_stopped() => Err(Refusal::Failed(Monitor::interruption().message, String::new())),
+        let received = loop {
+            match self
+                .replies
+                .recv_timeout(time_limit.saturating_sub(start.elapsed()).min(Duration::from_millis(50)))
+            {
+                Err(RecvTimeoutError::Timeout) if start.elapsed() < time_limit && !is_stopped() => {}
+                received => break received,
+            }
+        };
+        match received {
+            Ok(reply) => reply,
+            Err(_) if is_stopped() => Err(Refusal::Failed(Monitor::interruption().message, String::new())),
             Err(RecvTimeoutError::Timeout) => {
                 let what =
                     format!("the driver gave no answer in {} s, and was stopped", time_limit.as_secs_f64());
@@ -195,7 +204,14 @@ impl Workers {
         let mut worker = started.map_err(|error| {
             Refusal::Unable(format!("cannot start `{}`: {error}", self.options.program.display()))
         })?;
-        let (start, reply) = (Instant::now(), worker.ask(request, time_limit, self.options.monitor.filter(|_| matches!(request, Request::Run(..)))));
+        let (start, reply) = (
+            Instant::now(),
+            worker.ask(
+                request,
+                time_limit,
+                self.options.monitor.filter(|_| matches!(request, Request::Run(..))),
+            ),
+        );
         WAITED.set(WAITED.get() + start.elapsed());
         // After a failure a driver's state is anyone's guess.
         if !matches!(reply, Err(Refusal::Failed(..))) {

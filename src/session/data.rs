@@ -56,7 +56,10 @@ pub(super) fn write(
 
 /// A new buffer of a shape, from a series that fills it.
 pub(super) fn filled(shape: &Shape, series: Series) -> Result<Buffer, Diagnostic> {
-let series = &match series.into_buffer(shape) { Ok(buffer) => return Ok(buffer), Err(series) => series };
+    let series = &match series.into_buffer(shape) {
+        Ok(buffer) => return Ok(buffer),
+        Err(series) => series,
+    };
     let mut buffer = allocate(shape.size())?;
     if series.is_all_zeros() { series.check_names(shape, 0) } else { write(&mut buffer, 0, shape, series) }
         .map(|()| buffer)
@@ -112,9 +115,9 @@ impl Session {
         let is_padded = wanted.shape(0) == wanted.shape(1)
             && buffer.bytes().len() as u64 == module.size(pointer.pointee, pointer.layout);
         let size = if is_padded { wanted.shape(0).size() } else { buffer.bytes().len() as u64 };
-let shape = wanted.fitting(size, (Shape::size, "byte"), items[0].span)?;
-buffer.keep(0..size as usize);
-Ok((shape, buffer))
+        let shape = wanted.fitting(size, (Shape::size, "byte"), items[0].span)?;
+        buffer.keep(0..size as usize);
+        Ok((shape, buffer))
     }
 
     /// The bytes, if the items are just one `(file ...)` that is neither .npy nor .png.
@@ -184,7 +187,7 @@ Ok((shape, buffer))
         }
         // A value that does not fit must not leave the buffer half changed.
         series.each_run((&shape, 0), 0, |_, _| {})?;
-write(self.state.data.get_mut(&subject.window.key), start, &shape, &series).map(|()| found)
+        write(self.state.data.get_mut(&subject.window.key), start, &shape, &series).map(|()| found)
     }
 
     /// Gives a number to each buffer whose address is among some values.

@@ -124,7 +124,7 @@ impl Session {
             }
             .into());
         }
-        
+
         let failure = compare(name, (&shape, &buffer), first, &series, &tolerance)?;
         self.expectation(failure)
     }
@@ -138,30 +138,34 @@ fn compare(
     tolerance: &Tolerance,
 ) -> Result<Option<Diagnostic>, Diagnostic> {
     let (mut differences, mut wrong, mut squares, mut held) = (BTreeMap::new(), 0, 0.0, [0; Run::LONGEST]);
-series.each_run((shape, 0), first, |run @ Run { ty, .. }, expected| {
-    let held = &mut held[..run.count];
-    buffer.get_run(run, held);
-    if held == expected && tolerance.relation.is_none() {
-        return;
-    }
-    for ((&found, &wanted), ordinal) in held.iter().zip(expected).zip((run.ordinal..).step_by(run.step as usize)) {
-        if tolerance.rmse.is_some() && !ty.same(found, wanted) && !series.is_anything(ordinal - first) {
-            squares += (number::to_f64(ty, found) - number::to_f64(ty, wanted)).powi(2);
+    series.each_run((shape, 0), first, |run @ Run { ty, .. }, expected| {
+        let held = &mut held[..run.count];
+        buffer.get_run(run, held);
+        if held == expected && tolerance.relation.is_none() {
+            return;
         }
-        if !tolerance.accepts(ty, found, wanted) && !series.is_anything(ordinal - first) {
-            wrong += 1;
-            if differences.len() < SHOWN || differences.last_key_value().is_some_and(|(&last, _)| ordinal < last) {
-                differences.insert(ordinal, [found, wanted].map(|bits| number::format(ty, bits)));
-                (differences.len() > SHOWN).then(|| differences.pop_last());
+        for ((&found, &wanted), ordinal) in
+            held.iter().zip(expected).zip((run.ordinal..).step_by(run.step as usize))
+        {
+            if tolerance.rmse.is_some() && !ty.same(found, wanted) && !series.is_anything(ordinal - first) {
+                squares += (number::to_f64(ty, found) - number::to_f64(ty, wanted)).powi(2);
+            }
+            if !tolerance.accepts(ty, found, wanted) && !series.is_anything(ordinal - first) {
+                wrong += 1;
+                if differences.len() < SHOWN
+                    || differences.last_key_value().is_some_and(|(&last, _)| ordinal < last)
+                {
+                    differences.insert(ordinal, [found, wanted].map(|bits| number::format(ty, bits)));
+                    (differences.len() > SHOWN).then(|| differences.pop_last());
+                }
             }
         }
-    }
-})?;
-let relation = tolerance.relation.map_or(String::new(), |relation| format!("{relation} "));
-let differences = Vec::from_iter(differences.into_iter().map(|(ordinal, [found, wanted])| {
-    (ordinal, format!("`{name}{}` is {found}, but {relation}{wanted} was expected", shape.path(ordinal)))
-}));
-let rmse = (squares / series.len() as f64).sqrt();
+    })?;
+    let relation = tolerance.relation.map_or(String::new(), |relation| format!("{relation} "));
+    let differences = Vec::from_iter(differences.into_iter().map(|(ordinal, [found, wanted])| {
+        (ordinal, format!("`{name}{}` is {found}, but {relation}{wanted} was expected", shape.path(ordinal)))
+    }));
+    let rmse = (squares / series.len() as f64).sqrt();
     if let Some(most) = tolerance.rmse.filter(|&most| rmse > most || rmse.is_nan()) {
         return Ok(Some(Diagnostic::at(
             series.span_at(0),

@@ -74,11 +74,11 @@ impl Session {
             )
         };
         match self.raw_file(items)? {
-            Some(bytes) if bytes.len() as u64 == shape.size() => Ok(Buffer::from(&bytes[..])),
-            Some(bytes) => Err(miscounted(bytes.len() as u64, "byte", shape.size())),
+            Some(raw) if raw.bytes().len() as u64 == shape.size() => Ok(raw),
+            Some(raw) => Err(miscounted(raw.bytes().len() as u64, "byte", shape.size())),
             None if items.is_empty() => allocate(shape.size()),
             None => match Series::read(items, self)? {
-                series if series.len() == shape.scalar_count() => filled(&shape, &series),
+                series if series.len() == shape.scalar_count() => filled(&shape, series),
                 series => Err(miscounted(series.len(), "scalar", shape.scalar_count())),
             },
         }

@@ -19,7 +19,8 @@ pub(super) fn dtype(ty: Scalar) -> String {
 
 pub(super) fn read(path: &Path) -> Result<(Scalar, Buffer), Diagnostic> {
     let bad = |problem: String| Diagnostic::new(format!("`{}`: {problem}", path.display()));
-    let mut scalars = files::read_buffer(path, limits::BUFFER_BYTES + (1 << 20))?; let mut rest = scalars.bytes();
+    let mut scalars = files::read_buffer(path, limits::BUFFER_BYTES + (1 << 20))?;
+    let mut rest = scalars.bytes();
     let header = NpyHeader::from_reader(&mut rest)
         .map_err(|_| bad("this is not a .npy file, or its header is damaged".to_owned()))?;
     let DType::Plain(described) = header.dtype() else {
@@ -58,10 +59,22 @@ pub(super) fn write(path: &Path, shape: &Shape, buffer: &Buffer) -> Result<(), D
     }
     dimensions.extend(matches!(inner, Shape::Struct(_)).then(|| inner.scalar_count()));
     let (mut only, mut gathered) = (shape.packed(), Vec::new());
-let scalars = if only.is_some() { &buffer.bytes()[..shape.size() as usize] } else {
-shape.try_each(0, &mut |ty, offset| { gathered.extend(&buffer.bytes()[offset..offset + ty.bytes() as usize]); match *only.get_or_insert(ty) { first if first == ty => Ok(()), first => Err(Diagnostic::new(format!( "this buffer holds both {first} and {ty}, but a .npy file has one type" )) .note("save it as .bin")), } })?;
-&gathered };
-let described =
+    let scalars = if only.is_some() {
+        &buffer.bytes()[..shape.size() as usize]
+    } else {
+        shape.try_each(0, &mut |ty, offset| {
+            gathered.extend(&buffer.bytes()[offset..offset + ty.bytes() as usize]);
+            match *only.get_or_insert(ty) {
+                first if first == ty => Ok(()),
+                first => Err(Diagnostic::new(format!(
+                    "this buffer holds both {first} and {ty}, but a .npy file has one type"
+                ))
+                .note("save it as .bin")),
+            }
+        })?;
+        &gathered
+    };
+    let described =
         format!("<{}", dtype(only.unwrap_or(Scalar::U8))).parse().expect("every scalar has a NumPy type");
     let header = npyz::WriteOptions::new_header_only()
         .dtype(DType::Plain(described))

@@ -55,7 +55,11 @@ enum Part<'f> {
         from: Option<Number<'f>>,
         to: Option<Number<'f>>,
     },
-    Packed { ty: Scalar, scalars: Buffer, is_file: bool },
+    Packed {
+        ty: Scalar,
+        scalars: Buffer,
+        is_file: bool,
+    },
     Scalars(Vec<(Scalar, u64)>),
     /// `_`, which in an `expect` is any value.
     Anything,
@@ -147,20 +151,30 @@ impl<'f> Series<'f> {
                 ));
             }
             let (ty, scalars) = npy::read(&session.path(path))?;
-            return Ok((scalars.bytes().len() as u64 / u64::from(ty.bytes()), Part::Packed { ty, scalars, is_file: true }));
+            return Ok((
+                scalars.bytes().len() as u64 / u64::from(ty.bytes()),
+                Part::Packed { ty, scalars, is_file: true },
+            ));
         }
         if let "contents" | "address-of" = head {
             let name = args.next("a buffer")?;
             args.end()?;
             if head == "contents" {
- return session.buffer(name).map(|(shape, buffer)| (shape.scalar_count(), Part::of(&shape, &buffer)));
-}
-let window = session.subject(name)?.window;
-let number = session.state.data.addressed.iter().position(|key| *key == window.key);
-let number = number.ok_or_else(|| { Diagnostic::at(name.span, "no address of this buffer has been given to another") })?;
-return Ok((1, Part::Scalars(vec![(Scalar::U64, Addressed::address(number as u16) + window.offset)])));
-}
-let count = args.next("a count")?.scalar(Scalar::U64)?;
+                return session
+                    .buffer(name)
+                    .map(|(shape, buffer)| (shape.scalar_count(), Part::of(&shape, &buffer)));
+            }
+            let window = session.subject(name)?.window;
+            let number = session.state.data.addressed.iter().position(|key| *key == window.key);
+            let number = number.ok_or_else(|| {
+                Diagnostic::at(name.span, "no address of this buffer has been given to another")
+            })?;
+            return Ok((
+                1,
+                Part::Scalars(vec![(Scalar::U64, Addressed::address(number as u16) + window.offset)]),
+            ));
+        }
+        let count = args.next("a count")?.scalar(Scalar::U64)?;
         let [from, step, to] = ["from", "step", "to"].map(|name| args.option(name).map(Number::new));
         let part = match head {
             "zeros" => Part::Zeros,
@@ -221,108 +235,164 @@ let count = args.next("a count")?.scalar(Scalar::U64)?;
     }
 
     /// Gives the scalars at `position`, `position` + `step` and so on.
-fn fill(&self, mut position: u64, step: u64, ty: Scalar, mut values: &mut [u64]) -> Result<(), Diagnostic> {
-    while !values.is_empty() {
-        let index = self.part_at(position);
-        let ((start, span, part), end) = (&self.parts[index], self.parts.get(index + 1).map_or(self.length, |next| next.0));
-        let own;
-        (own, values) = values.split_at_mut(values.len().min((end - position).div_ceil(step) as usize));
-        part.fill(position - start, step, ty, own).map_err(|error| error.or_at(*span))?;
-        position += own.len() as u64 * step;
+    fn fill(
+        &self,
+        mut position: u64,
+        step: u64,
+        ty: Scalar,
+        mut values: &mut [u64],
+    ) -> Result<(), Diagnostic> {
+        while !values.is_empty() {
+            let index = self.part_at(position);
+            let ((start, span, part), end) =
+                (&self.parts[index], self.parts.get(index + 1).map_or(self.length, |next| next.0));
+            let own;
+            (own, values) = values.split_at_mut(values.len().min((end - position).div_ceil(step) as usize));
+            part.fill(position - start, step, ty, own).map_err(|error| error.or_at(*span))?;
+            position += own.len() as u64 * step;
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-/// Shows `visit` its scalars a run at a time, as those of the shape at `base` from `first` on.
-pub fn each_run(&self, (shape, base): (&Shape, u64), first: u64, mut visit: impl FnMut(Run, &[u64])) -> Result<(), Diagnostic> {
-    self.check_names(shape, first)?;
-    let mut values = [0; Run::LONGEST];
-    shape.try_runs(first..first + self.length, base, &mut |run| {
-        let values = &mut values[..run.count];
-        self.fill(run.ordinal - first, run.step, run.ty, values).map(|()| visit(run, values))
-    })
-}
-
-/// Its own buffer, if that is all that it is and is just what `shape` holds.
-pub fn into_buffer(mut self, shape: &Shape) -> Result<Buffer, Self> {
-    match &mut self.parts[..] {
-        [(_, _, Part::Packed { ty, scalars, .. })] if shape.packed() == Some(*ty) && self.names.is_empty() => Ok(std::mem::take(scalars)),
-        _ => Err(self),
+    /// Shows `visit` its scalars a run at a time, as those of the shape at `base` from `first` on.
+    pub fn each_run(
+        &self,
+        (shape, base): (&Shape, u64),
+        first: u64,
+        mut visit: impl FnMut(Run, &[u64]),
+    ) -> Result<(), Diagnostic> {
+        self.check_names(shape, first)?;
+        let mut values = [0; Run::LONGEST];
+        shape.try_runs(first..first + self.length, base, &mut |run| {
+            let values = &mut values[..run.count];
+            self.fill(run.ordinal - first, run.step, run.ty, values).map(|()| visit(run, values))
+        })
     }
-}
+
+    /// Its own buffer, if that is all that it is and is just what `shape` holds.
+    pub fn into_buffer(mut self, shape: &Shape) -> Result<Buffer, Self> {
+        match &mut self.parts[..] {
+            [(_, _, Part::Packed { ty, scalars, .. })]
+                if shape.packed() == Some(*ty) && self.names.is_empty() =>
+            {
+                Ok(std::mem::take(scalars))
+            }
+            _ => Err(self),
+        }
+    }
 }
 
 impl Part<'_> {
-fn of(shape: &Shape, buffer: &Buffer) -> Self {
-    let packed = |ty| Self::Packed { ty, scalars: Buffer::from(&buffer.bytes()[..buffer.bytes().len().min(shape.size() as usize)]), is_file: false };
-    shape.packed().map_or_else(|| Self::Scalars(scalars(shape, buffer)), packed)
-}
-
-fn fill(&self, first: u64, step: u64, ty: Scalar, values: &mut [u64]) -> Result<(), Diagnostic> {
-    let (length, stride) = (values.len(), step as usize);
-    let indexed = values.iter_mut().enumerate().map(|(place, value)| (first + place as u64 * step, value));
-    let held = |number: i128| match ty.range() {
-        (least, greatest) if (least..=greatest).contains(&number) => Ok(number as u64),
-        _ => Err(Diagnostic::new(format!("this reaches {number}, which does not fit in {}", number::a(ty)))),
-    };
-    let (empty, unlike) = (|| Diagnostic::new("`:from` must be less than `:to`"), |found| Diagnostic::new(format!("found {}, wanted {}", number::a(found), number::a(ty))));
-    match self {
-        Self::Literal(number) => values.fill(number.bits(ty)?),
-        Self::Zeros | Self::Anything => values.fill(0),
-        Self::Scalars(scalars) => for (index, value) in indexed {
-            let (found, bits) = scalars[index as usize];
-            *value = if found == ty { bits } else { return Err(unlike(found)) };
-        },
-        Self::Repeat(inner) => {
-            let period = length.min(inner.length as usize);
-            for (index, value) in indexed.take(period) {
-                inner.fill(index % inner.length, 1, ty, std::slice::from_mut(value))?;
-            }
-            let mut filled = period;
-            while filled < length {
-                values.copy_within(..filled.min(length - filled), filled);
-                filled *= 2;
-            }
-        }
-        Self::Iota { from, step } if ty.is_float() => {
-            let (from, step) = (float(from, 0.0)?, float(step, 1.0)?);
-            indexed.for_each(|(index, value)| *value = number::from_f64(ty, from + index as i64 as f64 * step));
-        }
-        Self::Iota { from, step: by } => {
-            let (from, by, last) = (integer(from, 0)?, integer(by, 1)?, first + (length as u64 - 1) * step);
-            [first, last].into_iter().try_for_each(|index| held(from + i128::from(index) * by).map(drop))?;
-            indexed.for_each(|(index, value)| *value = index.wrapping_mul(by as u64).wrapping_add(from as u64) & ty.mask());
-        }
-        Self::Random { seed, from, to } if ty.is_float() => {
-            let (from, to) = Some((float(from, 0.0)?, float(to, 1.0)?)).filter(|(from, to)| from < to).ok_or_else(empty)?;
-            let (start, least) = (mix(*seed), number::from_f64(ty, from));
-            for (index, value) in indexed {
-                let fraction = (mix(start.wrapping_add(index)) >> 11) as i64 as f64 / (1u64 << 53) as f64;
-                let bits = number::from_f64(ty, from * (1.0 - fraction) + to * fraction);
-                *value = if number::to_f64(ty, bits) < to { bits } else { least };
-            }
-        }
-        Self::Random { seed, from, to } => {
-            let (from, to) = Some((integer(from, ty.range().0)?, integer(to, ty.range().1 + 1)?)).filter(|(from, to)| from < to).ok_or_else(empty)?;
-            let (start, least, last) = (mix(*seed), held(from)?, held(to - 1).map(|_| (to - from - 1) as u64)?);
-            for (index, value) in indexed {
-                let random = mix(start.wrapping_add(index));
-                let above = if last & last.wrapping_add(1) == 0 { random & last } else { random % (last + 1) };
-                *value = least.wrapping_add(above) & ty.mask();
-            }
-        }
-        Self::Packed { ty: found, scalars, .. } if *found == ty => {
-            let bytes = ty.bytes() as usize;
-            scalars.get_run(Run { ty, count: length, ordinal: first, step, offset: first as usize * bytes, stride: stride * bytes }, values);
-        }
-        &Self::Packed { ty: found, is_file: false, .. } => return Err(unlike(found)),
-        Self::Packed { ty: found, .. } => {
-            let error = Diagnostic::new(format!("this file holds {found}, but {} is wanted", number::a(ty)));
-            return Err(error.note(format!("nothing converts silently; in NumPy, use `.astype(\"{}\")`", npy::dtype(ty))));
-        }
+    fn of(shape: &Shape, buffer: &Buffer) -> Self {
+        let packed = |ty| Self::Packed {
+            ty,
+            scalars: Buffer::from(&buffer.bytes()[..buffer.bytes().len().min(shape.size() as usize)]),
+            is_file: false,
+        };
+        shape.packed().map_or_else(|| Self::Scalars(scalars(shape, buffer)), packed)
     }
-    Ok(())
-}
+
+    fn fill(&self, first: u64, step: u64, ty: Scalar, values: &mut [u64]) -> Result<(), Diagnostic> {
+        let (length, stride) = (values.len(), step as usize);
+        let indexed =
+            values.iter_mut().enumerate().map(|(place, value)| (first + place as u64 * step, value));
+        let held = |number: i128| match ty.range() {
+            (least, greatest) if (least..=greatest).contains(&number) => Ok(number as u64),
+            _ => Err(Diagnostic::new(format!(
+                "this reaches {number}, which does not fit in {}",
+                number::a(ty)
+            ))),
+        };
+        let (empty, unlike) = (
+            || Diagnostic::new("`:from` must be less than `:to`"),
+            |found| Diagnostic::new(format!("found {}, wanted {}", number::a(found), number::a(ty))),
+        );
+        match self {
+            Self::Literal(number) => values.fill(number.bits(ty)?),
+            Self::Zeros | Self::Anything => values.fill(0),
+            Self::Scalars(scalars) => {
+                for (index, value) in indexed {
+                    let (found, bits) = scalars[index as usize];
+                    *value = if found == ty { bits } else { return Err(unlike(found)) };
+                }
+            }
+            Self::Repeat(inner) => {
+                let period = length.min(inner.length as usize);
+                for (index, value) in indexed.take(period) {
+                    inner.fill(index % inner.length, 1, ty, std::slice::from_mut(value))?;
+                }
+                let mut filled = period;
+                while filled < length {
+                    values.copy_within(..filled.min(length - filled), filled);
+                    filled *= 2;
+                }
+            }
+            Self::Iota { from, step } if ty.is_float() => {
+                let (from, step) = (float(from, 0.0)?, float(step, 1.0)?);
+                indexed.for_each(|(index, value)| {
+                    *value = number::from_f64(ty, from + index as i64 as f64 * step)
+                });
+            }
+            Self::Iota { from, step: by } => {
+                let (from, by, last) =
+                    (integer(from, 0)?, integer(by, 1)?, first + (length as u64 - 1) * step);
+                [first, last]
+                    .into_iter()
+                    .try_for_each(|index| held(from + i128::from(index) * by).map(drop))?;
+                indexed.for_each(|(index, value)| {
+                    *value = index.wrapping_mul(by as u64).wrapping_add(from as u64) & ty.mask()
+                });
+            }
+            Self::Random { seed, from, to } if ty.is_float() => {
+                let (from, to) = Some((float(from, 0.0)?, float(to, 1.0)?))
+                    .filter(|(from, to)| from < to)
+                    .ok_or_else(empty)?;
+                let (start, least) = (mix(*seed), number::from_f64(ty, from));
+                for (index, value) in indexed {
+                    let fraction = (mix(start.wrapping_add(index)) >> 11) as i64 as f64 / (1u64 << 53) as f64;
+                    let bits = number::from_f64(ty, from * (1.0 - fraction) + to * fraction);
+                    *value = if number::to_f64(ty, bits) < to { bits } else { least };
+                }
+            }
+            Self::Random { seed, from, to } => {
+                let (from, to) = Some((integer(from, ty.range().0)?, integer(to, ty.range().1 + 1)?))
+                    .filter(|(from, to)| from < to)
+                    .ok_or_else(empty)?;
+                let (start, least, last) =
+                    (mix(*seed), held(from)?, held(to - 1).map(|_| (to - from - 1) as u64)?);
+                for (index, value) in indexed {
+                    let random = mix(start.wrapping_add(index));
+                    let above =
+                        if last & last.wrapping_add(1) == 0 { random & last } else { random % (last + 1) };
+                    *value = least.wrapping_add(above) & ty.mask();
+                }
+            }
+            Self::Packed { ty: found, scalars, .. } if *found == ty => {
+                let bytes = ty.bytes() as usize;
+                scalars.get_run(
+                    Run {
+                        ty,
+                        count: length,
+                        ordinal: first,
+                        step,
+                        offset: first as usize * bytes,
+                        stride: stride * bytes,
+                    },
+                    values,
+                );
+            }
+            &Self::Packed { ty: found, is_file: false, .. } => return Err(unlike(found)),
+            Self::Packed { ty: found, .. } => {
+                let error =
+                    Diagnostic::new(format!("this file holds {found}, but {} is wanted", number::a(ty)));
+                return Err(error.note(format!(
+                    "nothing converts silently; in NumPy, use `.astype(\"{}\")`",
+                    npy::dtype(ty)
+                )));
+            }
+        }
+        Ok(())
+    }
 }
 
 fn scalars(shape: &Shape, buffer: &Buffer) -> Vec<(Scalar, u64)> {
@@ -338,4 +408,3 @@ fn mix(state: u64) -> u64 {
     let z = (z ^ z >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     z ^ z >> 31
 }
-

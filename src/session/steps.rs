@@ -300,9 +300,10 @@ impl Session {
         let path = self.path(file.string("a path in double quotes")?);
         // A script may come from anyone, so it can replace only files of these kinds.
         match (buffer, path.extension().and_then(|extension| extension.to_str())) {
-            (None, Some("sexp")) => {
-                files::write(&path, self.state.document.as_written(path.parent().unwrap_or(&path))?.as_bytes())?
-            }
+            (None, Some("sexp")) => files::write(
+                &path,
+                self.state.document.as_written(path.parent().unwrap_or(&path))?.as_bytes(),
+            )?,
             (None, _) => {
                 return Err(Diagnostic::at(file.span, "a session is saved to a file that ends in .sexp"));
             }

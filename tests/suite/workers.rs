@@ -41,7 +41,7 @@ fn a_hang_is_stopped() {
     let device = first_vulkan(WorkerOptions {
         program: SXIR.into(),
         time_limit: Duration::from_secs(2),
-        validate: false,
+        ..WorkerOptions::default()
     });
     // Lavapipe cuts any one loop short, so it is the number of workgroups that makes this endless.
     let script = "(buffer n u32) (kernel main :workgroup 64 (for (i 0 60000) (atomic-add n 1))) (run :groups (65535 1000))";

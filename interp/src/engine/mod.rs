@@ -154,7 +154,8 @@ impl<'a> Batch<'a> {
     /// Runs the batch that starts at this workgroup.
     pub fn run(&mut self, first_group: u64) -> Result<(), Stop> {
         self.poll()?;
-let geometry = &self.program.geometry; let groups = (geometry.group_count() - first_group).min(geometry.groups_per_batch as u64);
+        let geometry = &self.program.geometry;
+        let groups = (geometry.group_count() - first_group).min(geometry.groups_per_batch as u64);
         self.everyone = Mask::first(groups as usize * geometry.group_lanes());
         (self.first_group, self.mask, self.trips) = (first_group, self.everyone, 0);
         self.max_trips = self.settings.max_trips;
@@ -312,8 +313,9 @@ let geometry = &self.program.geometry; let groups = (geometry.group_count() - fi
                     return Err(self.hang(top..at));
                 }
                 if self.shared.first_fault.load(Relaxed) < self.first_group {
-                    return Err(Stop::Overtaken); }
- self.poll()?;
+                    return Err(Stop::Overtaken);
+                }
+                self.poll()?;
                 return Ok((!self.mask.is_empty()).then_some(top));
             }
             Kind::End { depth, skip } => {
@@ -327,11 +329,15 @@ let geometry = &self.program.geometry; let groups = (geometry.group_count() - fi
     }
 
     #[inline(always)]
-fn poll(&self) -> Result<(), Stop> {
- if self.settings.monitor.is_some_and(Monitor::is_stopped) { Err(Monitor::interruption().into()) } else { Ok(()) }
-}
+    fn poll(&self) -> Result<(), Stop> {
+        if self.settings.monitor.is_some_and(Monitor::is_stopped) {
+            Err(Monitor::interruption().into())
+        } else {
+            Ok(())
+        }
+    }
 
-#[inline(always)]
+    #[inline(always)]
     fn spend(&mut self, trips: u64) {
         self.trips += trips * u64::from(self.mask.live().count_ones());
     }

@@ -53,7 +53,8 @@ impl Exchange<'_> {
             match scan {
                 Scan::Inclusive => {}
                 Scan::Exclusive => {
-                    { values.rotate_right(1); values[0] = identity; }
+                    values.rotate_right(1);
+                    values[0] = identity;
                 }
                 Scan::Reduce | Scan::Cluster(_) => values.fill(values[values.len() - 1]),
             }
