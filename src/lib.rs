@@ -32,6 +32,7 @@ pub mod device;
 mod files;
 pub mod fuzz;
 pub mod import;
+pub mod inspect;
 pub mod outside;
 pub mod session;
 pub mod target;

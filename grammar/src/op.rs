@@ -63,6 +63,8 @@ pub enum Options {
     Extras,
     /// Optionally `:uniform`.
     Uniform,
+    /// Optionally a string.
+    Text,
     /// A syntax of its own.
     Special,
 }
@@ -84,6 +86,7 @@ words! {
         Subgroup = "Subgroups",
         Warp = "Subgroups with explicit masks",
         Stage = "Graphics stages",
+        Debug = "Debugging",
     }
 }
 
@@ -567,6 +570,12 @@ operations! {
         /// Ends a geometry shader's strip.
         EndPrimitive "end-primitive" () -> Nothing, Writes;
     }
+    Debug {
+        /// On the interpreter, prints a line for each lane: the text, with a value for each `{}`, and then any others.
+        Print "print" (values: Rest) -> Custom, Writes, Text;
+        /// On the interpreter, a fault in any lane where the condition is false.
+        Assert "assert" (condition: Is(BOOL)) -> Nothing, Writes, Text;
+    }
 }
 
 impl Word for Op {
@@ -681,6 +690,7 @@ impl Op {
             (Options::Sync, _) => sync(Scope::Device, Order::Relaxed),
             (Options::Scan, _) => Imm::Scan(Scan::Reduce),
             (Options::Extras, _) => Imm::Extras(Vec::new()),
+(Options::Text, _) => Imm::Text(String::new()),
             _ => Imm::None,
         }
     }
@@ -695,6 +705,7 @@ impl Op {
             Self::Exit | Self::Continue => "LABEL values...",
             Self::Call => "FUNC arguments...",
             Self::Var => "name [TYPE] [value]",
+Self::Print => "[\"TEXT\"] values...",
             Self::Insert => "composite path... value",
             Self::Deref => "TYPE address [:layout LAYOUT] [:volatile]",
             _ => "",
@@ -714,6 +725,7 @@ impl Op {
             Options::Sync => Some("[SYNC]".to_owned()),
             Options::Scan => Some("[SCAN]".to_owned()),
             Options::Uniform => Some("[:uniform]".to_owned()),
+Options::Text => Some("[\"TEXT\"]".to_owned()),
             Options::None | Options::Type | Options::Extras | Options::Special => None,
         });
         words.extend(self.extras().iter().map(|extra| format!("[:{extra} value]")));

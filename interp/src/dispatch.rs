@@ -101,7 +101,7 @@ impl Dispatch<'_> {
     pub fn run(&self, buffers: &mut [Buffer]) -> Result<Vec<Diagnostic>, Diagnostic> {
         self.check(buffers)?;
         let tracking = if self.settings.fast { Tracking::Nothing } else { Tracking::Faults };
-        let program = compile(self, buffers, tracking)?;
+        let program = compile(self, buffers, tracking, false)?;
         let threads = if program.order_matters() || self.settings.variation.groups() != Order::Usual {
             1
         } else {

@@ -6,6 +6,7 @@
 //! - `engine` takes a batch of whole workgroups through each step, with a row for each value and a mask
 //!   for control. Undefined values, races and ranges are layers on it.
 //! - `race` finds data races, and `range` works out what a target may legally compute.
+//! - `observe` shows a run to an [`Observer`], an instruction at a time.
 //! - `vary` has other ways to run a kernel that are just as legal.
 //! - [`Dispatch`] shares the batches out among threads.
 //!
@@ -18,6 +19,7 @@ mod dispatch;
 mod engine;
 mod monitor;
 mod names;
+mod observe;
 mod program;
 mod race;
 mod range;
@@ -30,6 +32,7 @@ pub use buffer::Buffer;
 pub use dispatch::{Allowed, Dispatch, Settings};
 pub use engine::Isa;
 pub use monitor::Monitor;
+pub use observe::{Moment, Observer, Seen, Touch};
 pub use range::{Author, Bounds, Doubt, Effect, Freedom, Latitude, Range, Ranges, Writer};
 pub use scalar::identity;
 pub use vary::{Order, Variation};

@@ -115,6 +115,8 @@ passes! {
         "gradient=FUNC[:TRIPS]" => Given(autodiff::gradient),
     }
     Lower {
+        /// Drops `print` and `assert`.
+        "drop-debug" => Plain(lower::debug::drop_debug),
         /// Builds the transcendental functions that the target lacks from f64 arithmetic, or from f32 if it lacks that too.
         "lower-maths" => Given(lower::maths::lower_maths),
         /// Spells out arithmetic on matrices.
@@ -164,6 +166,6 @@ pub const PIPELINES: &[(&str, &str)] = &[
         "zero-workgroup,zero-variables,define-division,define-shifts,define-conversions,define-clamps,define-shuffles,\
          bounds-zero,bound-loops",
     ),
-    ("for-spirv", "lower-zeroed,lower-calls,split-copies,expand,lower-remainder,lower-exits"),
-    ("for-ptx", "lower-privates,mem2reg,lower-atomics,lower-subgroups,lower-maths,scalarize,widen,fold,dce"),
+    ("for-spirv", "drop-debug,lower-zeroed,lower-calls,split-copies,expand,lower-remainder,lower-exits"),
+    ("for-ptx", "drop-debug,lower-privates,mem2reg,lower-atomics,lower-subgroups,lower-maths,scalarize,widen,fold,dce"),
 ];

@@ -52,7 +52,7 @@ impl Places {
 impl Expression {
     pub fn read(module: &Module, form: &Form) -> Result<Self, Errors> {
         let mut module = module.clone();
-        let func = read::expression(&mut module, form)?;
+        let func = read::expression(&mut module, &[], form)?;
         Self::of(module, func)
     }
 

@@ -13,14 +13,15 @@ use memory::Address;
 use rustc_hash::FxHashMap;
 use sxir_grammar::target::Target;
 use sxir_grammar::{
-    Body, Diagnostic, FuncId, GlobalId, Inst, Label, Local, Module, Op, Region, Scalar, Value,
+    Body, Diagnostic, FuncId, GlobalId, Inst, Label, Local, Module, Op, Region, Scalar, Span, Value,
 };
 
 #[derive(Clone, Debug)]
 pub struct Ptx {
     pub text: String,
     pub kernels: Vec<PtxKernel>,
-}
+/// Each line of the kernels' code, with the span of the instruction that it came from.
+pub code: Vec<(Span, String)>, }
 
 #[derive(Clone, Debug)]
 pub struct PtxKernel {
@@ -58,7 +59,7 @@ pub fn ptx_for(module: &Module, target: &Target) -> Result<Ptx, Diagnostic> {
     let module = crate::lowered(module, target)?;
     let mut text =
         format!("// {}\n.version 6.3\n.target sm_70\n.address_size 64\n", identifier(&module.name));
-    let mut kernels: Vec<PtxKernel> = Vec::new();
+    let (mut kernels, mut lines) = (Vec::<PtxKernel>::new(), Vec::new());
     for id in module.kernels() {
         let name = module.funcs[id].name.clone();
         // The prefix keeps a name clear of PTX's own words.
@@ -66,11 +67,11 @@ pub fn ptx_for(module: &Module, target: &Target) -> Result<Ptx, Diagnostic> {
         while kernels.iter().any(|other| other.entry == entry) {
             entry.push('_');
         }
-        let (code, parameters) = Emitter::kernel(&module, id, &entry)?;
+        let (code, parameters) = Emitter::kernel(&module, id, &entry, &mut lines)?;
         text.push_str(&code);
         kernels.push(PtxKernel { name, entry, parameters });
     }
-    Ok(Ptx { text, kernels })
+    Ok(Ptx { text, kernels, code: lines })
 }
 
 /// A user's name with nothing in it that PTX could take for syntax.
@@ -125,7 +126,8 @@ struct Emitter<'a> {
     size: [u32; 3],
     declarations: String,
     code: String,
-    registers: [u32; CLASSES.len()],
+/// Where in that each instruction's part starts.
+origins: Vec<(usize, Span)>, registers: [u32; CLASSES.len()],
     labels: u32,
     locals: SecondaryMap<Local, String>,
     addresses: FxHashMap<Value, Address>,
@@ -144,7 +146,7 @@ macro_rules! code {
 use code;
 
 impl<'a> Emitter<'a> {
-    fn kernel(module: &'a Module, id: FuncId, entry: &str) -> Result<(String, Vec<Parameter>), Diagnostic> {
+    fn kernel(module: &'a Module, id: FuncId, entry: &str, lines: &mut Vec<(Span, String)>) -> Result<(String, Vec<Parameter>), Diagnostic> {
         let func = &module.funcs[id];
         let (declarations, code, registers, labels, locals, addresses, targets, local_bytes) =
             Default::default();
@@ -153,15 +155,7 @@ impl<'a> Emitter<'a> {
             module,
             body: &func.body,
             size,
-            declarations,
-            code,
-            registers,
-            labels,
-            locals,
-            addresses,
-            targets,
-            local_bytes,
-        };
+            declarations, code, origins: vec![(0, func.span)], registers, labels, locals, addresses, targets, local_bytes, };
         let (parameters, declared): (Vec<Parameter>, Vec<String>) = emitter.globals(id)?.into_iter().unzip();
         emitter.region(&func.body.region);
         for (what, found, most) in [
@@ -185,7 +179,13 @@ impl<'a> Emitter<'a> {
             let _ = writeln!(text, "  .reg .{ty} %{prefix}<{count}>;");
         }
         let _ = write!(text, "{}\n{}}}\n", emitter.declarations, emitter.code);
-        Ok((text, parameters))
+        let mut start = 0;
+for line in emitter.code.lines() {
+ let (_, span) = emitter.origins[emitter.origins.partition_point(|&(from, _)| from <= start) - 1];
+ lines.push((span, line.to_owned()));
+ start += line.len() + 1;
+}
+Ok((text, parameters))
     }
 
     fn line(&mut self, instruction: &str) {
@@ -220,6 +220,7 @@ impl<'a> Emitter<'a> {
             .strip_suffix(&format!("\n  bra {label};\n"))
             .map_or(self.code.len(), |before| before.len() + 1);
         self.code.truncate(kept);
+self.origins.iter_mut().rev().take_while(|(start, _)| *start > kept).for_each(|(start, _)| *start = kept);
         let _ = writeln!(self.code, "{label}:");
     }
 
@@ -283,8 +284,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn region(&mut self, region: &Region) {
-        for inst in &region.insts {
-            match inst.op {
+        for inst in &region.insts { self.origins.push((self.code.len(), inst.span)); match inst.op {
                 Op::Block | Op::If | Op::Switch | Op::Loop => self.construct(inst),
                 Op::Exit | Op::Continue => {
                     let (label, registers) =
@@ -327,8 +327,7 @@ impl<'a> Emitter<'a> {
                 let test = self.test(inst, index);
                 code!(self, "@!{test} bra {next}");
             }
-            self.region(region);
-            next.iter().for_each(|next| self.place(next));
+            self.region(region); self.origins.push((self.code.len(), inst.span)); next.iter().for_each(|next| self.place(next));
         }
         self.place(&end);
     }

@@ -69,10 +69,12 @@ impl Emitter<'_> {
             dr::Instruction::new(spv::Op::FunctionParameter, Some(ty), Some(id), Vec::new())
         });
         let parameters = parameters.collect();
-        let entry = function.e.id();
+        let (entry, first) = (function.e.id(), function.e.origins.len());
         function.region(entry, &func.body.region);
         let Function { mut blocks, variables, .. } = function;
-        blocks[0].instructions.splice(0..0, variables);
+        self.origins.splice(first..=first, vec![func.span; 2 + func.params.len() + variables.len()]);
+self.origins.push(func.span);
+blocks[0].instructions.splice(0..0, variables);
         self.out.functions.push(dr::Function {
             def: Some(def),
             end: Some(statement(spv::Op::FunctionEnd, Vec::new())),
@@ -108,7 +110,7 @@ impl<'a> Function<'_, 'a> {
     }
 
     pub fn push(&mut self, op: spv::Op, operands: Vec<Operand>) {
-        self.current().instructions.push(statement(op, operands));
+        self.append(statement(op, operands));
     }
 
     pub fn emit(&mut self, op: spv::Op, ty: Ty, operands: Vec<Operand>) -> Id {
@@ -131,7 +133,7 @@ impl<'a> Function<'_, 'a> {
 
     pub fn emit_as(&mut self, op: spv::Op, ty: Id, operands: Vec<Operand>) -> Id {
         let id = self.e.id();
-        self.current().instructions.push(dr::Instruction::new(op, Some(ty), Some(id), operands));
+        self.append(dr::Instruction::new(op, Some(ty), Some(id), operands));
         id
     }
 
@@ -140,7 +142,9 @@ impl<'a> Function<'_, 'a> {
         self.emit(spv::Op::CompositeExtract, ty, operands.collect())
     }
 
-    fn current(&mut self) -> &mut dr::Block {
+    fn append(&mut self, instruction: dr::Instruction) { self.e.origins.push(self.e.span); self.current().instructions.push(instruction); }
+
+fn current(&mut self) -> &mut dr::Block {
         self.blocks.last_mut().expect("a block has been begun")
     }
 
@@ -148,14 +152,13 @@ impl<'a> Function<'_, 'a> {
         self.current().label_id().expect("a block has a label")
     }
 
-    fn begin(&mut self, block: Id) {
+    fn begin(&mut self, block: Id) {self.e.origins.push(self.e.span);
         let label = dr::Instruction::new(spv::Op::Label, None, Some(block), Vec::new());
         self.blocks.push(dr::Block { label: Some(label), instructions: Vec::new() });
     }
 
     fn region(&mut self, block: Id, region: &'a Region) {
-        self.begin(block);
-        let outer = self.followed.len();
+        self.e.span = region.insts[0].span; self.begin(block); let outer = self.followed.len();
         for inst in &region.insts {
             self.e.span = inst.span;
             let results = match inst.op {
@@ -209,7 +212,7 @@ impl<'a> Function<'_, 'a> {
     /// Begins a join's block, and gives what arrives there for each of `locals`.
     fn join(&mut self, inst: &Inst, which: usize, locals: &[Local]) -> Vec<Id> {
         let join = std::mem::take(&mut self.joins[inst.label()][which]);
-        self.begin(join.block);
+        self.e.span = inst.span; self.begin(join.block);
         let arriving = locals.iter().enumerate().map(|(index, &local)| match &join.arrivals[..] {
             [] => self.e.undefined(self.ty(local.into())),
             [(values, _)] if which == 1 => values[index],

@@ -33,9 +33,9 @@ use sxir_grammar::{Diagnostic, FuncId, GlobalId, Imm, Inst, Module, Op, Order, S
 pub struct Spirv {
     pub words: Vec<u32>,
     /// What a device must have to run it.
-    pub features: BTreeSet<Feature>,
-    environment: Environment,
-}
+    pub features: BTreeSet<Feature>, environment: Environment,
+/// Where each instruction of the functions came from.
+origins: Vec<Span>, }
 
 pub fn spirv(module: &Module, target: &Target) -> Result<Spirv, Diagnostic> {
     let Format::Spirv(environment) = target.format else { panic!("the target is not one for SPIR-V") };
@@ -48,7 +48,7 @@ pub fn spirv(module: &Module, target: &Target) -> Result<Spirv, Diagnostic> {
     let mut header = dr::ModuleHeader::new(emitter.bound);
     header.set_version(1, environment.spirv);
     emitter.out.header = Some(header);
-    let spirv = Spirv { words: emitter.out.assemble(), features, environment };
+    let spirv = Spirv { words: emitter.out.assemble(), features, environment, origins: emitter.origins };
     spirv.validate().map_err(|said| {
         Diagnostic::new("the validator refuses the SPIR-V for this module").note(said).invalid_output()
     })?;
@@ -59,7 +59,7 @@ impl Spirv {
     /// Someone else's words, if they are valid for the target's version of Vulkan.
     pub fn foreign(words: Vec<u32>, target: &Target) -> Result<Self, Diagnostic> {
         let Format::Spirv(environment) = target.format else { panic!("the target is not one for SPIR-V") };
-        let spirv = Self { words, features: target.features.clone(), environment };
+        let spirv = Self { words, features: target.features.clone(), environment, origins: Vec::new() };
         let refused = |said| {
             Diagnostic::new(format!("this SPIR-V is not valid for Vulkan 1.{}", environment.vulkan))
                 .note(said)
@@ -80,7 +80,14 @@ impl Spirv {
         format!("{}\n", text.trim_end_matches(['\0', '\n']))
     }
 
-    fn tools_environment(&self) -> TargetEnv {
+    /// Each line of the functions' assembly, with the span of the instruction that it came from.
+pub fn code(&self) -> Vec<(Span, String)> {
+ let text = self.disassemble();
+ let lines = text.lines().skip(text.lines().count() - self.origins.len());
+ self.origins.iter().copied().zip(lines.map(|line| line.trim_start().to_owned())).collect()
+}
+
+fn tools_environment(&self) -> TargetEnv {
         use TargetEnv::*;
         [Vulkan_1_0, Vulkan_1_1, Vulkan_1_2, Vulkan_1_3, Vulkan_1_4]
             [usize::from(self.environment.vulkan.min(4))]
@@ -113,6 +120,7 @@ struct Emitter<'a> {
     bound: Id,
     /// The instruction being emitted.
     span: Span,
+    origins: Vec<Span>,
     /// Each feature needed, with the first place that needs it.
     features: BTreeMap<Feature, Span>,
     capabilities: BTreeSet<Capability>,
@@ -155,7 +163,7 @@ impl<'a> Emitter<'a> {
             version,
             out: dr::Module::new(),
             bound: module.funcs.len() as Id + 1,
-            span: Span::default(),
+            span: Span::default(), origins: Vec::new(),
             features: BTreeMap::new(),
             capabilities: BTreeSet::from([Capability::Shader]),
             extensions: BTreeSet::new(),

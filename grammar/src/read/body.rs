@@ -67,11 +67,7 @@ pub(super) fn read_func<'f>(
     let func = &module.funcs[id];
     let (params, results, span) = (func.params.clone(), func.results.clone(), func.span);
     let mut reader = Reader::new(module, scope, Some(results.clone()));
-    for (&name, ty) in names.iter().zip(params) {
-        let param = reader.b.body.local(ty);
-        reader.b.body.region.params.push(param);
-        reader.bind(name, Some(param.into()));
-    }
+    names.iter().zip(params).for_each(|(&name, ty)| reader.parameter(name, ty));
     let want = if results.is_empty() { Want::Nothing } else { Want::Values(results.clone()) };
     let end = reader.sequence(forms, &want).and_then(|flow| {
         let Flow::Values(values) = flow else { return Ok(()) };
@@ -85,8 +81,8 @@ pub(super) fn read_func<'f>(
     module.funcs[id].body = reader.b.finish();
 }
 
-pub(super) fn read_expression<'f>(module: &mut Module, scope: &mut Scope<'f>, id: FuncId, form: &'f Form) {
-    let mut reader = Reader::new(module, scope, None);
+pub(super) fn read_expression<'f>(module: &mut Module, scope: &mut Scope<'f>, id: FuncId, params: &[(&'f str, Ty)], form: &'f Form) { let mut reader = Reader::new(module, scope, None);
+params.iter().for_each(|&(name, ty)| reader.parameter(name, ty));
     let mut results = Vec::new();
     let flow = reader.sequence(&[form], &Want::one(None));
     if let Some(Flow::Values(values)) = reader.scope.recover(flow) {
@@ -96,6 +92,7 @@ pub(super) fn read_expression<'f>(module: &mut Module, scope: &mut Scope<'f>, id
     }
     module.funcs[id].body = reader.b.finish();
     module.funcs[id].results = results;
+module.funcs[id].params = params.iter().map(|&(_, ty)| ty).collect();
 }
 
 /// The body of a constant that is computed from others.
@@ -151,7 +148,9 @@ impl<'a, 'f> Reader<'a, 'f> {
         }
     }
 
-    pub fn bind(&mut self, name: &'f str, value: Option<Value>) {
+    fn parameter(&mut self, name: &'f str, ty: Ty) { let param = self.b.body.local(ty); self.b.body.region.params.push(param); self.bind(name, Some(param.into())); }
+
+pub fn bind(&mut self, name: &'f str, value: Option<Value>) {
         if let Some(Value::Local(local)) = value {
             let data = &mut self.b.body.locals[local];
             data.name = data.name.take().or_else(|| own_name(name));

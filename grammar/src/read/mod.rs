@@ -20,7 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::syntax::{self, Args, Form};
 use crate::{
-    Diagnostic, Floats, Func, FuncId, Module, Pointer, SourceId, Space, StructId, Value, limits, verify,
+    Diagnostic, Floats, Func, FuncId, Module, Pointer, SourceId, Space, StructId, Ty, Value, limits, verify,
 };
 
 pub const MODULE: Syntax = Syntax {
@@ -63,11 +63,11 @@ pub fn text(text: &str, source: SourceId) -> Result<Module, Vec<Diagnostic>> {
     module(form.ok_or_else(|| Diagnostic::new("the text holds no `(module ...)`"))?)
 }
 
-/// Adds a function without parameters whose results are those of the expression `form`.
-pub fn expression(module: &mut Module, form: &Form) -> Result<FuncId, Vec<Diagnostic>> {
+/// Adds a function with these parameters, whose results are those of the expression `form`.
+pub fn expression(module: &mut Module, params: &[(&str, Ty)], form: &Form) -> Result<FuncId, Vec<Diagnostic>> {
     let mut scope = Scope::of(module);
     let id = module.funcs.push(Func { span: form.span, ..Func::default() });
-    body::read_expression(module, &mut scope, id, form);
+    body::read_expression(module, &mut scope, id, params, form);
     scope.finish()?;
     Ok(id)
 }

@@ -1,25 +1,21 @@
 //! Tidies a program and gives its rows their places, reusing them so that a batch stays in cache.
 
 use super::RowData;
+use crate::observe::Outline;
 use crate::program::{CHUNK, Geometry, Kind, Others, Preset, Row, Step, Tracking};
 use sxir_grammar::Scalar;
 
-/// Gives the presets, and the chunks that all rows take.
+/// Gives the presets, and the chunks that all rows take. With an `outline`, every row keeps a place to itself, noted there.
 pub(super) fn allocate(
     steps: &mut Vec<Step>,
     mut rows: Vec<RowData>,
     geometry: Geometry,
-    tracking: Tracking,
-) -> (Vec<(Row, Scalar, Preset)>, usize) {
-    let mut dropped = unused(steps, rows.len());
-    read_in_place(steps, &rows, &mut dropped);
-    // What a doubtful branch could have changed is found by looking for its moves.
-    if tracking != Tracking::Ranges {
-        write_in_place(steps, &rows, &mut dropped);
-    }
-    let lives = Lives::of(steps, &rows, &dropped);
+    tracking: Tracking, outline: Option<&mut Outline>) -> (Vec<(Row, Scalar, Preset)>, usize) {
+let dropped = if outline.is_some() { vec![false; steps.len()] } else { tidy(steps, &rows, tracking) };
+let mut lives = Lives::of(steps, &rows, &dropped);
+if outline.is_some() { lives.last.fill(Some(usize::MAX)); }
 
-    // A row is one chunk for when all lanes agree, then those for when they do not; twice that if wide.
+// A row is one chunk for when all lanes agree, then those for when they do not; twice that if wide.
     let per_row = 1 + geometry.batch_lanes().div_ceil(CHUNK);
     let is_wide = |row: &RowData| usize::from(row.ty.bits() == 64);
     let mut places = vec![Row::NONE; rows.len()];
@@ -68,7 +64,16 @@ pub(super) fn allocate(
             *target = positions[*target];
         }
     }
-    (presets, chunks)
+    if let Some(outline) = outline { outline.places = places; }
+(presets, chunks) }
+
+/// Gives the steps that are no longer needed.
+fn tidy(steps: &mut [Step], rows: &[RowData], tracking: Tracking) -> Vec<bool> {
+let mut dropped = unused(steps, rows.len());
+read_in_place(steps, rows, &mut dropped);
+// What a doubtful branch could have changed is found by looking for its moves.
+if tracking != Tracking::Ranges { write_in_place(steps, rows, &mut dropped); }
+dropped
 }
 
 /// Which steps only make a row that nothing reads. An atomic whose result is unread loses its row.

@@ -7,6 +7,7 @@ mod allocate;
 mod control;
 mod image;
 mod memory;
+mod outline;
 mod resource;
 mod vary;
 
@@ -15,12 +16,13 @@ use memory::{Place, Root, Variables};
 use resource::Resource;
 use rustc_hash::FxHashMap;
 use sxir_grammar::{
-    Body, Diagnostic, Floats, GlobalId, Group, Imm, Inst, LiteralId, Local, Module, Op, Scalar, Scope, Sync,
+    Body, Diagnostic, Floats, FuncId, GlobalId, Group, Imm, Inst, LiteralId, Local, Module, Op, Scalar, Scope, Sync,
     Value, limits,
 };
 
 use crate::engine::Kernels;
 use crate::names::Name;
+use crate::observe::Outline;
 use crate::program::{Access, Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step, Tracking};
 use crate::race::{Watch, find_deciders};
 use crate::recipe::{BreachKind, Node, Recipe};
@@ -31,16 +33,13 @@ const MOST_STEPS: usize = 16 << 20;
 /// Bytes of rows and scratch memory that one batch may need.
 const MOST_BATCH_BYTES: usize = 1 << 30;
 
-pub(crate) fn compile(
-    dispatch: &Dispatch,
-    buffers: &[Buffer],
-    tracking: Tracking,
-) -> Result<Program, Diagnostic> {
-    let (alone, variation) = (dispatch.geometry(), dispatch.settings.variation);
+/// A program that `is_observed` has one workgroup to a batch, and keeps every value for as long as it is in scope.
+pub(crate) fn compile(dispatch: &Dispatch, buffers: &[Buffer], tracking: Tracking, is_observed: bool) -> Result<Program, Diagnostic> {
+let (alone, variation) = (dispatch.geometry(), dispatch.settings.variation);
     // The first attempt finds which variables need memory, and what the kernel does with it.
     let mut variables = Variables::default();
-    let mut attempt = |geometry| Compiler::run(dispatch, buffers, tracking, geometry, &mut variables);
-    let is_alone = tracking == Tracking::Ranges || variation.groups() != Order::Usual;
+    let mut attempt = |geometry| Compiler::run(dispatch, buffers, (tracking, is_observed), geometry, &mut variables);
+    let is_alone = is_observed || tracking == Tracking::Ranges || variation.groups() != Order::Usual;
     let most = if is_alone {
         1
     } else {
@@ -94,12 +93,13 @@ impl Default for Compiled {
 
 /// One expansion of a function.
 struct Frame<'a> {
+func: FuncId,
     body: &'a Body,
     values: SecondaryMap<Local, Compiled>,
     /// The depth of the block that stands for the call.
-    depth: usize,
-    call: Option<u32>,
-}
+    depth: usize, call: Option<u32>,
+/// The last name to have come into scope, in the outline.
+scope: Option<usize>, }
 
 struct RowData {
     ty: Scalar,
@@ -133,16 +133,15 @@ struct Compiler<'a> {
     variables: &'a mut Variables,
     /// Cleared when a variable turns out to need another kind of home than it was given.
     is_final: bool,
-    open: Vec<control::Open>,
+    outline: Option<Outline>,
+open: Vec<control::Open>,
     depth: usize,
 }
 
 impl<'a> Compiler<'a> {
     fn run(
         dispatch: &Dispatch<'a>,
-        buffers: &[Buffer],
-        tracking: Tracking,
-        geometry: Geometry,
+        buffers: &[Buffer], (tracking, is_observed): (Tracking, bool), geometry: Geometry,
         variables: &'a mut Variables,
     ) -> Result<(Program, bool), Diagnostic> {
         let func = &dispatch.module.funcs[dispatch.kernel];
@@ -173,13 +172,14 @@ impl<'a> Compiler<'a> {
             globals: FxHashMap::default(),
             variables,
             is_final: true,
-            open: Vec::new(),
+            outline: is_observed.then(Outline::default), open: Vec::new(),
             depth: 0,
         };
         compiler.constant(Scalar::U64, 0);
         compiler.find_positions();
         dispatch.addressed.iter().for_each(|own| compiler.address(own, buffers));
         compiler.place_globals(dispatch, buffers);
+compiler.outline_globals();
         compiler.call(dispatch.kernel, Vec::new(), None);
         compiler.problem.take().map_or(Ok(()), Err)?;
         if compiler.steps.len() > MOST_STEPS {
@@ -189,11 +189,11 @@ impl<'a> Compiler<'a> {
             )
             .unsupported());
         }
-        let Self { mut steps, sites, rows, memories, names, is_final, depth, .. } = compiler;
+        let Self { mut steps, sites, rows, memories, names, is_final, depth, mut outline, .. } = compiler;
         if tracking == Tracking::Faults {
             find_deciders(&mut steps, rows.len(), memories.len());
         }
-        let (presets, chunks) = allocate::allocate(&mut steps, rows, geometry, tracking);
+        let (presets, chunks) = allocate::allocate(&mut steps, rows, geometry, tracking, outline.as_mut());
         Ok((
             Program {
                 steps,
@@ -201,7 +201,7 @@ impl<'a> Compiler<'a> {
                 presets,
                 memories,
                 names,
-                watch: Watch::default(),
+                watch: Watch::default(), outline: outline.unwrap_or_default(),
                 chunks,
                 depth,
                 geometry,
@@ -361,6 +361,12 @@ impl<'a> Compiler<'a> {
             _ => (inst.op == Op::WarpBarrier).then_some(Sync::WARP),
         };
         self.sites.push(Site { op: inst.op, floats: inst.floats, sync, span: inst.span, caller: frame.call });
+self.note(frame, inst);
+self.translate(frame, inst);
+self.declare(frame, &inst.results);
+}
+
+fn translate(&mut self, frame: &mut Frame<'a>, inst: &'a Inst) {
         if inst.op == Op::WarpBarrier {
             self.push(Kind::Fence, Row::NONE, &[]);
         }
@@ -380,7 +386,11 @@ impl<'a> Compiler<'a> {
                     return self.push(Kind::Barrier, Row::NONE, &[]);
                 }
                 Op::Barrier | Op::Fence => return self.push(Kind::Fence, Row::NONE, &[]),
-                Op::Var | Op::At => {
+                // An observer is shown these, and does the printing.
+Op::Print => return,
+Op::Assert if self.tracking == Tracking::Ranges => return,
+Op::Assert => { let condition = self.scalars(frame, &inst.operands); return self.push(Kind::Assert(inst.text().into()), Row::NONE, &condition); }
+Op::Var | Op::At => {
                     return frame.values[inst.results[0]] = Compiled::Pointer(self.pointer(frame, inst));
                 }
                 Op::Pick | Op::Deref | Op::Texel => {

@@ -14,6 +14,7 @@ mod memory;
 mod races;
 mod ranges;
 mod rows;
+mod sight;
 mod subgroup;
 mod what_if;
 
@@ -39,7 +40,7 @@ use crate::{Monitor, Order, Settings, scalar};
 /// Why a batch did not finish.
 pub(crate) enum Stop {
     Fault(Box<Diagnostic>),
-    /// An earlier batch is at fault, so this one no longer matters.
+    /// It no longer matters: an earlier batch is at fault, or an observer has seen enough.
     Overtaken,
     /// It has met a race in a buffer, and which race comes first depends on the threads.
     Contended,
@@ -152,8 +153,10 @@ impl<'a> Batch<'a> {
     }
 
     /// Runs the batch that starts at this workgroup.
-    pub fn run(&mut self, first_group: u64) -> Result<(), Stop> {
-        self.poll()?;
+    pub fn run(&mut self, first_group: u64) -> Result<(), Stop> { self.run_showing(first_group, |_, _| Ok(())) }
+
+/// The same, calling `show` before each step.
+pub fn run_showing(&mut self, first_group: u64, show: impl FnMut(&Self, &Step) -> Result<(), Stop>) -> Result<(), Stop> { self.poll()?;
         let geometry = &self.program.geometry;
         let groups = (geometry.group_count() - first_group).min(geometry.groups_per_batch as u64);
         self.everyone = Mask::first(groups as usize * geometry.group_lanes());
@@ -172,7 +175,7 @@ impl<'a> Batch<'a> {
         }
         let ran = self.settings.isa.run(
             #[inline(always)]
-            || self.run_steps(),
+            || self.run_steps(show),
         );
         match (ran, self.suspect.take()) {
             (Ok(()) | Err(Stop::Fault(_)), Some((_, fault))) => Err(fault.into()),
@@ -181,9 +184,7 @@ impl<'a> Batch<'a> {
     }
 
     #[inline(always)]
-    fn run_steps(&mut self) -> Result<(), Stop> {
-        let mut at = 0;
-        while let Some(step) = self.program.steps.get(at) {
+    fn run_steps(&mut self, mut show: impl FnMut(&Self, &Step) -> Result<(), Stop>) -> Result<(), Stop> { let mut at = 0; while let Some(step) = self.program.steps.get(at) { show(self, step)?;
             if self.tracking == Tracking::Faults && self.marks.concern(step) {
                 self.track(at)?;
             }
@@ -222,7 +223,9 @@ impl<'a> Batch<'a> {
                 }
             }
 
-            Kind::Load(access) => {
+            Kind::Assert(ref text) => { if self.rows.any(step.args[0], &self.mask, 0..=0) { return Err(self.failed_assertion(step, text)); } }
+Kind::Note => {}
+Kind::Load(access) => {
                 self.watch(at, step, access)?;
                 self.memories[access.memory].load(&mut self.rows, step, access, &self.mask)
             }

@@ -27,7 +27,7 @@ impl Dispatch<'_> {
     ) -> Result<Vec<Ranges>, Diagnostic> {
         self.check(buffers)?;
         let (program, has_races) =
-            (compile(self, buffers, Tracking::Ranges)?, self.has_allowed_races(buffers));
+            (compile(self, buffers, Tracking::Ranges, false)?, self.has_allowed_races(buffers));
         let described = Vec::from_iter(
             buffers.iter().zip(0..).map(|(buffer, index)| (buffer.bytes().len(), self.is_aliased(index))),
         );

@@ -107,7 +107,7 @@ impl Recipe {
             Group::Arithmetic | Group::Comparison | Group::Bits | Group::Conversion | Group::Maths => {
                 arithmetic::define(inst.op, &operands, result)
             }
-            Group::Control | Group::Memory | Group::Atomic | Group::Image | Group::Stage => {
+            Group::Control | Group::Memory | Group::Atomic | Group::Image | Group::Stage | Group::Debug => {
                 unreachable!("`{}` does more than compute", inst.op)
             }
         };

@@ -4,7 +4,7 @@
 //! somewhere that its derivative cannot follow, the function is refused.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use sxir_grammar::{Body, Diagnostic, Effect, Inst, Local, Module, Op, Value};
+use sxir_grammar::{Body, Diagnostic, Effect, Group, Inst, Local, Module, Op, Value};
 
 use super::partials::is_differentiable;
 use crate::analysis::places::{Class, Places};
@@ -75,6 +75,7 @@ impl Activity {
             let place = self.places.accessed(inst);
             let why = match inst.op.effect() {
                 _ if !inst.operands.iter().any(|&operand| self.has(operand) && !module.ty(body, operand).is_pointer()) => return,
+                _ if inst.op.group() == Group::Debug => return,
                 Effect::Writes | Effect::Atomic => match place {
                     Some(place) if matches!(place.class, Class::Variable(_)) => return,
                     Some(place) if !read.contains(&place.class) => return,

@@ -1,6 +1,7 @@
 //! Passes that take away what a target lacks.
 
 pub mod atomics;
+pub mod debug;
 pub mod exits;
 pub mod expand;
 pub mod maths;

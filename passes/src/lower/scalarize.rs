@@ -65,7 +65,7 @@ impl Scalarizer {
     fn insts(&mut self, b: &mut Builder, insts: Vec<Inst>) {
         for mut inst in insts {
             (b.span, b.floats) = (inst.span, inst.floats);
-            if matches!(inst.op.group(), Group::Image | Group::Stage) {
+            if matches!(inst.op.group(), Group::Image | Group::Stage | Group::Debug) {
                 self.keep_whole(b, inst);
                 continue;
             }

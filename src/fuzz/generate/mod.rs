@@ -100,7 +100,7 @@ pub fn generate(seed: u64) -> Specimen {
 pub fn generable() -> BTreeSet<Op> {
     use Op::*;
     let is_left_out = |op: Op| {
-        matches!(op.group(), Group::Image | Group::Stage | Group::Warp)
+        matches!(op.group(), Group::Image | Group::Stage | Group::Warp | Group::Debug)
             || matches!(op, Unreachable | Discard | Terminate | Pick | Deref)
     };
     Op::ALL.iter().copied().filter(|&op| !is_left_out(op)).collect()
