@@ -14,7 +14,10 @@
 //! - [`check`] judges a device against the reference, which always runs the module as it was written.
 //! - [`fuzz`] makes kernels to check, and shrinks those that fail.
 //! - [`outside`] runs someone else's pass, [`target`] reads a description of a target, and [`analysis`] draws a module.
+//! - [`inspect`] is the debugger, the timeline, the profile and the pictures, and [`course`] the lessons.
 //! - [`cli`] is the command line and the REPL. Nothing else prints or exits.
+//!
+//! To check a shader from your own tests, start with [`Check`]. For anything else that a script can do, there is a session:
 //!
 //! ```
 //! use sxir::session::{Options, Session, Status};
@@ -28,15 +31,18 @@ mod amber;
 pub mod analysis;
 pub mod check;
 pub mod cli;
+pub mod course;
 pub mod device;
 mod files;
 pub mod fuzz;
 pub mod import;
 pub mod inspect;
+mod library;
 pub mod outside;
 pub mod session;
 pub mod target;
 
+pub use library::{Check, Element, Outcome};
 pub use {sxir_emit as emit, sxir_grammar as grammar, sxir_interp as interp, sxir_passes as passes};
 
 /// The stack that a thread needs for the deepest nesting that the language allows.

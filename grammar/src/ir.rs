@@ -218,8 +218,8 @@ pub enum Imm {
     Uniform,
     /// The pointer type that a `deref` gives, and whether every access through it must really be made.
     Deref(Ty, bool),
-/// What a `print` or an `assert` says.
-Text(String),
+    /// What a `print` or an `assert` says.
+    Text(String),
 }
 
 words! {
@@ -639,9 +639,11 @@ impl Inst {
         if let Imm::Scan(scan) = self.imm { scan } else { Scan::Reduce }
     }
 
-    pub fn text(&self) -> &str { if let Imm::Text(text) = &self.imm { text } else { "" } }
+    pub fn text(&self) -> &str {
+        if let Imm::Text(text) = &self.imm { text } else { "" }
+    }
 
-pub fn cases(&self) -> &[Vec<u64>] {
+    pub fn cases(&self) -> &[Vec<u64>] {
         if let Imm::Cases(_, cases) = &self.imm { cases } else { &[] }
     }
 

@@ -690,7 +690,7 @@ impl Op {
             (Options::Sync, _) => sync(Scope::Device, Order::Relaxed),
             (Options::Scan, _) => Imm::Scan(Scan::Reduce),
             (Options::Extras, _) => Imm::Extras(Vec::new()),
-(Options::Text, _) => Imm::Text(String::new()),
+            (Options::Text, _) => Imm::Text(String::new()),
             _ => Imm::None,
         }
     }
@@ -705,7 +705,7 @@ impl Op {
             Self::Exit | Self::Continue => "LABEL values...",
             Self::Call => "FUNC arguments...",
             Self::Var => "name [TYPE] [value]",
-Self::Print => "[\"TEXT\"] values...",
+            Self::Print => "[\"TEXT\"] values...",
             Self::Insert => "composite path... value",
             Self::Deref => "TYPE address [:layout LAYOUT] [:volatile]",
             _ => "",
@@ -725,7 +725,7 @@ Self::Print => "[\"TEXT\"] values...",
             Options::Sync => Some("[SYNC]".to_owned()),
             Options::Scan => Some("[SCAN]".to_owned()),
             Options::Uniform => Some("[:uniform]".to_owned()),
-Options::Text => Some("[\"TEXT\"]".to_owned()),
+            Options::Text => Some("[\"TEXT\"]".to_owned()),
             Options::None | Options::Type | Options::Extras | Options::Special => None,
         });
         words.extend(self.extras().iter().map(|extra| format!("[:{extra} value]")));

@@ -384,7 +384,8 @@ impl Checker<'_> {
             (Options::Axis, Imm::Axis(axis)) => require(*axis < 3, "the axes are `:x`, `:y` and `:z`"),
             (Options::None | Options::Axis | Options::Uniform, Imm::None)
             | (Options::Uniform, Imm::Uniform)
-            | (Options::Extras, Imm::Extras(_)) | (Options::Text, Imm::Text(_))
+            | (Options::Extras, Imm::Extras(_))
+            | (Options::Text, Imm::Text(_))
             | (Options::Scan, Imm::Scan(_))
             | (Options::Type, Imm::Type(_))
             | (Options::Components, Imm::Components(_)) => Ok(()),
@@ -447,13 +448,16 @@ impl Checker<'_> {
                 return crate::image::typing::check(module, op, extras, self.operands, types);
             }
             (Op::Print, Imm::Text(text), types) => {
- return match (types.iter().position(|ty| ty.is_pointer()), text.matches("{}").count()) {
-  (Some(index), _) => wrong(index, "a value"),
-  (None, wanted) if wanted > types.len() => Err(TypeError::Other(format!("found {}, wanted one for each of the {wanted} `{{}}`", count(types.len(), "value")))),
-  _ => Ok(Vec::new()),
- };
-}
-(Op::Pick, _, &[several, _]) => {
+                return match (types.iter().position(|ty| ty.is_pointer()), text.matches("{}").count()) {
+                    (Some(index), _) => wrong(index, "a value"),
+                    (None, wanted) if wanted > types.len() => Err(TypeError::Other(format!(
+                        "found {}, wanted one for each of the {wanted} `{{}}`",
+                        count(types.len(), "value")
+                    ))),
+                    _ => Ok(Vec::new()),
+                };
+            }
+            (Op::Pick, _, &[several, _]) => {
                 let several = module.pointer(several).expect("the anchor is a pointer");
                 return Ok(vec![ResultTy::Pointer(Pointer { count: None, ..several })]);
             }

@@ -44,8 +44,8 @@ pub(crate) struct Program {
     pub memories: Vec<Memory>,
     pub names: Vec<Name>,
     pub watch: Watch,
-/// Empty unless it is observed.
-pub outline: Outline,
+    /// Empty unless it is observed.
+    pub outline: Outline,
     /// Chunks that all the rows take.
     pub chunks: usize,
     /// Constructs that may be open at once.
@@ -175,10 +175,10 @@ pub(crate) enum Kind {
     Require(Breach),
     /// Checks `args[0]` as an index into what has this length and description.
     Bounds(u32, Box<str>),
-/// Checks that `args[0]` is true, as the kernel's author has asked with this text.
-Assert(Box<str>),
-/// In a program that is observed, it comes before each instruction's steps.
-Note,
+    /// Checks that `args[0]` is true, as the kernel's author has asked with this text.
+    Assert(Box<str>),
+    /// In a program that is observed, it comes before each instruction's steps.
+    Note,
 
     Load(Access),
     Store(Access),

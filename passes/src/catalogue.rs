@@ -167,5 +167,8 @@ pub const PIPELINES: &[(&str, &str)] = &[
          bounds-zero,bound-loops",
     ),
     ("for-spirv", "drop-debug,lower-zeroed,lower-calls,split-copies,expand,lower-remainder,lower-exits"),
-    ("for-ptx", "drop-debug,lower-privates,mem2reg,lower-atomics,lower-subgroups,lower-maths,scalarize,widen,fold,dce"),
+    (
+        "for-ptx",
+        "drop-debug,lower-privates,mem2reg,lower-atomics,lower-subgroups,lower-maths,scalarize,widen,fold,dce",
+    ),
 ];

@@ -41,11 +41,15 @@ impl Case {
     }
 
     /// Invocations in each workgroup.
-pub fn lanes(&self) -> usize { self.module.workgroup_size(self.kernel).iter().product::<u32>() as usize }
+    pub fn lanes(&self) -> usize {
+        self.module.workgroup_size(self.kernel).iter().product::<u32>() as usize
+    }
 
-pub fn group_count(&self) -> u64 { self.groups.iter().map(|&count| u64::from(count)).product() }
+    pub fn group_count(&self) -> u64 {
+        self.groups.iter().map(|&count| u64::from(count)).product()
+    }
 
-/// What a device promises the SPIR-V that the module was imported from, which is only what that asks for itself.
+    /// What a device promises the SPIR-V that the module was imported from, which is only what that asks for itself.
     pub fn as_authored(&self, device: &Target) -> Option<(Target, Author)> {
         let (original, entry) = (
             self.original.as_ref().filter(|_| device.format != Format::Ptx)?,

@@ -143,7 +143,8 @@ fn fired(events: &[Event]) -> BTreeMap<String, u64> {
 pub fn print_text(name: &str, events: &[Event], sources: &Sources, mode: Mode) {
     for event in events {
         match event {
-            Event::Shown(text) | Event::Traced(text) => terminal::say(text),
+            Event::Shown(text) => terminal::say(text),
+            Event::Drawn(drawing) | Event::Traced(drawing) => terminal::draw(drawing),
             Event::Swept(rows, _) => terminal::say(&terminal::sweep(rows)),
             Event::Tested(rule, tested) => terminal::say(&format!("; `{rule}` is {tested}\n")),
             _ => {}
@@ -176,31 +177,7 @@ pub fn print_text(name: &str, events: &[Event], sources: &Sources, mode: Mode) {
 }
 
 fn print_json(name: &str, events: &[Event], sources: &Sources) {
-    let describe = |diagnostic: &Diagnostic, is_expected: bool| {
-        let places = diagnostic
-            .labels
-            .iter()
-            .filter_map(|(span, label)| Some((sources.name(span.source), sources.position(*span)?, label)));
-        let mut lines: Vec<usize> =
-            places.clone().filter(|&(file, ..)| file == name).map(|(_, (line, _), _)| line).collect();
-        lines.sort();
-        lines.dedup();
-        json!({
-            "severity": match diagnostic.severity {
-                Severity::Warning | Severity::Tolerated(_) => "warning",
-                Severity::Fault(_) => "fault",
-                Severity::Failure => "failure",
-                Severity::Error => "error",
-                Severity::Unsupported => "unsupported",
-            },
-            "code": diagnostic.code(),
-            "message": diagnostic.message,
-            "lines": lines,
-            "labels": Vec::from_iter(places.map(|(file, (line, column), label)| json!({"path": file, "line": line, "column": column, "text": label}))),
-            "notes": diagnostic.notes,
-            "expected": is_expected,
-        })
-    };
+    let describe = |diagnostic, is_expected| describe(diagnostic, name, sources, is_expected);
     let (faults, others): (Vec<&Diagnostic>, Vec<&Diagnostic>) =
         distinct(events).into_iter().partition(|diagnostic| diagnostic.code().is_some());
     let expected = events.iter().filter_map(|event| {
@@ -220,6 +197,39 @@ fn print_json(name: &str, events: &[Event], sources: &Sources) {
         "sweeps": Vec::from_iter(events.iter().filter_map(|event| if let Event::Swept(rows, _) = event { Some(rows) } else { None })),
         "ranges": Vec::from_iter(events.iter().flat_map(|event| if let Event::Ranged(ranges) = event { &ranges[..] } else { &[] })),
         "absent": Vec::from_iter(tally.absent.iter().map(|(api, why)| json!({"device": api.to_string(), "reason": why}))),
-        "output": Vec::from_iter(events.iter().filter_map(|event| if let Event::Shown(text) = event { Some(text) } else { None })),
+        "output": Vec::from_iter(events.iter().filter_map(|event| match event { Event::Shown(text) => Some(text.clone()), Event::Drawn(drawing) => Some(drawing.to_string()), _ => None })),
+        "profile": Vec::from_iter(events.iter().flat_map(|event| if let Event::Profiled(costs) = event { &costs[..] } else { &[] })),
     }));
+}
+
+/// A diagnostic about the file `name`, as `--json` has it.
+pub fn describe(
+    diagnostic: &Diagnostic,
+    name: &str,
+    sources: &Sources,
+    is_expected: bool,
+) -> serde_json::Value {
+    let places = diagnostic
+        .labels
+        .iter()
+        .filter_map(|(span, label)| Some((sources.name(span.source), sources.position(*span)?, label)));
+    let mut lines: Vec<usize> =
+        places.clone().filter(|&(file, ..)| file == name).map(|(_, (line, _), _)| line).collect();
+    lines.sort();
+    lines.dedup();
+    json!({
+        "severity": match diagnostic.severity {
+            Severity::Warning | Severity::Tolerated(_) => "warning",
+            Severity::Fault(_) => "fault",
+            Severity::Failure => "failure",
+            Severity::Error => "error",
+            Severity::Unsupported => "unsupported",
+        },
+        "code": diagnostic.code(),
+        "message": diagnostic.message,
+        "lines": lines,
+        "labels": Vec::from_iter(places.map(|(file, (line, column), label)| json!({"path": file, "line": line, "column": column, "text": label}))),
+        "notes": diagnostic.notes,
+        "expected": is_expected,
+    })
 }

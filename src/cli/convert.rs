@@ -9,9 +9,9 @@ use sxir_grammar::{Diagnostic, Sources, syntax};
 use super::arguments::{Conversion, Emit, Output, Shaders, Text};
 use super::{batch, terminal};
 use crate::analysis::{self, Analysis};
-use crate::files;
 use crate::import::Language;
 use crate::session::{Event, Mode, Options, Session, Status};
+use crate::{files, inspect};
 
 pub fn format(paths: &[PathBuf], only_check: bool) -> Result<Status, Diagnostic> {
     let statuses =
@@ -90,7 +90,7 @@ fn folder<'a>(otherwise: &'a Path, output: Option<&'a Path>) -> &'a Path {
         .unwrap_or(Path::new(""))
 }
 
-pub fn emit(Emit { format, conversion }: &Emit, mut options: Options) -> Result<Status, Diagnostic> {
+pub fn emit(Emit { format, beside, conversion }: &Emit, mut options: Options) -> Result<Status, Diagnostic> {
     let usual = if *format == Output::Ptx {
         Target::ptx()
     } else {
@@ -104,6 +104,7 @@ pub fn emit(Emit { format, conversion }: &Emit, mut options: Options) -> Result<
     options.import.environment = None;
     Ok(change(conversion, options, |session| {
         Ok(match format {
+            _ if *beside => inspect::beside::beside(session.module(), &target)?.to_string().into_bytes(),
             Output::Ptx => sxir_emit::ptx_for(session.module(), &target)?.text.into_bytes(),
             Output::Spirv => sxir_emit::spirv(session.module(), &target)?.bytes(),
             Output::Spvasm => sxir_emit::spirv(session.module(), &target)?.disassemble().into_bytes(),
@@ -137,7 +138,7 @@ fn convert(
     }
     for event in &events {
         match event {
-            Event::Traced(text) => terminal::remark(text),
+            Event::Traced(drawing) => terminal::draw_aside(drawing),
             Event::Fired(counts) => terminal::remark(&terminal::fired(counts)),
             _ => {}
         }

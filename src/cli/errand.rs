@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use sxir_grammar::{Diagnostic, Word};
 
-use super::arguments::{Files, Launch, Part};
-use super::launch;
+use super::arguments::{Files, Launch};
+use super::launch::{self, Step};
 use crate::check::record::Record;
 use crate::device::{Api, DeviceName};
 use crate::files;
@@ -16,7 +16,9 @@ pub enum Errand {
     Judge(Vec<Evidence>),
     Record(PathBuf),
     Sweep,
-    Range(Part),
+    Range(Step),
+    /// It looks into the last dispatch, even one that is at fault.
+    Look(Step),
 }
 
 impl Errand {
@@ -49,28 +51,25 @@ impl Errand {
         if !events.is_empty() {
             return events;
         }
-        if let Self::Range(_) = self {
-            session.keep_history();
+        match self {
+            Self::Range(_) => session.keep_history(),
+            Self::Look(_) => session.keep_inputs(),
+            _ => {}
         }
         let must_run =
             !evidence.is_empty() || !options.tools.is_empty() || !matches!(self, Self::None | Self::Judge(_));
         let shows = options.mode == Mode::Run && matches!(self, Self::None);
         events = launch::eval(session, path, launch, options.mode, (must_run, shows));
-        if events.iter().any(Event::ends_script) && Status::of(&events) != Status::Held {
+        let goes_on = Status::of(&events) == Status::Held
+            || Status::of(&events) == Status::Failed && matches!(self, Self::Look(_));
+        if events.iter().any(Event::ends_script) && !goes_on {
             return events;
         }
         match self {
             Self::None | Self::Sweep => {}
             Self::Judge(evidence) => events.extend(session.conclude(evidence)),
             Self::Record(output) => events.push(save(&events, output).unwrap_or_else(Event::Said)),
-            Self::Range(Part { of, at, count }) => {
-                let options = at
-                    .iter()
-                    .map(|at| format!(":at {at}"))
-                    .chain(count.map(|count| format!(":count {count}")));
-                let words = Vec::from_iter(of.iter().cloned().chain(options));
-                events.extend(session.eval("<command line>", &format!("(range {})", words.join(" "))));
-            }
+            Self::Range(step) | Self::Look(step) => events.extend(step.take(session)),
         }
         events
     }

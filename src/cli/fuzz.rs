@@ -8,14 +8,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use sxir_grammar::{Diagnostic, Severity, Sources, count, list_of};
-use sxir_passes::{Pipeline, instructions};
+use sxir_grammar::{Diagnostic, count, list_of};
+use sxir_passes::instructions;
 
 use super::arguments::{Fuzz, Reduce};
 use super::{launch, terminal};
-use crate::check::Judge;
+
 use crate::files;
-use crate::fuzz::{self, Campaign, Failure, Specimen, Summary, Suspect, generable, quoted_for_shell};
+use crate::fuzz::{self, Campaign, Culprit, Summary, Suspect, generable, quoted_for_shell};
 use crate::session::{Event, Mode, Options, Session, Status};
 
 /// How often progress is shown where it cannot be written over.
@@ -163,32 +163,22 @@ pub fn reduce(
         }
         return Ok(status);
     }
-    let named = options.passes.clone().or(session.passes().cloned());
-    let rules = String::from_iter(
-        session.rules().iter().map(|rule| format!("{}\n", session.sources().slice(rule.span))),
-    );
-    let pipeline =
-        |passes: Pipeline| options.target.iter().fold(session.pipeline(passes), Pipeline::for_target);
-    let Some((suspect, specimen, failure)) = first_failure(&session, &suspects, &|suspect| {
-        pipeline(named.clone().unwrap_or_else(|| {
-            if suspect.wants_passes() { Pipeline::standard() } else { Pipeline::default() }
-        }))
-    }) else {
+    let Some(culprit) = session.first_culprit(&suspects, &options) else {
         return Err(Diagnostic::new(format!("nothing in `{}` is a fault, a mismatch or a crash, so there is nothing to reduce", files::name(file)))
             .note("give `reduce` the options under which `check` fails; a failed expectation alone cannot be kept while the kernel changes"));
     };
 
-    let (before, mut size) = (instructions(&specimen.case.module), failure.verdict.subgroup_size);
-    let mut still_fails = |candidate: &Specimen| {
-        let again = attempt(suspect, candidate).filter(|own| own.kind == failure.kind && !stop.load(Relaxed));
-        again.map(|own| size = own.verdict.subgroup_size).is_some()
-    };
-    let reduced = fuzz::reduce(specimen, &mut still_fails, &|| start.elapsed() > *time || stop.load(Relaxed));
+    let before = instructions(&culprit.specimen.case.module);
+    let Culprit { suspect, specimen: reduced, failure } =
+        culprit.reduced(&|| start.elapsed() > *time, &|| stop.load(Relaxed));
     let is_amber =
         output.as_ref().and_then(|output| output.extension()).is_some_and(|ending| ending == "amber");
     let text = match is_amber || reduced.case.original.is_some() {
-        true => reduced.amber(&suspect.target(), size.unwrap_or(reduced.case.settings.subgroup_size))?,
-        false => rules + &reduced.script()?,
+        true => reduced.amber(
+            &suspect.target(),
+            failure.verdict.subgroup_size.unwrap_or(reduced.case.settings.subgroup_size),
+        )?,
+        false => session.rules_text() + &reduced.script()?,
     };
     match output.as_deref().filter(|&output| output != Path::new(files::STANDARD_INPUT)) {
         Some(output) => files::write(output, text.as_bytes())?,
@@ -205,39 +195,7 @@ pub fn reduce(
         failure.kind,
         failure.verdict.device,
         instructions(&reduced.case.module),
-        fuzz::command(suspect, &reduced, &name)
+        fuzz::command(&*suspect, &reduced, &name)
     ));
     Ok(Status::Held)
-}
-
-fn attempt(suspect: &dyn Suspect, specimen: &Specimen) -> Option<Box<Failure>> {
-    let outcome = fuzz::test(
-        suspect,
-        specimen,
-        &mut Judge::new(&specimen.case, &specimen.inputs),
-        false,
-        &mut Sources::default(),
-    );
-    outcome.err().filter(|failure| {
-        failure.diagnostics.iter().any(|said| !matches!(said.severity, Severity::Tolerated(_)))
-    })
-}
-
-/// A shader is tried as sxir's module first, which shrinks further than its own SPIR-V can.
-fn first_failure<'a>(
-    session: &Session,
-    suspects: &'a [Arc<dyn Suspect>],
-    passes: &dyn Fn(&dyn Suspect) -> Pipeline,
-) -> Option<(&'a dyn Suspect, Specimen, Box<Failure>)> {
-    let mut trials = suspects.iter().flat_map(|suspect| {
-        Specimen::all_of(session, &passes(&**suspect)).into_iter().map(move |specimen| (&**suspect, specimen))
-    });
-    trials.find_map(|(suspect, specimen)| {
-        let mut own = specimen.clone();
-        let forms = own.case.original.take().map(|_| specimen);
-        [own]
-            .into_iter()
-            .chain(forms)
-            .find_map(|specimen| attempt(suspect, &specimen).map(|failure| (suspect, specimen, failure)))
-    })
 }

@@ -1,7 +1,7 @@
 //! The steps that `--data` and its kin stand for, so that a shader runs with no script.
 
-use std::fmt::Write;
-use std::path::Path;
+use std::fmt::{Display, Write};
+use std::path::{Path, PathBuf};
 
 use sxir_grammar::Module;
 use sxir_grammar::syntax::Doc;
@@ -10,6 +10,42 @@ use super::arguments::{Gradient, Launch};
 use super::batch;
 use crate::files;
 use crate::session::{Event, Mode, Options, Session, Status};
+
+/// A step that a command stands for, as its words.
+pub struct Step(Vec<String>);
+
+impl Step {
+    pub fn new(head: &str) -> Self {
+        Self(vec![head.to_owned()])
+    }
+
+    pub fn word(mut self, words: impl IntoIterator<Item = impl Display>) -> Self {
+        self.0.extend(words.into_iter().map(|word| word.to_string()));
+        self
+    }
+
+    pub fn option(self, name: &str, value: Option<impl Display>) -> Self {
+        self.word(value.map(|value| format!(":{name} {value}")))
+    }
+
+    pub fn save(self, path: Option<PathBuf>) -> Self {
+        self.option("save", path.map(|path| string(&path.to_string_lossy())))
+    }
+
+    pub fn take(&self, session: &mut Session) -> Vec<Event> {
+        session.eval("<command line>", &format!("({})", self.0.join(" ")))
+    }
+}
+
+fn string(text: &str) -> String {
+    Doc::string(text).one_line()
+}
+
+/// Some values as a script has them: a file's name becomes a series, and commas go.
+pub fn values(written: &str) -> String {
+    let is_file = [".npy", ".bin", ".png"].iter().any(|ending| written.to_lowercase().ends_with(ending));
+    if is_file { format!("(file {})", string(written)) } else { written.replace(',', " ") }
+}
 
 /// Evaluates a file, and then the command line's own dispatch if it gives one, or the file is only a shader, or
 /// something `must_run` and nothing has. If it `shows`, what that wrote is printed.
@@ -42,12 +78,12 @@ pub fn gradient(Gradient { file, func, at, trips, against, shaders }: &Gradient)
     let mut session = Session::new(Options { import: shaders.options(), ..Options::default() });
     let mut events = session.eval_file(file);
     if Status::of(&events) == Status::Held {
-        let options = trips
-            .iter()
-            .map(|trips| format!(":trips {trips}"))
-            .chain(against.iter().map(|own| format!(":against {own}")));
-        let words = Vec::from_iter([func].into_iter().chain(at).cloned().chain(options));
-        events = session.eval("<command line>", &format!("(check-gradient {})", words.join(" ")));
+        events = Step::new("check-gradient")
+            .word([func])
+            .word(at)
+            .option("trips", *trips)
+            .option("against", against.as_ref())
+            .take(&mut session);
     }
     batch::print_text(&files::name(file), &events, session.sources(), Mode::Verify);
     Status::of(&events)
@@ -55,7 +91,7 @@ pub fn gradient(Gradient { file, func, at, trips, against, shaders }: &Gradient)
 
 fn steps(module: &Module, launch: &Launch, shows: bool) -> String {
     let mut text = String::new();
-    let string = |path: &str| Doc::string(path).one_line();
+
     for (name, value) in &launch.specialize {
         let _ = writeln!(text, "(specialize {name} {value})");
     }
@@ -71,9 +107,7 @@ fn steps(module: &Module, launch: &Launch, shows: bool) -> String {
             Some(pointer) if pointer.handle().is_some() => "texels",
             _ => "data",
         };
-        let is_file = [".npy", ".bin", ".png"].iter().any(|ending| values.to_lowercase().ends_with(ending));
-        let values = if is_file { format!("(file {})", string(values)) } else { values.replace(',', " ") };
-        let _ = writeln!(text, "({head} {name} {values})");
+        let _ = writeln!(text, "({head} {name} {})", self::values(values));
     }
     let groups = Vec::from_iter(launch.groups.iter().map(u32::to_string)).join(" ");
     text += &if groups.is_empty() { "(run)\n".to_owned() } else { format!("(run :groups ({groups}))\n") };

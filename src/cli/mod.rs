@@ -3,6 +3,7 @@
 mod arguments;
 mod batch;
 mod convert;
+mod course;
 mod errand;
 mod fuzz;
 mod launch;
@@ -14,9 +15,10 @@ mod terminal;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use arguments::{Arguments, Changes, Command, Conversion, Launch, Machine};
-use clap::Parser;
+use arguments::{Arguments, Changes, Command, Conversion, Launch, Machine, Part, Script};
+use clap::FromArgMatches;
 use errand::Errand;
+use launch::Step;
 use sxir_grammar::target::Environment;
 use sxir_grammar::{Diagnostic, Sources, Word};
 use sxir_interp::Settings;
@@ -27,8 +29,9 @@ use crate::session::{Evidence, Mode, Options, Status, describe_devices};
 
 pub fn main() -> ExitCode {
     let mut sources = Sources::default();
-    let status =
-        execute(Arguments::parse(), &mut sources).unwrap_or_else(|error| terminal::report(&error, &sources));
+    let arguments =
+        Arguments::from_arg_matches(&arguments::command().get_matches()).unwrap_or_else(|error| error.exit());
+    let status = execute(arguments, &mut sources).unwrap_or_else(|error| terminal::report(&error, &sources));
     std::mem::forget(terminal::clear_progress());
     ExitCode::from(status.exit_code())
 }
@@ -40,7 +43,7 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
         progress::start();
     }
     let Some(command) = arguments.command else {
-        return Ok(repl::run(options(Mode::Run, &arguments.machine, sources)?));
+        return Ok(repl::run(options(Mode::Run, &arguments.machine, sources)?, None));
     };
     match command {
         Command::Run { files, on, fast, machine, launch } => {
@@ -74,14 +77,44 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
             let options = Options { records: true, ..checking(on, &machine, sources)? };
             batch::run(&files, &launch, &Errand::record(output, &files, &options)?, options)
         }
-        Command::Sweep { files, machine, launch } => batch::run(
+        Command::Sweep(Script { files, machine, launch }) => batch::run(
             &files,
             &launch,
             &Errand::Sweep,
             Options { sweeps: true, ..options(Mode::Run, &machine, sources)? },
         ),
-        Command::Range { files, part, machine, launch } => {
-            batch::run(&files, &launch, &Errand::Range(part), options(Mode::Run, &machine, sources)?)
+        Command::Range { part: Part { of, at, count }, script } => look(
+            &script,
+            &Errand::Range(Step::new("range").word(of).option("at", at).option("count", count)),
+            sources,
+        ),
+        Command::Timeline { group, rows, output, script } => look(
+            &script,
+            &Errand::Look(
+                Step::new("timeline").option("group", Some(group)).option("rows", rows).save(output),
+            ),
+            sources,
+        ),
+        Command::Profile(script) => look(&script, &Errand::Look(Step::new("profile")), sources),
+        Command::Picture { of, width, against, output, script } => {
+            let step = Step::new("picture")
+                .word(Some(of))
+                .option("width", width)
+                .option("against", against.as_deref().map(launch::values));
+            look(&script, &Errand::Look(step.save(output)), sources)
+        }
+        Command::Debug { file, machine, shaders, launch } => Ok(repl::run(
+            Options { import: shaders.options(), ..options(Mode::Run, &machine, sources)? },
+            Some((&file, &launch)),
+        )),
+        Command::Grade { lesson, paths, json } => course::grade(&lesson, &paths, json),
+        Command::Examples { name, output } => {
+            course::examples(name.as_deref(), output.as_deref()).map(|()| Status::Held)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut arguments::command(), "sxir", &mut script);
+            terminal::write(&script).map(|()| Status::Held)
         }
         Command::Fuzz(own) => fuzz::fuzz(&own, checking(own.on.clone(), &own.machine, sources)?),
         Command::Reduce(own) => fuzz::reduce(&own, checking(own.on.clone(), &own.machine, sources)?),
@@ -124,6 +157,22 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
             .map(|()| Status::Held)
             .map_err(|error| Diagnostic::new(error.to_string())),
     }
+}
+
+fn look(
+    Script { files, machine, launch }: &Script,
+    errand: &Errand,
+    sources: &mut Sources,
+) -> Result<Status, Diagnostic> {
+    batch::run(
+        files,
+        launch,
+        errand,
+        Options {
+            has_colour: terminal::has_colour() && !files.json,
+            ..options(Mode::Run, machine, sources)?
+        },
+    )
 }
 
 fn workers() -> WorkerOptions {

@@ -11,6 +11,7 @@ use sxir_grammar::{Diagnostic, Report, Sources, count, printable};
 
 use crate::check::{MOST_ULPS, Swept, Verdict};
 use crate::device::Api;
+use crate::inspect::Drawing;
 use crate::session::{Event, Status};
 
 pub fn say(text: &str) {
@@ -22,6 +23,31 @@ pub fn say(text: &str) {
 pub fn remark(text: &str) {
     let _quiet = clear_progress();
     let _ = io::stderr().write_all(printable(text).as_bytes());
+}
+
+pub fn has_colour() -> bool {
+    takes_colour(&io::stdout())
+}
+
+fn takes_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+pub fn draw(drawing: &Drawing) {
+    draw_on(io::stdout(), drawing);
+}
+
+/// To standard error.
+pub fn draw_aside(drawing: &Drawing) {
+    draw_on(io::stderr(), drawing);
+}
+
+fn draw_on(mut stream: impl IsTerminal + Write, drawing: &Drawing) {
+    let (text, _quiet) = (
+        if takes_colour(&stream) { drawing.coloured() } else { printable(&drawing.to_string()) },
+        clear_progress(),
+    );
+    let _ = stream.write_all(text.as_bytes());
 }
 
 /// Whether a line of progress is on the terminal.
@@ -90,10 +116,8 @@ pub fn json(value: &impl serde::Serialize) {
 }
 
 pub fn report(diagnostic: &Diagnostic, sources: &Sources) -> Status {
-    let has_colour =
-        io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let theme = GraphicalTheme {
-        styles: if has_colour { ThemeStyles::ansi() } else { ThemeStyles::none() },
+        styles: if takes_colour(&io::stderr()) { ThemeStyles::ansi() } else { ThemeStyles::none() },
         ..GraphicalTheme::unicode()
     };
     let _quiet = clear_progress();

@@ -89,8 +89,12 @@ impl Finding {
         let mut session = Session::new(Options::default());
         session.keep_history();
         session.eval(name, &specimen.script()?);
-        let (read, mut sources) =
-            (Specimen::all_of(&session, &specimen.passes).pop(), session.into_sources());
+        let read = session.last_dispatch().map(|(case, inputs)| Specimen {
+            case: case.clone(),
+            inputs: inputs.to_vec(),
+            passes: specimen.passes.clone(),
+        });
+        let mut sources = session.into_sources();
         let again = read.and_then(|read| {
             test(suspect, &read, &mut Judge::new(&read.case, &read.inputs), true, &mut sources).err()
         });

@@ -5,6 +5,7 @@
 
 mod amber;
 mod campaign;
+mod culprit;
 mod finding;
 mod generate;
 mod reduce;
@@ -12,6 +13,7 @@ mod specimen;
 mod suspect;
 
 pub use campaign::{Campaign, Summary};
+pub use culprit::Culprit;
 pub use finding::Finding;
 pub(crate) use finding::{command, quoted_for_shell};
 pub use generate::{generable, generate};

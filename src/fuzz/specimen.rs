@@ -8,7 +8,6 @@ use sxir_interp::{Allowed, Bound, Buffer, Sampler, Settings, View};
 use sxir_passes::Pipeline;
 
 use crate::check::Case;
-use crate::session::Session;
 
 #[derive(Clone)]
 pub struct Specimen {
@@ -19,18 +18,6 @@ pub struct Specimen {
 }
 
 impl Specimen {
-    /// Each dispatch that a session has made since it began to keep them.
-    pub fn all_of(session: &Session, passes: &Pipeline) -> Vec<Self> {
-        session
-            .dispatches()
-            .map(|(case, inputs)| Self {
-                case: case.clone(),
-                inputs: inputs.to_vec(),
-                passes: passes.clone(),
-            })
-            .collect()
-    }
-
     /// The module, its data and its dispatch. The passes are for the command line to name.
     pub fn script(&self) -> Result<String, Diagnostic> {
         let Case { module, kernel, groups, settings, .. } = &self.case;

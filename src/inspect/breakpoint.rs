@@ -22,26 +22,46 @@ pub(super) struct Trap<'b> {
     held: bool,
 }
 
-enum Place { Line(usize), Insts(FxHashSet<(Span, Op)>) }
+enum Place {
+    Line(usize),
+    Insts(FxHashSet<(Span, Op)>),
+}
 
 impl Breakpoint {
     /// Fails if the module has no such place.
     pub fn check(&self, module: &Module, sources: &Sources) -> Result<(), Diagnostic> {
         let Some(form) = &self.place else { return Ok(()) };
         let (mut lines, mut numbers) = (Lines::new(sources), FxHashSet::default());
-        module.funcs.values().for_each(|func| func.body.region.walk(&mut |inst| { let line = lines.of(inst.span); numbers.insert(lines.number(line)); }));
+        module.funcs.values().for_each(|func| {
+            func.body.region.walk(&mut |inst| {
+                let line = lines.of(inst.span);
+                numbers.insert(lines.number(line));
+            })
+        });
         match place(form, module)? {
             Place::Line(number) if !numbers.contains(&number) => {
                 let error = Diagnostic::at(form.span, format!("no instruction starts on line {number}"));
-                Err(numbers.into_iter().filter(|&own| own > number).min().into_iter().fold(error, |error, next| error.note(format!("the next is on line {next}"))))
+                Err(numbers
+                    .into_iter()
+                    .filter(|&own| own > number)
+                    .min()
+                    .into_iter()
+                    .fold(error, |error, next| error.note(format!("the next is on line {next}"))))
             }
-            Place::Insts(insts) if insts.is_empty() => Err(Diagnostic::at(form.span, format!("no instruction is, defines or writes `{}`", Doc::from(form).one_line()))),
+            Place::Insts(insts) if insts.is_empty() => Err(Diagnostic::at(
+                form.span,
+                format!("no instruction is, defines or writes `{}`", Doc::from(form).one_line()),
+            )),
             _ => Ok(()),
         }
     }
 
     pub(super) fn trap(&self, module: &Module) -> Trap<'_> {
-        Trap { place: self.place.as_ref().and_then(|form| place(form, module).ok()), condition: self.condition.as_ref().map(Watch::new), held: false }
+        Trap {
+            place: self.place.as_ref().and_then(|form| place(form, module).ok()),
+            condition: self.condition.as_ref().map(Watch::new),
+            held: false,
+        }
     }
 }
 
@@ -66,7 +86,9 @@ impl Trap<'_> {
         holds && (self.place.is_some() || !held)
     }
 
-    pub fn problem(&self) -> Option<Diagnostic> { self.condition.as_ref()?.problem() }
+    pub fn problem(&self) -> Option<Diagnostic> {
+        self.condition.as_ref()?.problem()
+    }
 }
 
 fn place(form: &Form, module: &Module) -> Result<Place, Diagnostic> {
@@ -77,14 +99,25 @@ fn place(form: &Form, module: &Module) -> Result<Place, Diagnostic> {
     for func in module.funcs.values() {
         let (body, mut roots) = (&func.body, FxHashMap::<Value, Value>::default());
         let is_named = |value: Value| module.name_of(body, value) == Some(name);
-        insts.extend(body.region.insts.first().filter(|_| func.name == name).map(|first| (first.span, first.op)));
+        insts.extend(
+            body.region.insts.first().filter(|_| func.name == name).map(|first| (first.span, first.op)),
+        );
         body.region.walk(&mut |inst: &Inst| {
             let root = inst.operands.first().map(|first| *roots.get(first).unwrap_or(first));
-            roots.extend(root.filter(|_| matches!(inst.op, Op::At | Op::Pick | Op::Texel)).map(|root| (inst.result(), root)));
-            let writes = matches!(inst.op.effect(), Effect::Writes | Effect::Atomic) && root.is_some_and(|root| is_named(root) && module.ty(body, root).is_pointer());
+            roots.extend(
+                root.filter(|_| matches!(inst.op, Op::At | Op::Pick | Op::Texel))
+                    .map(|root| (inst.result(), root)),
+            );
+            let writes = matches!(inst.op.effect(), Effect::Writes | Effect::Atomic)
+                && root.is_some_and(|root| is_named(root) && module.ty(body, root).is_pointer());
             let defines = inst.results.iter().any(|&local| is_named(local.into()));
-            let starts_trip = inst.regions.first().filter(|region| region.params.iter().any(|&param| is_named(param.into())));
-            let found = starts_trip.map(|region| &region.insts[0]).or((writes || defines || inst.op.word() == name).then_some(inst));
+            let starts_trip = inst
+                .regions
+                .first()
+                .filter(|region| region.params.iter().any(|&param| is_named(param.into())));
+            let found = starts_trip
+                .map(|region| &region.insts[0])
+                .or((writes || defines || inst.op.word() == name).then_some(inst));
             insts.extend(found.map(|inst| (inst.span, inst.op)));
         });
     }

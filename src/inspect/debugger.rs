@@ -20,7 +20,10 @@ use crate::check::Case;
 
 /// So many instructions into a workgroup.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Time { group: u64, tick: u64 }
+struct Time {
+    group: u64,
+    tick: u64,
+}
 
 pub struct Debugger {
     pub case: Case,
@@ -45,10 +48,19 @@ pub enum Motion {
 }
 
 /// Why a motion ended where it did.
-pub enum Halt { Arrived, Breakpoint(usize), Fault(Diagnostic), Start, End }
+pub enum Halt {
+    Arrived,
+    Breakpoint(usize),
+    Fault(Diagnostic),
+    Start,
+    End,
+}
 
 /// Gives each moment its time.
-struct Clock<F> { last: Option<Time>, visit: F }
+struct Clock<F> {
+    last: Option<Time>,
+    visit: F,
+}
 
 impl<F: FnMut(&Moment, Time, Option<&Touch>) -> ControlFlow<()>> Observer for Clock<F> {
     fn before(&mut self, moment: &Moment) -> ControlFlow<()> {
@@ -81,7 +93,9 @@ impl Pacer<'_> {
         let (inst, depth) = (moment.inst(), moment.callers().count());
         let last = self.span.replace(inst.span).filter(|_| time.tick > 0);
         // The end of a region is an instruction too, and has the span of what it ends.
-        let is_around = |last: Span| last.source == inst.span.source && inst.span.start <= last.start && last.end <= inst.span.end;
+        let is_around = |last: Span| {
+            last.source == inst.span.source && inst.span.start <= last.start && last.end <= inst.span.end
+        };
         if last.is_some_and(|last| last == inst.span || inst.op.is_terminator() && is_around(last)) {
             return None;
         }
@@ -94,14 +108,19 @@ impl Pacer<'_> {
 
 impl Debugger {
     /// At the start of a workgroup.
-    pub fn new(case: Case, inputs: Arc<Vec<Buffer>>, group: u64, fault: Option<&Diagnostic>) -> Self {
-        let needs_earlier = fault.is_some_and(|fault| fault.severity == Severity::Fault(FaultCode::Race));
-        Self { case, inputs, now: Time { group, tick: 0 }, needs_earlier }
+    pub fn new(case: Case, inputs: Arc<Vec<Buffer>>, group: u64) -> Self {
+        Self { case, inputs, now: Time { group, tick: 0 }, needs_earlier: false }
     }
 
     /// Runs these workgroups. A fault is a result, and any other error is not.
-    fn replay(&self, groups: Range<u64>, mut visit: impl FnMut(&Moment, Time, Option<&Touch>) -> ControlFlow<()>) -> Result<Option<Diagnostic>, Diagnostic> {
-        let visit = |moment: &Moment, time: Time, touch: Option<&Touch>| if time.group < groups.start { ControlFlow::Continue(()) } else { visit(moment, time, touch) };
+    fn replay(
+        &self,
+        groups: Range<u64>,
+        mut visit: impl FnMut(&Moment, Time, Option<&Touch>) -> ControlFlow<()>,
+    ) -> Result<Option<Diagnostic>, Diagnostic> {
+        let visit = |moment: &Moment, time: Time, touch: Option<&Touch>| {
+            if time.group < groups.start { ControlFlow::Continue(()) } else { visit(moment, time, touch) }
+        };
         let all = if self.needs_earlier { 0 } else { groups.start }..groups.end;
         match self.case.dispatch().observe(&mut self.inputs.to_vec(), all, &mut Clock { last: None, visit }) {
             Err(error) if error.code().is_none() => Err(error),
@@ -118,20 +137,30 @@ impl Debugger {
         seen.ok_or_else(|| fault.expect("only a fault in an earlier workgroup keeps this one from starting"))
     }
 
-    pub fn go(&mut self, motion: Motion, breakpoints: &[Breakpoint], sources: &Sources) -> Result<Halt, Diagnostic> {
+    pub fn go(
+        &mut self,
+        motion: Motion,
+        breakpoints: &[Breakpoint],
+        sources: &Sources,
+    ) -> Result<Halt, Diagnostic> {
         let (now, is_backward) = (self.now, matches!(motion, Motion::Back(_) | Motion::Rewind));
         let heeded = if matches!(motion, Motion::Step(_) | Motion::Back(_)) { &[] } else { breakpoints };
         let mut traps = Vec::from_iter(heeded.iter().map(|own| own.trap(&self.case.module)));
         let mut pacer = Pacer { lines: Lines::new(sources), span: None, open: Vec::new() };
         let (mut stops, mut depth, mut last) = (VecDeque::new(), 0, now);
-        let wanted = if let Motion::Step(times) | Motion::Back(times) = motion { times.max(1) as usize } else { 1 };
+        let wanted =
+            if let Motion::Step(times) | Motion::Back(times) = motion { times.max(1) as usize } else { 1 };
         let fault = self.replay(now.group..u64::MAX, |moment, time, touch| {
             if touch.is_some() {
                 return ControlFlow::Continue(());
             }
             let pace = pacer.pace(moment, time);
             let entered = pace.as_ref().and_then(|pace| pace.entered);
-            let sprung = traps.iter_mut().enumerate().filter_map(|(index, trap)| trap.springs(moment, entered).then_some(index)).min();
+            let sprung = traps
+                .iter_mut()
+                .enumerate()
+                .filter_map(|(index, trap)| trap.springs(moment, entered).then_some(index))
+                .min();
             (last, depth) = (time, if time == now { moment.callers().count() } else { depth });
             let arrives = pace.is_some_and(|pace| match motion {
                 Motion::Step(_) | Motion::Back(_) => true,
@@ -146,6 +175,8 @@ impl Debugger {
             let is_done = if is_backward { time == now } else { stops.len() == wanted };
             if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
+        self.needs_earlier |=
+            fault.as_ref().is_some_and(|fault| fault.severity == Severity::Fault(FaultCode::Race));
         let stop = if is_backward { stops.front() } else { stops.back() }.filter(|_| stops.len() == wanted);
         let halt;
         (self.now, halt) = match (stop, fault) {
@@ -162,7 +193,11 @@ impl Debugger {
         let (span, mut found) = (fault.labels.first().map(|&(span, _)| span), last);
         if fault.severity == Severity::Fault(FaultCode::Uninit) {
             self.replay(last.group..last.group + 1, |moment, time, _| {
-                found = if Some(moment.inst().span) == span && !moment.inst().op.is_terminator() { time } else { found };
+                found = if Some(moment.inst().span) == span && !moment.inst().op.is_terminator() {
+                    time
+                } else {
+                    found
+                };
                 ControlFlow::Continue(())
             })?;
         }
@@ -174,7 +209,10 @@ impl Debugger {
         let mut found = None;
         self.replay(0..u64::MAX, |_, time, touch| {
             if let Some(touch) = touch.filter(|touch| touch.writes && touch.buffer == Some(buffer)) {
-                let writer = touch.bytes.iter().rfind(|&&(_, start)| (start..start + u64::from(touch.ty.bytes())).contains(&byte));
+                let writer = touch
+                    .bytes
+                    .iter()
+                    .rfind(|&&(_, start)| (start..start + u64::from(touch.ty.bytes())).contains(&byte));
                 found = writer.map(|&(lane, _)| (time, lane)).or(found);
             }
             ControlFlow::Continue(())
@@ -189,21 +227,50 @@ impl Debugger {
     pub fn describe(&self, sources: &Sources) -> Result<Drawing, Diagnostic> {
         self.at_now(|moment| {
             let (module, inst, mut lines) = (moment.module(), moment.inst(), Lines::new(sources));
-            let place = |span: Span| sources.position(span).map(|(line, _)| format!(" at {}:{line}", sources.name(span.source)));
+            let place = |span: Span| {
+                sources.position(span).map(|(line, _)| format!(" at {}:{line}", sources.name(span.source)))
+            };
             let mut drawing = Drawing::default();
-            drawing.add(Ink::STRONG, format!("; workgroup {}, in `{}`{}", self.now.group, module.funcs[moment.func()].name, place(inst.span).unwrap_or_default())).plain('\n');
-            moment.callers().filter_map(place).for_each(|place| { drawing.plain(format!(";   called{place}\n")); });
+            drawing
+                .add(
+                    Ink::STRONG,
+                    format!(
+                        "; workgroup {}, in `{}`{}",
+                        self.now.group,
+                        module.funcs[moment.func()].name,
+                        place(inst.span).unwrap_or_default()
+                    ),
+                )
+                .plain('\n');
+            moment.callers().filter_map(place).for_each(|place| {
+                drawing.plain(format!(";   called{place}\n"));
+            });
             let (line, [before, own, after]) = (lines.of(inst.span), lines.around(inst.span));
             if !own.is_empty() {
                 let indent = own.len() - own.trim_start().len();
-                drawing.add(Ink::FAINT, format!("{:5} │ ", lines.number(line))).plain(&before).add(Ink::CODE, &own).plain(after).plain('\n');
-                drawing.add(Ink::FAINT, "      │ ").plain(" ".repeat(before.chars().count() + indent)).add(Ink::CODE, "^".repeat(own.chars().count() - indent)).plain('\n');
+                drawing
+                    .add(Ink::FAINT, format!("{:5} │ ", lines.number(line)))
+                    .plain(&before)
+                    .add(Ink::CODE, &own)
+                    .plain(after)
+                    .plain('\n');
+                drawing
+                    .add(Ink::FAINT, "      │ ")
+                    .plain(" ".repeat(before.chars().count() + indent))
+                    .add(Ink::CODE, "^".repeat(own.chars().count() - indent))
+                    .plain('\n');
             }
             // A value with no name has the same number at every moment.
             let mut listing = Listing::new(module, moment.func());
-            module.funcs[moment.func()].body.region.walk(&mut |inst| inst.results.iter().for_each(|&own| drop(listing.local(own))));
+            module.funcs[moment.func()]
+                .body
+                .region
+                .walk(&mut |inst| inst.results.iter().for_each(|&own| drop(listing.local(own))));
             drawing.plain(format!("; next is {}\n", listing.inst(inst)));
-            drawing.append(lanes::mask(&lanes::flags(moment.active(), self.case.lanes()), self.case.settings.subgroup_size as usize));
+            drawing.append(lanes::mask(
+                &lanes::flags(moment.active(), self.case.lanes()),
+                self.case.settings.subgroup_size as usize,
+            ));
             drawing
         })
     }
@@ -218,7 +285,10 @@ impl Debugger {
             let mut found: Vec<(String, Across)> = Vec::new();
             for (name, _) in moment.names() {
                 let form = Form { kind: Kind::Symbol(name.into()), span: Span::default() };
-                let across = Watch::new(&form).across(moment, self.case.lanes()).ok().filter(|_| found.iter().all(|(inner, _)| inner != name));
+                let across = Watch::new(&form)
+                    .across(moment, self.case.lanes())
+                    .ok()
+                    .filter(|_| found.iter().all(|(inner, _)| inner != name));
                 found.splice(..0, across.into_iter().flatten().map(|across| (name.to_owned(), across)));
             }
             found
@@ -227,6 +297,12 @@ impl Debugger {
 
     /// The dispatch's buffers as they now are.
     pub fn buffers(&self) -> Result<Vec<Buffer>, Diagnostic> {
-        self.at_now(|moment| self.inputs.iter().enumerate().map(|(index, input)| moment.buffer(index, input.bytes().len())).collect())
+        self.at_now(|moment| {
+            self.inputs
+                .iter()
+                .enumerate()
+                .map(|(index, input)| moment.buffer(index, input.bytes().len()))
+                .collect()
+        })
     }
 }

@@ -31,16 +31,28 @@ impl Drawing {
         self
     }
 
-    pub fn plain(&mut self, text: impl Display) -> &mut Self { self.add(Ink::PLAIN, text) }
+    pub fn plain(&mut self, text: impl Display) -> &mut Self {
+        self.add(Ink::PLAIN, text)
+    }
 
-    pub fn append(&mut self, other: Self) -> &mut Self { self.0.extend(other.0); self }
+    pub fn append(&mut self, other: Self) -> &mut Self {
+        self.0.extend(other.0);
+        self
+    }
 
     /// A unified diff of two texts.
     pub fn diff(before: &str, after: &str) -> Self {
-        let diff = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(before, after);
+        let diff = similar::TextDiff::configure()
+            .timeout(std::time::Duration::from_secs(2))
+            .diff_lines(before, after);
         let mut drawing = Self::default();
         for line in diff.unified_diff().context_radius(2).to_string().lines() {
-            let style = match line.as_bytes().first() { Some(b'+') => Ink::GOOD, Some(b'-') => Ink::BAD, Some(b'@') => Ink::FAINT, _ => Ink::PLAIN };
+            let style = match line.as_bytes().first() {
+                Some(b'+') => Ink::GOOD,
+                Some(b'-') => Ink::BAD,
+                Some(b'@') => Ink::FAINT,
+                _ => Ink::PLAIN,
+            };
             drawing.add(style, line).plain('\n');
         }
         drawing
@@ -53,9 +65,13 @@ impl Drawing {
 }
 
 impl From<String> for Drawing {
-    fn from(text: String) -> Self { Self(vec![(Ink::PLAIN, text)]) }
+    fn from(text: String) -> Self {
+        Self(vec![(Ink::PLAIN, text)])
+    }
 }
 
 impl Display for Drawing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result { self.0.iter().try_for_each(|(_, text)| f.write_str(text)) }
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|(_, text)| f.write_str(text))
+    }
 }

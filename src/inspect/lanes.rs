@@ -12,10 +12,19 @@ const WIDTH: usize = 88;
 pub(super) fn strip(active: &[bool], per_mark: usize, subgroup: usize) -> Drawing {
     let (mut drawing, is_whole) = (Drawing::default(), active.iter().all(|&own| own));
     for (index, lanes) in active.chunks(per_mark).enumerate() {
-        drawing.plain(if index > 0 && subgroup >= 4 * per_mark && (index * per_mark).is_multiple_of(subgroup) { " " } else { "" });
+        drawing.plain(
+            if index > 0 && subgroup >= 4 * per_mark && (index * per_mark).is_multiple_of(subgroup) {
+                " "
+            } else {
+                ""
+            },
+        );
         match lanes.iter().filter(|&&own| own).count() {
             0 => drawing.add(Ink::FAINT, '·'),
-            some => drawing.add(if is_whole { Ink::GOOD } else { Ink::POOR }, if some == lanes.len() { '█' } else { '▒' }),
+            some => drawing.add(
+                if is_whole { Ink::GOOD } else { Ink::POOR },
+                if some == lanes.len() { '█' } else { '▒' },
+            ),
         };
     }
     drawing
@@ -40,9 +49,19 @@ pub(super) fn mask(active: &[bool], subgroup: usize) -> Drawing {
 pub(super) fn text(module: &Module, ty: Ty, seen: &Seen) -> String {
     fn part(shape: &Shape, scalars: &mut std::slice::Iter<Option<u64>>) -> String {
         let members = match shape {
-            &Shape::Scalar(ty) => return scalars.next().copied().flatten().map_or("?".to_owned(), |bits| number::format(ty, bits)),
-            Shape::Repeat { count, element, .. } => Vec::from_iter((0..*count).map(|_| part(element, scalars))),
-            Shape::Struct(fields) => fields.iter().map(|(name, _, field)| format!(":{name} {}", part(field, scalars))).collect(),
+            &Shape::Scalar(ty) => {
+                return scalars
+                    .next()
+                    .copied()
+                    .flatten()
+                    .map_or("?".to_owned(), |bits| number::format(ty, bits));
+            }
+            Shape::Repeat { count, element, .. } => {
+                Vec::from_iter((0..*count).map(|_| part(element, scalars)))
+            }
+            Shape::Struct(fields) => {
+                fields.iter().map(|(name, _, field)| format!(":{name} {}", part(field, scalars))).collect()
+            }
         };
         format!("({})", members.join(" "))
     }
@@ -57,7 +76,9 @@ pub struct Across {
 }
 
 impl Across {
-    pub(super) fn new(module: &Module, ty: Ty, lanes: usize) -> Self { Self { ty: print::type_text(module, ty), texts: vec![None; lanes] } }
+    pub(super) fn new(module: &Module, ty: Ty, lanes: usize) -> Self {
+        Self { ty: print::type_text(module, ty), texts: vec![None; lanes] }
+    }
 
     fn uniform(&self) -> Option<&str> {
         let mut texts = self.texts.iter().flatten();
@@ -66,7 +87,10 @@ impl Across {
 
     /// As much as fits on one line.
     pub fn brief(&self) -> String {
-        let all = self.uniform().map_or_else(|| Vec::from_iter(self.texts.iter().flatten().map(String::as_str)).join(" "), |text| format!("{text} in each"));
+        let all = self.uniform().map_or_else(
+            || Vec::from_iter(self.texts.iter().flatten().map(String::as_str)).join(" "),
+            |text| format!("{text} in each"),
+        );
         if all.len() > WIDTH - 24 { format!("{}…", &all[..WIDTH - 24]) } else { all }
     }
 
@@ -75,11 +99,20 @@ impl Across {
             return format!("{text} ; {}, in every active lane\n", self.ty).into();
         }
         let widest = self.texts.iter().flatten().map(String::len).max().unwrap_or(1);
-        let (mut drawing, columns) = (Drawing::from(format!("; {}, by lane\n", self.ty)), 1 << (WIDTH / (widest + 1)).clamp(1, 16).ilog2());
-        for (row, texts) in self.texts.chunks(columns).enumerate().filter(|(_, texts)| texts.iter().any(Option::is_some)) {
+        let (mut drawing, columns) = (
+            Drawing::from(format!("; {}, by lane\n", self.ty)),
+            1 << (WIDTH / (widest + 1)).clamp(1, 16).ilog2(),
+        );
+        for (row, texts) in
+            self.texts.chunks(columns).enumerate().filter(|(_, texts)| texts.iter().any(Option::is_some))
+        {
             drawing.add(Ink::FAINT, format!("{:5} │", row * columns));
             for text in texts {
-                let style = match text { None => Ink::FAINT, Some(text) if text.contains(['?', '!']) => Ink::BAD, Some(_) => Ink::PLAIN };
+                let style = match text {
+                    None => Ink::FAINT,
+                    Some(text) if text.contains(['?', '!']) => Ink::BAD,
+                    Some(_) => Ink::PLAIN,
+                };
                 drawing.add(style, format!(" {:>1$}", text.as_deref().unwrap_or("·"), widest.min(WIDTH)));
             }
             drawing.plain('\n');

@@ -19,20 +19,32 @@ pub(super) struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(sources: &'a Sources) -> Self { Self { sources, starts: FxHashMap::default() } }
+    pub fn new(sources: &'a Sources) -> Self {
+        Self { sources, starts: FxHashMap::default() }
+    }
 
     fn starts(&mut self, source: SourceId) -> &[usize] {
         let ends = || self.sources.text(source).match_indices('\n').map(|(newline, _)| newline + 1);
-        self.starts.entry(source).or_insert_with(|| [self.sources.whole(source).start as usize].into_iter().chain(ends()).collect())
+        self.starts.entry(source).or_insert_with(|| {
+            [self.sources.whole(source).start as usize].into_iter().chain(ends()).collect()
+        })
     }
 
     pub fn of(&mut self, span: Span) -> Line {
-        Line { source: span.source, index: self.starts(span.source).partition_point(|&start| start <= span.start as usize).saturating_sub(1) }
+        Line {
+            source: span.source,
+            index: self
+                .starts(span.source)
+                .partition_point(|&start| start <= span.start as usize)
+                .saturating_sub(1),
+        }
     }
 
     /// As its author counts. Generated code is on line 0.
     pub fn number(&self, line: Line) -> usize {
-        self.sources.position(Span { source: line.source, start: 0, end: 0 }).map_or(0, |(first, _)| first + line.index)
+        self.sources
+            .position(Span { source: line.source, start: 0, end: 0 })
+            .map_or(0, |(first, _)| first + line.index)
     }
 
     fn whole(&mut self, line: Line) -> (usize, &'a str) {
@@ -41,15 +53,21 @@ impl<'a> Lines<'a> {
         (start, text[start..].lines().next().unwrap_or_default().trim_end())
     }
 
-    pub fn text(&mut self, line: Line) -> String { self.whole(line).1.chars().take(WIDTH).collect() }
+    pub fn text(&mut self, line: Line) -> String {
+        self.whole(line).1.chars().take(WIDTH).collect()
+    }
 
     /// The first line of a span, cut to show it, in three parts: before the span, the span, and after it.
     pub fn around(&mut self, span: Span) -> [String; 3] {
         let line = self.of(span);
         let (start, text) = self.whole(line);
-        let [from, to] = [span.start, span.end].map(|end| (end as usize).saturating_sub(start).min(text.len()));
+        let [from, to] =
+            [span.start, span.end].map(|end| (end as usize).saturating_sub(start).min(text.len()));
         let mut chars = text[..from].chars();
-        let before = match chars.clone().count().checked_sub(WIDTH) { Some(extra) => chars.nth(extra + WIDTH / 2).into_iter().chain(chars).collect(), None => chars.collect() };
+        let before = match chars.clone().count().checked_sub(WIDTH) {
+            Some(extra) => chars.nth(extra + WIDTH / 2).into_iter().chain(chars).collect(),
+            None => chars.collect(),
+        };
         [before, text[from..to].chars().take(WIDTH).collect(), text[to..].chars().take(WIDTH).collect()]
     }
 }

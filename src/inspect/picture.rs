@@ -34,49 +34,91 @@ pub struct Subject<'a> {
 
 impl Picture {
     /// An element that has three or four scalars is a colour, and any other a shade for its first.
-    pub fn new(subject: &Subject, width: Option<usize>, other: Option<(&str, &Buffer)>) -> Result<Self, Diagnostic> {
+    pub fn new(
+        subject: &Subject,
+        width: Option<usize>,
+        other: Option<(&str, &Buffer)>,
+    ) -> Result<Self, Diagnostic> {
         let Subject { name, shape, buffer, texels } = *subject;
         if let Some(texels) = texels.filter(|texels| texels.format.is_packed()) {
             return Err(Diagnostic::new(format!("texels of {} cannot be drawn", texels.format)).unsupported());
         }
         let (channels, row) = grid(shape);
-        let length = texels.map_or(shape.scalar_count() / channels as u64, |texels| texels.before(1)) as usize;
-        let square = Some(length.isqrt()).filter(|side| side * side == length).unwrap_or(length.isqrt().next_power_of_two());
-        let width = width.or(texels.map(|texels| texels.size[0] as usize)).or(row).unwrap_or(square).clamp(1, length.max(1));
+        let length =
+            texels.map_or(shape.scalar_count() / channels as u64, |texels| texels.before(1)) as usize;
+        let square = Some(length.isqrt())
+            .filter(|side| side * side == length)
+            .unwrap_or(length.isqrt().next_power_of_two());
+        let width = width
+            .or(texels.map(|texels| texels.size[0] as usize))
+            .or(row)
+            .unwrap_or(square)
+            .clamp(1, length.max(1));
         let (mut values, mut differing, mut full) = (Vec::new(), Vec::new(), 1.0);
         shape.each(|ty: Scalar, byte| {
-            differing.extend(other.filter(|(_, other)| !ty.same(buffer.get(ty, byte), other.get(ty, byte))).map(|_| values.len()));
+            differing.extend(
+                other
+                    .filter(|(_, other)| !ty.same(buffer.get(ty, byte), other.get(ty, byte)))
+                    .map(|_| values.len()),
+            );
             values.push(number::to_f64(ty, buffer.get(ty, byte)));
             full = ty.mask() as f64;
         });
-        let channel = |component| if channels == 3 || channels == 4 { texels.map_or(component, |texels| texels.format.component(component)) } else { 0 };
-        let colours = || values.chunks_exact(channels).take(length).map(|pixel| [0, 1, 2].map(|component| pixel[channel(component)]));
+        let channel = |component| {
+            if channels == 3 || channels == 4 {
+                texels.map_or(component, |texels| texels.format.component(component))
+            } else {
+                0
+            }
+        };
+        let colours = || {
+            values
+                .chunks_exact(channels)
+                .take(length)
+                .map(|pixel| [0, 1, 2].map(|component| pixel[channel(component)]))
+        };
         let finite = || colours().flatten().filter(|value| value.is_finite());
         let [low, high] = match texels.map(|texels| texels.format.encoding()) {
             Some(Encoding::Unorm | Encoding::Srgb) => [0.0, full],
             _ => [f64::min, f64::max].map(|end| finite().reduce(end).unwrap_or(0.0)),
         };
         let brightest = if other.is_some() { 110.0 } else { 255.0 };
-        let level = |value: f64| (brightest * (value / 2.0 - low / 2.0) / (high / 2.0 - low / 2.0)).round() as u8;
-        let mut pixels = Vec::from_iter(colours().map(|own| if own.iter().all(|value| value.is_finite()) { own.map(level) } else { NOT_FINITE }));
-        differing.iter().filter(|&&scalar| scalar / channels < length).for_each(|scalar| pixels[scalar / channels] = DIFFERENT);
+        let level =
+            |value: f64| (brightest * (value / 2.0 - low / 2.0) / (high / 2.0 - low / 2.0)).round() as u8;
+        let mut pixels =
+            Vec::from_iter(colours().map(|own| {
+                if own.iter().all(|value| value.is_finite()) { own.map(level) } else { NOT_FINITE }
+            }));
+        differing
+            .iter()
+            .filter(|&&scalar| scalar / channels < length)
+            .for_each(|scalar| pixels[scalar / channels] = DIFFERENT);
         let meaning = match (other, differing.first()) {
             (None, _) => format!("from {} to {}", low as f32, high as f32),
             (Some((other, _)), None) => format!("the same as {other}"),
-            (Some((other, _)), Some(&first)) => format!("unlike {other} in {} of {}, first at `{name}{}`", differing.len(), count(values.len(), "scalar"), shape.path(first as u64)),
+            (Some((other, _)), Some(&first)) => format!(
+                "unlike {other} in {} of {}, first at `{name}{}`",
+                differing.len(),
+                count(values.len(), "scalar"),
+                shape.path(first as u64)
+            ),
         };
         pixels.resize(length.max(1).next_multiple_of(width), [0; 3]);
         Ok(Self { caption: format!("`{name}`, {width}×{}, {meaning}", pixels.len() / width), width, pixels })
     }
 
-    fn height(&self) -> usize { self.pixels.len() / self.width }
+    fn height(&self) -> usize {
+        self.pixels.len() / self.width
+    }
 
     /// The mean of a square, unless something in it must not be missed.
     fn mean(&self, x: usize, y: usize, side: usize) -> Option<Colour> {
         let rows = self.pixels.chunks(self.width).skip(y * side).take(side);
         let square = Vec::from_iter(rows.flat_map(|row| row.iter().skip(x * side).take(side)));
         let marked = [DIFFERENT, NOT_FINITE].into_iter().find(|mark| square.contains(&mark));
-        let mean = |channel: usize| (square.iter().map(|own| usize::from(own[channel])).sum::<usize>() / square.len()) as u8;
+        let mean = |channel: usize| {
+            (square.iter().map(|own| usize::from(own[channel])).sum::<usize>() / square.len()) as u8
+        };
         (!square.is_empty()).then(|| marked.unwrap_or([0, 1, 2].map(mean)))
     }
 
@@ -84,16 +126,24 @@ impl Picture {
     pub fn draw(&self, has_colour: bool) -> Drawing {
         let side = self.width.max(self.height()).div_ceil(COLUMNS);
         let (columns, rows) = (self.width.div_ceil(side), self.height().div_ceil(side));
-        let (mut drawing, rgb) = (Drawing::from(format!("; {}\n", self.caption)), |[r, g, b]: Colour| RgbColor(r, g, b).into());
+        let (mut drawing, rgb) =
+            (Drawing::from(format!("; {}\n", self.caption)), |[r, g, b]: Colour| RgbColor(r, g, b).into());
         for y in (0..rows).step_by(if has_colour || rows > 32 { 2 } else { 1 }) {
             for x in 0..columns {
                 let [upper, lower] = [y, y + 1].map(|y| self.mean(x, y, side));
-                let seen = lower.filter(|lower| rows > 32 && [DIFFERENT, NOT_FINITE].contains(lower)).or(upper).unwrap_or_default();
+                let seen = lower
+                    .filter(|lower| rows > 32 && [DIFFERENT, NOT_FINITE].contains(lower))
+                    .or(upper)
+                    .unwrap_or_default();
                 match seen {
-                    _ if has_colour => drawing.add(Style::new().fg_color(upper.map(rgb)).bg_color(lower.map(rgb)), '▀'),
+                    _ if has_colour => {
+                        drawing.add(Style::new().fg_color(upper.map(rgb)).bg_color(lower.map(rgb)), '▀')
+                    }
                     DIFFERENT => drawing.plain('X'),
                     NOT_FINITE => drawing.plain('?'),
-                    _ => drawing.plain(char::from(b".,:-=+*#%@"[seen.map(usize::from).iter().sum::<usize>() * 10 / 768])),
+                    _ => drawing.plain(char::from(
+                        b".,:-=+*#%@"[seen.map(usize::from).iter().sum::<usize>() * 10 / 768],
+                    )),
                 };
             }
             drawing.plain('\n');
@@ -104,10 +154,14 @@ impl Picture {
     pub fn png(&self) -> Result<Vec<u8>, Diagnostic> {
         let (scale, mut file) = ((LEAST_PNG / self.width.max(self.height())).max(1), Vec::new());
         let rows = self.pixels.chunks(self.width).flat_map(|row| std::iter::repeat_n(row, scale));
-        let samples = Vec::from_iter(rows.flatten().flat_map(|&pixel| std::iter::repeat_n(pixel, scale)).flatten());
-        let mut encoder = png::Encoder::new(&mut file, (self.width * scale) as u32, (self.height() * scale) as u32);
+        let samples =
+            Vec::from_iter(rows.flatten().flat_map(|&pixel| std::iter::repeat_n(pixel, scale)).flatten());
+        let mut encoder =
+            png::Encoder::new(&mut file, (self.width * scale) as u32, (self.height() * scale) as u32);
         encoder.set_color(png::ColorType::Rgb);
-        let written = encoder.write_header().and_then(|mut writer| writer.write_image_data(&samples).and_then(|()| writer.finish()));
+        let written = encoder
+            .write_header()
+            .and_then(|mut writer| writer.write_image_data(&samples).and_then(|()| writer.finish()));
         written.map(|()| file).map_err(|error| Diagnostic::new(format!("cannot make a PNG of this: {error}")))
     }
 }
@@ -117,7 +171,9 @@ fn grid(shape: &Shape) -> (usize, Option<usize>) {
     match shape {
         Shape::Struct(fields) if fields.len() == 1 => grid(&fields[0].2),
         Shape::Repeat { element, is_vector: false, .. } => match &**element {
-            Shape::Repeat { count, element, is_vector: false, .. } => (element.scalar_count().max(1) as usize, Some(*count as usize)),
+            Shape::Repeat { count, element, is_vector: false, .. } => {
+                (element.scalar_count().max(1) as usize, Some(*count as usize))
+            }
             element => (element.scalar_count().max(1) as usize, None),
         },
         _ => (1, None),

@@ -27,7 +27,12 @@ pub fn printed(case: &Case, inputs: &[Buffer]) -> Option<String> {
             }
             let _ = match is_alone {
                 true => writeln!(text, "{}", line(moment, lane)),
-                false => writeln!(text, "{}: {}", dispatch.describe((moment.group() * lanes) as u32 + lane as u32), line(moment, lane)),
+                false => writeln!(
+                    text,
+                    "{}: {}",
+                    dispatch.describe((moment.group() * lanes) as u32 + lane as u32),
+                    line(moment, lane)
+                ),
             };
         }
         ControlFlow::Continue(())
@@ -41,9 +46,11 @@ fn line(moment: &Moment, lane: usize) -> String {
     let values = (0..moment.inst().operands.len()).filter_map(|index| moment.operand(index, lane));
     let mut parts = moment.inst().text().split("{}");
     let first = parts.next().unwrap_or_default().to_owned();
-    values.map(|(ty, seen)| lanes::text(moment.module(), ty, &seen)).fold(first, |line, value| match parts.next() {
-        Some(part) => line + &value + part,
-        None if line.is_empty() => value,
-        None => line + " " + &value,
+    values.map(|(ty, seen)| lanes::text(moment.module(), ty, &seen)).fold(first, |line, value| {
+        match parts.next() {
+            Some(part) => line + &value + part,
+            None if line.is_empty() => value,
+            None => line + " " + &value,
+        }
     })
 }

@@ -44,7 +44,11 @@ pub struct Profile {
 
 /// For one instruction. Each pair is what was needed and what was spent.
 #[derive(Clone, Copy, Default)]
-struct Counts { lanes: [u64; 2], sectors: [u64; 2], turns: [u64; 2] }
+struct Counts {
+    lanes: [u64; 2],
+    sectors: [u64; 2],
+    turns: [u64; 2],
+}
 
 struct Counter {
     subgroup: usize,
@@ -61,18 +65,26 @@ impl Observer for Counter {
     fn before(&mut self, moment: &Moment) -> ControlFlow<()> {
         self.settle();
         let inst = moment.inst();
-        self.current = (inst.span, inst.op, inst.results.first().map(|&own| own.into()).or(inst.operands.first().copied()));
+        self.current = (
+            inst.span,
+            inst.op,
+            inst.results.first().map(|&own| own.into()).or(inst.operands.first().copied()),
+        );
         let (counts, mut last) = (self.counts.entry(self.current).or_default(), None);
-        for subgroup in moment.active().map(|lane| lane / self.subgroup).filter(|_| !inst.op.is_terminator()) {
+        for subgroup in moment.active().map(|lane| lane / self.subgroup).filter(|_| !inst.op.is_terminator())
+        {
             counts.lanes[0] += 1;
-            counts.lanes[1] += if last.replace(subgroup) == Some(subgroup) { 0 } else { self.subgroup as u64 };
+            counts.lanes[1] +=
+                if last.replace(subgroup) == Some(subgroup) { 0 } else { self.subgroup as u64 };
         }
         ControlFlow::Continue(())
     }
 
     fn touch(&mut self, _: &Moment, touch: &Touch) {
         let bytes = touch.bytes.iter().filter(|_| touch.kind != Memory::Image);
-        self.touched.extend(bytes.map(|&(lane, byte)| (lane / self.subgroup, touch.buffer, byte, touch.ty.bytes().into())));
+        self.touched.extend(
+            bytes.map(|&(lane, byte)| (lane / self.subgroup, touch.buffer, byte, touch.ty.bytes().into())),
+        );
     }
 }
 
@@ -83,11 +95,16 @@ impl Counter {
         for places in self.touched.chunk_by(|one, next| (one.0, one.1) == (next.0, next.1)) {
             let counts = self.counts.entry(self.current).or_default();
             if places[0].1.is_some() {
-                counts.sectors[0] += places.iter().map(|&(.., size)| size).sum::<u64>().div_ceil(SECTOR_BYTES);
-                counts.sectors[1] += places.chunk_by(|one, next| one.2 / SECTOR_BYTES == next.2 / SECTOR_BYTES).count() as u64;
+                counts.sectors[0] +=
+                    places.iter().map(|&(.., size)| size).sum::<u64>().div_ceil(SECTOR_BYTES);
+                counts.sectors[1] +=
+                    places.chunk_by(|one, next| one.2 / SECTOR_BYTES == next.2 / SECTOR_BYTES).count() as u64;
             } else {
                 let mut banks = [0; BANKS as usize];
-                places.iter().flat_map(|&(_, _, byte, size)| byte / 4..(byte + size).div_ceil(4)).for_each(|word| banks[(word % BANKS) as usize] += 1);
+                places
+                    .iter()
+                    .flat_map(|&(_, _, byte, size)| byte / 4..(byte + size).div_ceil(4))
+                    .for_each(|word| banks[(word % BANKS) as usize] += 1);
                 counts.turns[0] += banks.iter().sum::<u64>().div_ceil(BANKS);
                 counts.turns[1] += banks.into_iter().max().unwrap_or(0);
             }
@@ -99,17 +116,30 @@ impl Counter {
 impl Profile {
     pub fn new(case: &Case, inputs: &[Buffer], sources: &Sources) -> Self {
         let subgroup = case.settings.subgroup_size as usize;
-        let mut counter = Counter { subgroup, counts: FxHashMap::default(), current: (Span::default(), Op::Return, None), touched: Vec::new() };
+        let mut counter = Counter {
+            subgroup,
+            counts: FxHashMap::default(),
+            current: (Span::default(), Op::Return, None),
+            touched: Vec::new(),
+        };
         let fault = case.dispatch().observe(&mut inputs.to_vec(), 0..u64::MAX, &mut counter).err();
         counter.settle();
         let (mut lines, mut by_line) = (Lines::new(sources), BTreeMap::<Line, Vec<Counts>>::new());
-        case.module.walk_reachable(case.kernel, |_, inst| by_line.extend((!inst.op.is_terminator()).then(|| (lines.of(inst.span), Vec::new()))));
+        case.module.walk_reachable(case.kernel, |_, inst| {
+            by_line.extend((!inst.op.is_terminator()).then(|| (lines.of(inst.span), Vec::new())))
+        });
         for ((span, ..), counts) in counter.counts {
             by_line.entry(lines.of(span)).and_modify(|all| all.push(counts));
         }
-        let costs = Vec::from_iter(by_line.iter().map(|(&line, all)| cost(sources.name(line.source), lines.number(line), all)));
+        let costs = Vec::from_iter(
+            by_line.iter().map(|(&line, all)| cost(sources.name(line.source), lines.number(line), all)),
+        );
         let name = &case.module.funcs[case.kernel].name;
-        let mut drawing = Drawing::from(format!("; `{name}` in {} of {}, with subgroups of {subgroup}\n", count(case.group_count(), "workgroup"), case.lanes()));
+        let mut drawing = Drawing::from(format!(
+            "; `{name}` in {} of {}, with subgroups of {subgroup}\n",
+            count(case.group_count(), "workgroup"),
+            case.lanes()
+        ));
         draw(&mut drawing, by_line.into_keys().zip(&costs), &mut lines);
         Self { costs, drawing, fault }
     }
@@ -130,24 +160,60 @@ fn cost(path: &str, line: usize, all: &[Counts]) -> Cost {
 }
 
 fn draw<'a>(drawing: &mut Drawing, costs: impl Iterator<Item = (Line, &'a Cost)>, lines: &mut Lines) {
-    let ink = |share: f64| if share >= 0.9 { Ink::GOOD } else if share >= 0.45 { Ink::POOR } else { Ink::BAD };
+    let ink = |share: f64| {
+        if share >= 0.9 {
+            Ink::GOOD
+        } else if share >= 0.45 {
+            Ink::POOR
+        } else {
+            Ink::BAD
+        }
+    };
     let mut last: Option<Line> = None;
     for (line, cost) in costs {
         let between = match last.replace(line).filter(|last| last.source == line.source) {
-            Some(last) if line.index - last.index > MOST_BETWEEN + 1 => { drawing.add(Ink::FAINT, format!("{:42}⋮\n", "")); line.index }
+            Some(last) if line.index - last.index > MOST_BETWEEN + 1 => {
+                drawing.add(Ink::FAINT, format!("{:42}⋮\n", ""));
+                line.index
+            }
             Some(last) => last.index + 1,
-            None => { drawing.add(Ink::STRONG, format!("executions  lanes  coalesced   banks        {}", cost.path)).plain('\n'); line.index }
+            None => {
+                drawing
+                    .add(Ink::STRONG, format!("executions  lanes  coalesced   banks        {}", cost.path))
+                    .plain('\n');
+                line.index
+            }
         };
         for index in between..=line.index {
             let ran = Some(cost).filter(|cost| index == line.index && cost.executions > 0);
-            drawing.plain(format!("{:>10}", if index == line.index { cost.executions.to_string() } else { String::new() }));
-            for (share, width) in [(ran.map(|cost| cost.occupancy), 7), (ran.and_then(|cost| cost.coalescing), 11)] {
-                drawing.add(ink(share.unwrap_or(1.0)), format!("{:>width$}", share.map(|share| format!("{:.0}%", 100.0 * share)).unwrap_or_default()));
+            drawing.plain(format!(
+                "{:>10}",
+                if index == line.index { cost.executions.to_string() } else { String::new() }
+            ));
+            for (share, width) in
+                [(ran.map(|cost| cost.occupancy), 7), (ran.and_then(|cost| cost.coalescing), 11)]
+            {
+                drawing.add(
+                    ink(share.unwrap_or(1.0)),
+                    format!(
+                        "{:>width$}",
+                        share.map(|share| format!("{:.0}%", 100.0 * share)).unwrap_or_default()
+                    ),
+                );
             }
             let ways = ran.and_then(|cost| cost.bank_conflicts);
-            drawing.add(ink(ways.map_or(1.0, f64::recip)), format!("{:>8}", ways.map(|ways| format!("{}-way", (10.0 * ways).round() / 10.0)).unwrap_or_default()));
+            drawing.add(
+                ink(ways.map_or(1.0, f64::recip)),
+                format!(
+                    "{:>8}",
+                    ways.map(|ways| format!("{}-way", (10.0 * ways).round() / 10.0)).unwrap_or_default()
+                ),
+            );
             let own = Line { index, ..line };
-            drawing.add(Ink::FAINT, format!(" {:4} │", lines.number(own))).plain(format!(" {}", lines.text(own)).trim_end()).plain('\n');
+            drawing
+                .add(Ink::FAINT, format!(" {:4} │", lines.number(own)))
+                .plain(format!(" {}", lines.text(own)).trim_end())
+                .plain('\n');
         }
     }
 }

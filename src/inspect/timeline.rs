@@ -24,7 +24,13 @@ pub struct Timeline {
 }
 
 /// Instructions in a row that are on one line and have one mask.
-struct Row { line: Line, active: Vec<bool>, is_barrier: bool, number: usize, text: String }
+struct Row {
+    line: Line,
+    active: Vec<bool>,
+    is_barrier: bool,
+    number: usize,
+    text: String,
+}
 
 impl Timeline {
     /// The first `most` rows of a workgroup.
@@ -33,20 +39,28 @@ impl Timeline {
         let mut observer = |moment: &Moment| {
             let (inst, active) = (moment.inst(), lanes::flags(moment.active(), case.lanes()));
             let (line, is_barrier) = (lines.of(inst.span), inst.op == Op::Barrier);
-            let is_like = |last: &Row| last.active == active && (inst.op.is_terminator() || last.line == line && !last.is_barrier && !is_barrier);
+            let is_like = |last: &Row| {
+                last.active == active
+                    && (inst.op.is_terminator() || last.line == line && !last.is_barrier && !is_barrier)
+            };
             if !rows.last().is_some_and(is_like) {
                 is_cut = rows.len() == most;
                 if is_cut {
                     return ControlFlow::Break(());
                 }
-                let text = Some(lines.text(line)).filter(|text| !text.is_empty()).unwrap_or_else(|| inst.op.to_string());
+                let text = Some(lines.text(line))
+                    .filter(|text| !text.is_empty())
+                    .unwrap_or_else(|| inst.op.to_string());
                 rows.push(Row { line, active, is_barrier, number: lines.number(line), text });
             }
             ControlFlow::Continue(())
         };
         let fault = case.dispatch().observe(&mut inputs.to_vec(), group..group + 1, &mut observer).err();
         let (name, subgroup) = (&case.module.funcs[case.kernel].name, case.settings.subgroup_size as usize);
-        let title = format!("workgroup {group} of `{name}`: {} across, in subgroups of {subgroup}; time runs down", count(case.lanes(), "lane"));
+        let title = format!(
+            "workgroup {group} of `{name}`: {} across, in subgroups of {subgroup}; time runs down",
+            count(case.lanes(), "lane")
+        );
         Self { title, subgroup, rows, is_cut, fault }
     }
 
@@ -76,21 +90,43 @@ impl Timeline {
         let lanes = self.rows.first().map_or(1, |row| row.active.len());
         let (lane, ending) = ((512 / lanes).clamp(1, 12), self.ending());
         let left = |index: usize| MARGIN + index * lane + index / self.subgroup * (lane / 2);
-        let (labels, longest) = (left(lanes - 1) + lane + MARGIN, self.rows.iter().map(|row| row.text.chars().count() + 6).max().unwrap_or(0));
+        let (labels, longest) = (
+            left(lanes - 1) + lane + MARGIN,
+            self.rows.iter().map(|row| row.text.chars().count() + 6).max().unwrap_or(0),
+        );
         let widest = [&self.title].into_iter().chain(&ending).map(String::len).max().unwrap_or(0);
-        let (width, height) = ((labels + longest * CHARACTER).max(widest * CHARACTER) + MARGIN, (self.rows.len() + 4) * ROW);
+        let (width, height) =
+            ((labels + longest * CHARACTER).max(widest * CHARACTER) + MARGIN, (self.rows.len() + 4) * ROW);
         let mut svg = format!(
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" font-family=\"monospace\" font-size=\"13\">\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n"
         );
-        let text = |x: usize, y: usize, text: &str| format!("<text x=\"{x}\" y=\"{y}\" xml:space=\"preserve\">{}</text>\n", html_escape::encode_text(&printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")));
+        let text = |x: usize, y: usize, text: &str| {
+            format!(
+                "<text x=\"{x}\" y=\"{y}\" xml:space=\"preserve\">{}</text>\n",
+                html_escape::encode_text(&printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
+            )
+        };
         svg += &text(MARGIN, ROW + 2, &self.title);
         for (row, y) in self.rows.iter().zip((2 * ROW..).step_by(ROW)) {
-            let ink = if row.is_barrier { "#222222" } else if row.active.contains(&false) { "#e69f00" } else { "#0072b2" };
+            let ink = if row.is_barrier {
+                "#222222"
+            } else if row.active.contains(&false) {
+                "#e69f00"
+            } else {
+                "#0072b2"
+            };
             let numbered = Vec::from_iter(row.active.iter().enumerate());
             for run in numbered.chunk_by(|one, next| one.1 == next.1 && next.0 % self.subgroup != 0) {
                 let (&(first, &is_active), length) = (&run[0], run.len() * lane);
-                let (fill, inset) = if is_active { (ink, if row.is_barrier { 5 } else { 1 }) } else { ("#e8e8e8", 1) };
-                let _ = writeln!(svg, "<rect x=\"{}\" y=\"{}\" width=\"{length}\" height=\"{}\" fill=\"{fill}\"/>", left(first), y + inset, ROW - 2 * inset);
+                let (fill, inset) =
+                    if is_active { (ink, if row.is_barrier { 5 } else { 1 }) } else { ("#e8e8e8", 1) };
+                let _ = writeln!(
+                    svg,
+                    "<rect x=\"{}\" y=\"{}\" width=\"{length}\" height=\"{}\" fill=\"{fill}\"/>",
+                    left(first),
+                    y + inset,
+                    ROW - 2 * inset
+                );
             }
             svg += &text(labels, y + ROW - 4, &format!("{:4} {}", row.number, row.text));
         }

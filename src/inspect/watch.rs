@@ -26,10 +26,18 @@ impl<'f> Watch<'f> {
     }
 
     fn read(&mut self, moment: &Moment) -> &Reading {
-        let types = Vec::from_iter(self.symbols.iter().map(|&symbol| moment.names().find(|&(name, _)| name == symbol).map(|(_, ty)| ty)));
+        let types = Vec::from_iter(
+            self.symbols
+                .iter()
+                .map(|&symbol| moment.names().find(|&(name, _)| name == symbol).map(|(_, ty)| ty)),
+        );
         let index = self.readings.iter().position(|(known, _)| *known == types).unwrap_or_else(|| {
-            let (mut module, params) = (moment.module().clone(), self.symbols.iter().zip(&types).filter_map(|(&name, &ty)| Some((name, ty?))));
-            let func = read::expression(&mut module, &Vec::from_iter(params), self.form).map_err(|mut errors| errors.remove(0));
+            let (mut module, params) = (
+                moment.module().clone(),
+                self.symbols.iter().zip(&types).filter_map(|(&name, &ty)| Some((name, ty?))),
+            );
+            let func = read::expression(&mut module, &Vec::from_iter(params), self.form)
+                .map_err(|mut errors| errors.remove(0));
             self.readings.push((types, func.map(|func| (module, func))));
             self.readings.len() - 1
         });
@@ -53,18 +61,32 @@ impl<'f> Watch<'f> {
             };
             Some((types.iter().flatten().count(), problem))
         });
-        problems.collect::<Option<Vec<_>>>()?.into_iter().max_by_key(|&(known, _)| known).map(|(_, problem)| problem)
+        problems
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .max_by_key(|&(known, _)| known)
+            .map(|(_, problem)| problem)
     }
 
     /// Each of its values. A lane in which it has none, for an index that is out of bounds, shows `!`.
     pub fn across(&mut self, moment: &Moment, lanes: usize) -> Result<Vec<Across>, Diagnostic> {
         let (module, func) = self.read(moment).as_ref().map_err(Diagnostic::clone)?;
-        let found = Vec::from_iter(moment.active().map(|lane| (lane, moment.evaluate(module, &module.funcs[*func], lane))));
-        let model = found.iter().map(|(_, own)| own).reduce(|one, next| if one.is_ok() { one } else { next }).expect("some lane is active");
+        let found = Vec::from_iter(
+            moment.active().map(|lane| (lane, moment.evaluate(module, &module.funcs[*func], lane))),
+        );
+        let model = found
+            .iter()
+            .map(|(_, own)| own)
+            .reduce(|one, next| if one.is_ok() { one } else { next })
+            .expect("some lane is active");
         let each = model.as_ref().map_err(Diagnostic::clone)?.iter().enumerate().map(|(index, &(ty, _))| {
             let mut across = Across::new(module, ty, lanes);
             for (lane, values) in &found {
-                across.texts[*lane] = Some(values.as_ref().map_or("!".to_owned(), |values| lanes::text(module, ty, &values[index].1)));
+                across.texts[*lane] = Some(
+                    values
+                        .as_ref()
+                        .map_or("!".to_owned(), |values| lanes::text(module, ty, &values[index].1)),
+                );
             }
             across
         });

@@ -78,7 +78,10 @@ impl Session {
                 let (pointer, name) = (module.global_pointer(slot.global), &module.globals[slot.global].name);
                 let (shape, buffer) = self.make(&Wanted { module: &module, pointer, name }, form, &items)?;
                 let scalars = shape.scalar_count();
-                self.state.data.buffers.insert(subject.window.key, Data::new(buffer, shape, Some(name)));
+                self.state
+                    .data
+                    .buffers
+                    .insert(subject.window.key, Data::new(buffer, shape, Some(name)).into());
                 scalars
             }
             Kind::Field(slot, field) if !is_borrowed => {
@@ -100,7 +103,7 @@ impl Session {
             _ => self.take_addresses(&items).and_then(|()| self.make(&wanted, form, &items))?,
         };
         self.events.push(Event::Noted(format!("`{name}` has {}", count(shape.scalar_count(), "scalar"))));
-        self.state.data.buffers.insert(name.to_owned(), Data::new(buffer, shape, None));
+        self.state.data.buffers.insert(name.to_owned(), Data::new(buffer, shape, None).into());
         Ok(())
     }
 
@@ -167,10 +170,10 @@ impl Session {
             .zip(old.map_or(&[][..], |old| old.buffer.bytes()))
             .for_each(|(byte, &kept)| *byte = kept);
         write(&mut buffer, member.offset, &own, &series)?;
-        self.state
-            .data
-            .buffers
-            .insert(subject.window.key.clone(), Data { unset, ..Data::new(buffer, shape, Some(name)) });
+        self.state.data.buffers.insert(
+            subject.window.key.clone(),
+            Data { unset, ..Data::new(buffer, shape, Some(name)) }.into(),
+        );
         Ok(own.scalar_count())
     }
 

@@ -13,7 +13,17 @@ use super::{Errors, Event, Session};
 
 impl Session {
     pub(super) fn start_module(&mut self, form: Form, chunk: Chunk) -> Result<(), Errors> {
-        self.begin(module_text(form, chunk)?)
+        let text = module_text(form, chunk)?;
+        // A module that is typed again takes the place of its namesake, unless some step has used that.
+        let document = &self.state.document;
+        let is_again = document.current().is_some_and(|current| current.module.name == text.module.name);
+        if !is_again || !self.folders.is_empty() || document.reliance != Reliance::Nothing {
+            return self.begin(text);
+        }
+        self.adopt(&text.module, &self.state.specialized.clone())?;
+        self.events.push(Event::Noted(format!("defined the module `{}`", text.module.name)));
+        self.state.document.replace_current(text);
+        Ok(())
     }
 
     pub(super) fn begin(&mut self, text: ModuleText) -> Result<(), Errors> {
@@ -24,19 +34,40 @@ impl Session {
         Ok(())
     }
 
-    /// Adds definitions to the module, each in the place of any that has its name.
-    pub(super) fn define(&mut self, definitions: Vec<(Form, Chunk)>) -> Result<(), Errors> {
-        let mut text = self
+    /// A copy of the current module, with a form for each of its definitions.
+    pub(super) fn editable(&mut self) -> Result<ModuleText, Errors> {
+        let text = self
             .state
             .document
             .current()
             .cloned()
             .unwrap_or_else(|| ModuleText::new(self.state.module.clone()));
-        if text.imported.is_some() {
-            let (form, chunk) = self.generate("<imported>", print::module(&text.module, Style::Nested)?)?;
-            text =
-                ModuleText { frame: text.frame, specialized: text.specialized, ..module_text(form, chunk)? };
+        if text.imported.is_none() {
+            return Ok(text);
         }
+        let (form, chunk) = self.generate("<imported>", print::module(&text.module, Style::Nested)?)?;
+        Ok(ModuleText { frame: text.frame, specialized: text.specialized, ..module_text(form, chunk)? })
+    }
+
+    /// Reads a module afresh from its definitions, and makes it the one that runs. A revision goes after the steps so far.
+    pub(super) fn replace_module(&mut self, mut text: ModuleText, is_revision: bool) -> Result<(), Errors> {
+        let empty = Module::new(&text.module.name, text.module.floats);
+        text.module = with_derivatives(read::define(
+            empty,
+            &Vec::from_iter(text.definitions.iter().map(|(form, _)| form)),
+        )?)?;
+        self.adopt(&text.module, &self.state.specialized.clone())?;
+        if is_revision {
+            self.state.document.push_module(text);
+        } else {
+            self.state.document.replace_current(text);
+        }
+        Ok(())
+    }
+
+    /// Adds definitions to the module, each in the place of any that has its name.
+    pub(super) fn define(&mut self, definitions: Vec<(Form, Chunk)>) -> Result<(), Errors> {
+        let mut text = self.editable()?;
         let key =
             |form: &Form| read::defined_name(form).map(|(namespace, name)| (namespace, name.to_owned()));
         let mut places: HashMap<_, usize> = text
@@ -75,17 +106,7 @@ impl Session {
                 *old = (form, chunk);
             }
         }
-        let empty = Module::new(&text.module.name, text.module.floats);
-        text.module = with_derivatives(read::define(
-            empty,
-            &Vec::from_iter(text.definitions.iter().map(|(form, _)| form)),
-        )?)?;
-        self.adopt(&text.module, &self.state.specialized.clone())?;
-        if is_revision {
-            self.state.document.push_module(text);
-        } else {
-            self.state.document.replace_current(text);
-        }
+        self.replace_module(text, is_revision)?;
         self.events.push(Event::Noted(format!("defined {names}")));
         Ok(())
     }

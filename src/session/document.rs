@@ -7,6 +7,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use sxir_grammar::print::{self, Annotate, Style};
 use sxir_grammar::syntax::{Doc, Form};
@@ -95,7 +96,7 @@ impl ModuleText {
         (self.revised, self.specialized) = (Some(BTreeSet::new()), specialized);
     }
 
-    fn as_written(&self, folder: &Path) -> Result<Vec<Doc>, Diagnostic> {
+    pub fn as_written(&self, folder: &Path) -> Result<Vec<Doc>, Diagnostic> {
         let text = |place: usize| self.definitions[place].1.0.iter().cloned();
         Ok(match (&self.revised, self.imported.as_ref().map(|imported| &imported.form)) {
             (Some(places), _) => places.iter().copied().flat_map(text).collect(),
@@ -109,6 +110,7 @@ impl ModuleText {
     }
 }
 
+#[derive(Clone)]
 enum Entry {
     Module(ModuleText),
     /// With the folder that its paths start from.
@@ -125,28 +127,34 @@ pub(super) enum Reliance {
     Everything,
 }
 
-#[derive(Default)]
+/// A copy is cheap, and shares its entries.
+#[derive(Clone, Default)]
 pub(super) struct Document {
-    entries: Vec<Entry>,
-    /// Every name in the steps, those of the constants that they specialize, and those of what they bind.
-    named: HashSet<String>,
-    bound: HashSet<String>,
-    specialized: HashSet<String>,
+    entries: imbl::Vector<Arc<Entry>>,
     /// Of the steps since the current module.
     pub reliance: Reliance,
+    /// A number that no other text has had, and the one that it had when last changed by more than running something.
+    pub version: u64,
+    pub edition: u64,
 }
 
 impl Document {
     pub fn modules(&self) -> impl DoubleEndedIterator<Item = &ModuleText> {
         self.entries
             .iter()
-            .filter_map(|entry| if let Entry::Module(text) = entry { Some(text) } else { None })
+            .filter_map(|entry| if let Entry::Module(text) = &**entry { Some(text) } else { None })
     }
 
     pub fn modules_mut(&mut self) -> impl Iterator<Item = &mut ModuleText> {
-        self.entries
-            .iter_mut()
-            .filter_map(|entry| if let Entry::Module(text) = entry { Some(text) } else { None })
+        self.entries.iter_mut().filter_map(|entry| {
+            if let Entry::Module(text) = Arc::make_mut(entry) { Some(text) } else { None }
+        })
+    }
+
+    fn note_change(&mut self, is_edit: bool) {
+        static VERSIONS: AtomicU64 = AtomicU64::new(1);
+        self.version = VERSIONS.fetch_add(1, Relaxed);
+        self.edition = if is_edit { self.version } else { self.edition };
     }
 
     /// The module that definitions now go to.
@@ -160,44 +168,58 @@ impl Document {
 
     pub fn push_module(&mut self, text: ModuleText) {
         self.reliance = Reliance::Nothing;
-        self.entries.push(Entry::Module(text));
+        self.entries.push_back(Arc::new(Entry::Module(text)));
+        self.note_change(true);
     }
 
     pub fn replace_current(&mut self, text: ModuleText) {
-        match self.entries.iter_mut().rfind(|entry| matches!(entry, Entry::Module(_))) {
-            Some(entry) => *entry = Entry::Module(text),
-            None => self.push_module(text),
-        }
+        let Some(place) = self.entries.iter().rposition(|entry| matches!(**entry, Entry::Module(_))) else {
+            return self.push_module(text);
+        };
+        self.entries.set(place, Arc::new(Entry::Module(text)));
+        self.note_change(true);
     }
 
     pub fn push_step(&mut self, form: &Form, chunk: Chunk, folder: PathBuf) {
-        self.reliance = self.reliance.max(if super::steps::prepares(form) {
-            Reliance::Data
-        } else {
-            Reliance::Everything
-        });
-        note_names(&mut self.named, form);
-        if form.head() == Some("bind") {
-            note_names(&mut self.bound, form);
+        let prepares = super::steps::prepares(form);
+        self.reliance = self.reliance.max(if prepares { Reliance::Data } else { Reliance::Everything });
+        self.entries.push_back(Arc::new(Entry::Step(chunk, folder)));
+        self.note_change(prepares);
+    }
+
+    /// The words in the steps that start with `head`, or in them all.
+    fn words(&self, head: Option<&str>) -> HashSet<&str> {
+        let steps = self
+            .entries
+            .iter()
+            .filter_map(|entry| if let Entry::Step(chunk, _) = &**entry { Some(&chunk.0) } else { None });
+        let (mut unseen, mut words) = (
+            Vec::from_iter(steps.flatten().filter(|doc| head.is_none() || doc.head() == head)),
+            HashSet::new(),
+        );
+        while let Some(doc) = unseen.pop() {
+            match doc {
+                Doc::Atom(word) => words.extend([&**word]),
+                Doc::List { items, .. } => unseen.extend(items),
+                Doc::Comment { .. } | Doc::BlankLine => {}
+            }
         }
-        let constant =
-            form.tail().first().and_then(Form::as_symbol).filter(|_| form.head() == Some("specialize"));
-        self.specialized.extend(constant.map(str::to_owned));
-        self.entries.push(Entry::Step(chunk, folder));
+        words
     }
 
     /// A copy of `module` from which no pass will take what the steps need.
     pub fn pinned(&self, module: &Module) -> Module {
-        let mut module = module.clone();
-        module.funcs.values_mut().for_each(|func| func.is_pinned = self.named.contains(&func.name));
+        let (mut module, [named, bound, specialized]) =
+            (module.clone(), [None, Some("bind"), Some("specialize")].map(|head| self.words(head)));
+        module.funcs.values_mut().for_each(|func| func.is_pinned = named.contains(&*func.name));
         for id in module.globals.keys() {
             // A step may name just a field of a buffer.
-            let is_supplied = !self.named.is_empty() && module.global_pointer(id).space.is_host();
-            module.globals[id].is_pinned = is_supplied || self.named.contains(&module.globals[id].name);
+            let is_supplied = !named.is_empty() && module.global_pointer(id).space.is_host();
+            module.globals[id].is_pinned = is_supplied || named.contains(&*module.globals[id].name);
             module.globals[id].aliased |= module.global_pointer(id).space == Space::Uniform
-                && self.bound.contains(&module.globals[id].name);
+                && bound.contains(&*module.globals[id].name);
         }
-        let set = module.constants.values().filter(|constant| self.specialized.contains(&constant.name));
+        let set = module.constants.values().filter(|constant| specialized.contains(&*constant.name));
         let ids = Vec::from_iter(set.map(|constant| constant.spec_id));
         module
             .constants
@@ -207,7 +229,7 @@ impl Document {
     }
 
     pub fn is_relied_on(&self) -> bool {
-        matches!(self.entries.last(), Some(Entry::Step(..)))
+        self.entries.last().is_some_and(|last| matches!(**last, Entry::Step(..)))
     }
 
     /// The text for a file in `folder`.
@@ -227,7 +249,7 @@ impl Document {
     ) -> Result<String, Diagnostic> {
         let mut docs = Vec::new();
         for entry in &self.entries {
-            match entry {
+            match &**entry {
                 Entry::Module(text) => docs.extend(module(text)?),
                 Entry::Step(chunk, own) => {
                     docs.extend(chunk.0.iter().map(|doc| with_paths_from(doc, &|| files::way(folder, own))))
@@ -236,11 +258,6 @@ impl Document {
         }
         Ok(Doc::render(&docs))
     }
-}
-
-fn note_names(names: &mut HashSet<String>, form: &Form) {
-    names.extend(form.as_symbol().map(str::to_owned));
-    form.as_list().into_iter().flatten().for_each(|item| note_names(names, item));
 }
 
 /// A step with `start` before each relative path. Every string in a step is a path, but for an import's defines.

@@ -9,6 +9,8 @@ use super::Legal;
 use crate::check::record::Dispatched;
 use crate::check::{Swept, Verdict};
 use crate::device::Api;
+use crate::inspect::Drawing;
+use crate::inspect::profile::Cost;
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -16,10 +18,12 @@ pub enum Event {
     Said(Diagnostic),
     /// A value, or other text that was asked for.
     Shown(String),
+    /// The same, with colours.
+    Drawn(Drawing),
+    /// What one pass did.
+    Traced(Drawing),
     /// A word for a person that something has been done.
     Noted(String),
-    /// What one pass did.
-    Traced(String),
     /// A rule that has passed its tests.
     Tested(String, Tested),
     /// How many times each of the user's rules fired in one run of some passes.
@@ -37,6 +41,10 @@ pub enum Event {
     Swept(Vec<Swept>, Vec<Diagnostic>),
     /// The ranges that have just been shown.
     Ranged(Vec<Legal>),
+    /// The profile that has just been drawn.
+    Profiled(Vec<Cost>),
+    /// Some text for a person to change, and then to have evaluated, with the name of what it defines.
+    Edit(String, String),
     /// A check found no device for an API, and this is why.
     Absent(Api, String),
     Quit,

@@ -11,6 +11,7 @@ use super::data::lone_file;
 use super::expression::together;
 use super::series::Series;
 use super::show::locate;
+use super::subject::Subject;
 use super::{Errors, Mode, Session, png};
 
 /// Differences that are listed for one expectation.
@@ -88,18 +89,7 @@ impl Session {
             Some((shape, buffer)) => (shape, Cow::Owned(buffer)),
             None => self.buffer(subject)?,
         };
-        let texels = named.as_ref().and_then(|named| self.data_of(named).ok()?.texels);
-        let series = match (lone_file(&items).filter(|path| png::has_extension(path)), texels) {
-            (Some(path), Some(texels)) => {
-                let picture = png::Picture::read(&self.path(path))?;
-                Series::of(
-                    &Shape::of_texels(texels.format, picture.texels()),
-                    &picture.into_texels(texels.format)?,
-                    items[0].span,
-                )
-            }
-            _ => Series::read(&items, self)?,
-        };
+        let series = self.series_for(named.as_ref(), &items)?;
         let (first, held) = (
             args.option("at").map_or(Ok(0), |path| locate(&shape, path).map(|found| found.first))?,
             shape.scalar_count(),
@@ -127,6 +117,25 @@ impl Session {
 
         let failure = compare(name, (&shape, &buffer), first, &series, &tolerance)?;
         self.expectation(failure)
+    }
+
+    /// Values to hold against something. For an image, they may be a picture.
+    pub(super) fn series_for<'f>(
+        &self,
+        subject: Option<&Subject>,
+        items: &[&'f Form],
+    ) -> Result<Series<'f>, Diagnostic> {
+        let texels = subject.and_then(|subject| self.data_of(subject).ok()?.texels);
+        let (Some(path), Some(texels)) = (lone_file(items).filter(|path| png::has_extension(path)), texels)
+        else {
+            return Series::read(items, self);
+        };
+        let picture = png::Picture::read(&self.path(path))?;
+        Ok(Series::of(
+            &Shape::of_texels(texels.format, picture.texels()),
+            &picture.into_texels(texels.format)?,
+            items[0].span,
+        ))
     }
 }
 

@@ -78,6 +78,11 @@ impl Expression {
         Ok(Self { module: Arc::new(module), kernel, result, types })
     }
 
+    /// Whether it calls any of the module's functions.
+    pub fn calls(&self) -> bool {
+        self.module.funcs.len() > 2
+    }
+
     /// A result buffer for the kernel to fill.
     pub fn empty_result(&self) -> Option<Buffer> {
         Some(zeroed(&Shape::of_buffer(&self.module, self.result?, 0)))

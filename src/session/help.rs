@@ -11,27 +11,60 @@ use sxir_passes::{PASSES, PIPELINES, Purpose};
 use super::STEPS;
 use super::import::IMPORT;
 use super::series::SERIES;
+use super::steps::WORKBENCH;
 use super::subject::SUBJECTS;
+use crate::course::CHECKS;
 
-const TABLES: [(&str, &[Syntax]); 7] = [
-    ("Modules", &[MODULE, IMPORT]),
-    ("Definitions", DEFINITIONS),
-    ("Types", TYPES),
-    ("Shorthand", SHORTHAND),
-    ("Steps", STEPS),
-    ("Views", SUBJECTS),
-    ("Series", SERIES),
-];
+fn tables() -> impl Iterator<Item = (&'static str, &'static [Syntax])> + Clone {
+    const LANGUAGE: [(&str, &[Syntax]); 7] = [
+        ("Modules", &[MODULE, IMPORT]),
+        ("Definitions", DEFINITIONS),
+        ("Types", TYPES),
+        ("Shorthand", SHORTHAND),
+        ("Steps", STEPS),
+        ("Views", SUBJECTS),
+        ("Series", SERIES),
+    ];
+    LANGUAGE
+        .into_iter()
+        .chain(WORKBENCH.map(|(title, table, _)| (title, table)))
+        .chain([("A lesson's checks", CHECKS)])
+}
+
+fn forms() -> impl Iterator<Item = &'static Syntax> {
+    tables().flat_map(|(_, table)| table)
+}
 
 /// Whether a form with this head is a module, a definition or a step.
 pub fn is_outermost(head: &str) -> bool {
-    [&[MODULE, IMPORT], DEFINITIONS, STEPS].iter().any(|table| Syntax::find(table, head).is_some())
+    [&[MODULE, IMPORT], DEFINITIONS, STEPS]
+        .into_iter()
+        .chain(WORKBENCH.map(|(_, table, _)| table))
+        .any(|table| Syntax::find(table, head).is_some())
+}
+
+/// All that a list may start with, but for the names of scalar types.
+pub fn heads() -> impl Iterator<Item = &'static str> {
+    forms().map(Syntax::head).chain(Op::words())
+}
+
+pub fn pass_names() -> impl Iterator<Item = &'static str> {
+    passes().flat_map(|(_, own)| own).map(|(name, ..)| name)
+}
+
+/// How a list with this head is written. A step and an operation may have one name, so it matters whether it `is_inner`.
+pub fn usage(head: &str, is_inner: bool) -> Option<String> {
+    let form = forms().find(|form| form.head() == head).map(|form| form.usage.to_owned());
+    let op = Op::from_word(head).map(|op| {
+        Vec::from_iter([op.usage(), signature(op)].into_iter().filter(|part| !part.is_empty())).join("  ")
+    });
+    if is_inner { op.or(form) } else { form.or(op) }
 }
 
 pub(super) fn about(topic: Option<&Form>) -> Result<String, Diagnostic> {
     let Some(topic) = topic else { return Ok(overview()) };
     let name = topic.symbol("a name")?;
-    let forms = || TABLES.iter().flat_map(|(_, table)| *table);
+
     let mut found: Vec<String> = forms()
         .filter(|form| form.head() == name)
         .map(|form| format!("{}\n  {}\n", form.usage, form.summary))
@@ -46,9 +79,8 @@ pub(super) fn about(topic: Option<&Form>) -> Result<String, Diagnostic> {
             .map(|(_, usage, summary)| format!("the pass {usage}\n  {summary}\n")),
     );
     if found.is_empty() {
-        let known = forms().map(Syntax::head).chain(Op::words()).chain(all().map(|(pass, ..)| pass));
         return Err(Diagnostic::at(topic.span, format!("there is no help on `{name}`"))
-            .suggest(name, known)
+            .suggest(name, heads().chain(pass_names()))
             .note("`(help)` lists what there is"));
     }
     Ok(found.concat())
@@ -69,7 +101,7 @@ fn passes() -> impl Iterator<Item = (&'static str, Vec<(&'static str, &'static s
 fn overview() -> String {
     let mut text =
         "Type an expression, a definition or a step. `(help NAME)` explains any of these.\n".to_owned();
-    let tables = TABLES.iter().map(|(title, table)| (*title, Vec::from_iter(table.iter().map(Syntax::head))));
+    let tables = tables().map(|(title, table)| (title, Vec::from_iter(table.iter().map(Syntax::head))));
     let groups = Group::ALL.iter().map(|&group| (group.word(), operations(group).map(Op::word).collect()));
     for (title, names) in tables
         .chain(groups)
@@ -127,7 +159,7 @@ pub fn reference() -> String {
             );
         }
     };
-    for (title, forms) in TABLES {
+    for (title, forms) in tables() {
         table(
             title,
             &["Form", "Meaning"],

@@ -57,7 +57,7 @@ impl Session {
         self.state
             .data
             .buffers
-            .insert(key, Data { texels: Some(texels), ..Data::new(buffer, shape, owner.as_deref()) });
+            .insert(key, Data { texels: Some(texels), ..Data::new(buffer, shape, owner.as_deref()) }.into());
         Ok(())
     }
 

@@ -30,7 +30,7 @@ impl Session {
     /// Reads the file that later dispatches are to be judged against. None of its steps is run.
     pub(super) fn set_rival(&mut self, path: &Path) -> Vec<Event> {
         let options = Options { mode: Mode::Verify, ..self.options.clone() };
-        let mut other = Self { sources: std::mem::take(&mut self.sources), ..Self::new(options) };
+        let mut other = Self::with_sources(options, std::mem::take(&mut self.sources));
         let mut events = other.eval_file(path);
         let modules = other.state.document.modules().map(|text| Returned {
             module: text.module.clone(),

@@ -2,24 +2,29 @@
 //! steps, which give it data, run it and look at the results.
 
 mod data;
+mod debug;
 mod define;
 mod differences;
 mod document;
+mod edit;
 mod event;
 mod evidence;
 mod expect;
 mod expression;
+mod fuzzing;
 mod gradient;
 pub mod help;
 mod image;
 mod import;
 mod judge;
+mod learn;
 mod npy;
 mod optimise;
 mod plan;
 mod png;
 mod ranges;
 mod run;
+mod see;
 mod series;
 mod show;
 mod starter;
@@ -42,12 +47,14 @@ use sxir_grammar::print::Style;
 use sxir_grammar::syntax::{self, Form};
 use sxir_grammar::target::Target;
 use sxir_grammar::{Diagnostic, Floats, Module, Severity, SourceId, Sources, Span, limits, printable, read};
-use sxir_interp::{Buffer, Settings};
+use sxir_interp::{Buffer, Monitor, Settings};
 use sxir_passes::Pipeline;
 use sxir_passes::rules::Rule;
 
 use crate::check::Case;
 use crate::device::{DeviceName, Devices};
+use crate::inspect::breakpoint::Breakpoint;
+use crate::inspect::debugger::Debugger;
 use crate::outside::{Returned, Tool};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,6 +85,8 @@ pub struct Options {
     pub tools: Vec<Tool>,
     /// Whether a person is typing the entries, and so may name a tool.
     pub is_attended: bool,
+    /// Whether what is drawn will be seen in colour.
+    pub has_colour: bool,
     /// Whether a check keeps what its devices gave, for a record; and whether a run sweeps each dispatch.
     pub records: bool,
     pub sweeps: bool,
@@ -87,6 +96,7 @@ pub struct Options {
     pub import: crate::import::Options,
 }
 
+#[derive(Default)]
 pub struct Session {
     options: Options,
     sources: Sources,
@@ -103,6 +113,14 @@ pub struct Session {
     hunts: usize,
     /// What each command has made of each input, in this file or entry.
     returned: HashMap<(String, Vec<u8>), Result<Returned, Diagnostic>>,
+    attempt: Option<run::Attempt>,
+    /// While a dispatch is paused, with the names of its buffers.
+    debugger: Option<(Debugger, Vec<String>)>,
+    breakpoints: Vec<Breakpoint>,
+    snapshots: edit::Snapshots,
+    /// The edition of the document that a file has.
+    saved: u64,
+    lesson: Option<learn::Progress>,
 }
 
 struct State {
@@ -140,20 +158,12 @@ type Errors = Vec<Diagnostic>;
 
 impl Session {
     pub fn new(options: Options) -> Self {
-        let (sources, state, events, folders, rival, replays, returned) = Default::default();
-        Self {
-            options,
-            sources,
-            state,
-            events,
-            folders,
-            keeps_inputs: false,
-            keeps_history: false,
-            rival,
-            replays,
-            hunts: 0,
-            returned,
-        }
+        Self { options, ..Self::default() }
+    }
+
+    /// One that adds its texts to those of another.
+    pub fn with_sources(options: Options, sources: Sources) -> Self {
+        Self { options, sources, ..Self::default() }
     }
 
     /// The texts that diagnostics point into.
@@ -172,16 +182,6 @@ impl Session {
     /// The last dispatch and its inputs, in a session that is given entries.
     pub fn last_dispatch(&self) -> Option<(&Case, &[Buffer])> {
         self.state.history.last().map(|last| (&last.case, &last.inputs[..]))
-    }
-
-    /// Those that have been kept, with their inputs.
-    pub fn dispatches(&self) -> impl Iterator<Item = (&Case, &[Buffer])> {
-        self.state.history.iter().map(|past| (&past.case, &past.inputs[..]))
-    }
-
-    /// The passes that dispatches now go through, if any have been named.
-    pub fn passes(&self) -> Option<&Pipeline> {
-        self.options.passes.as_ref()
     }
 
     /// Evaluates text that more may follow, as at the REPL. A form that fails changes nothing.
@@ -209,6 +209,11 @@ impl Session {
     /// Whether all that has been evaluated is a shader, with no steps.
     pub fn is_bare_shader(&self) -> bool {
         self.state.is_bare_shader
+    }
+
+    /// All that has been evaluated, as its author wrote it, for a file in `folder`.
+    pub fn text(&self, folder: &Path) -> Result<String, Diagnostic> {
+        self.state.document.as_written(folder)
     }
 
     /// All that has been evaluated as the text of a file in `folder`, with each module printed afresh.
@@ -254,15 +259,17 @@ impl Session {
             return self.events.push(Event::Said(error));
         }
         let chunks = Chunk::split(syntax::format_forms(text, &parsed));
-        self.keeps_inputs |=
-            parsed.forms.iter().any(|form| matches!(form.head(), Some("check" | "sweep" | "range" | "open")));
+        self.keeps_inputs |= parsed.forms.iter().any(|form| {
+            matches!(form.head(), Some("check" | "sweep" | "range" | "open"))
+                || steps::workbench_step(form).is_some()
+        });
         let is_file = !self.folders.is_empty();
         let is_definition =
             |form: &Form| read::Syntax::find(read::DEFINITIONS, form.head().unwrap_or_default()).is_some();
 
         let mut forms = parsed.forms.into_iter().zip(chunks).peekable();
         while let Some((form, chunk)) = forms.next() {
-            let (span, first_event) = (form.span, self.events.len());
+            let (span, first_event, before) = (form.span, self.events.len(), self.snapshot(&form));
             let done = if form.head() == Some("module") {
                 self.start_module(form, chunk)
             } else if form.head() == Some("import") {
@@ -275,7 +282,13 @@ impl Session {
             } else {
                 self.take_step(&form, chunk)
             };
-            let errors = done.err().unwrap_or_default();
+            self.remember(before);
+            let mut errors = done.err().unwrap_or_default();
+            // Whatever was being worked out has been cut short, and would only mislead.
+            if self.is_stopped() {
+                self.events.truncate(first_event);
+                errors = Monitor::interruption().into();
+            }
             let goes_on = errors.is_empty() && !self.events[first_event..].iter().any(Event::ends_script);
             self.events.extend(errors.into_iter().map(|error| Event::Said(error.or_at(span))));
             if !goes_on {
@@ -295,7 +308,8 @@ impl Session {
         };
         let held = constant.is_ok() && Status::of(&self.events[first_event..]) == Status::Held;
         let is_needed = self.state.has_written || held && steps::is_worth_saving(form);
-        if form.head() != Some("open") && (is_needed || !self.folders.is_empty()) {
+        let starts_afresh = matches!(form.head(), Some("open" | "lesson" | "fuzz" | "reduce"));
+        if !starts_afresh && (is_needed || !self.folders.is_empty()) {
             self.record(form, chunk);
         }
         constant?.map_or(Ok(()), |constant| self.define(vec![constant]))

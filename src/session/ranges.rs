@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::sync::Arc;
 
 use serde::Serialize;
 use sxir_grammar::syntax::Args;
@@ -23,7 +24,7 @@ pub(super) struct Past {
     pub case: Case,
     /// The name of each buffer.
     pub names: Vec<String>,
-    pub inputs: Vec<Buffer>,
+    pub inputs: Arc<Vec<Buffer>>,
     pub outputs: Vec<Buffer>,
 }
 
@@ -54,6 +55,11 @@ impl Outcome<'_> {
 }
 
 impl Session {
+    /// Keeps the last dispatch from now on, so that a later step can look into it.
+    pub fn keep_inputs(&mut self) {
+        self.keeps_inputs = true;
+    }
+
     /// Keeps every dispatch from now on, rather than only the last.
     pub fn keep_history(&mut self) {
         (self.keeps_inputs, self.keeps_history) = (true, true);
@@ -95,7 +101,7 @@ impl Session {
     pub(super) fn final_ranges(&self) -> Result<HashMap<&str, Ranges>, Diagnostic> {
         let mut known: HashMap<&str, (Ranges, &Buffer)> = HashMap::new();
         for Past { case, names, inputs, outputs } in &self.state.history {
-            let earlier = names.iter().zip(inputs).map(|(name, input)| {
+            let earlier = names.iter().zip(inputs.iter()).map(|(name, input)| {
                 let (mut ranges, left) =
                     known.remove(&**name).filter(|(_, left)| left.bytes().len() == input.bytes().len())?;
                 ranges.overwrite(left.bytes(), input.bytes());
@@ -107,7 +113,7 @@ impl Session {
                 author,
                 lanes_known: target.format == Format::Ptx && case.settings.subgroup_size == 32,
             };
-            let ranges = case.dispatch().ranges(&mut inputs.clone(), latitude, earlier, None)?;
+            let ranges = case.dispatch().ranges(&mut inputs.to_vec(), latitude, earlier, None)?;
             known.extend(names.iter().map(|name| &**name).zip(ranges.into_iter().zip(outputs)));
         }
         Ok(known.into_iter().map(|(name, (ranges, _))| (name, ranges)).collect())

@@ -1,5 +1,7 @@
 //! Dispatches: of a kernel, or of an expression made into one.
 
+use std::sync::Arc;
+
 use sxir_grammar::read::Syntax;
 use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::{Diagnostic, FuncId, count};
@@ -13,21 +15,28 @@ use super::store::ensure_room;
 use super::{Errors, Event, Mode, STEPS, Session};
 use crate::check::Case;
 use crate::device::DeviceName;
+use crate::inspect::printed::printed;
+
+/// A dispatch to look into, whether or not it finished.
+#[derive(Clone)]
+pub(super) struct Attempt {
+    pub case: Case,
+    /// The name of each buffer that the session keeps. Those come first.
+    pub keys: Vec<String>,
+    pub inputs: Arc<Vec<Buffer>>,
+    pub is_at_fault: bool,
+}
 
 impl Session {
     pub(super) fn run(&mut self, form: &Form, args: Args) -> Result<(), Errors> {
         let Some(plan) = self.plan_run(form, args)? else { return Ok(()) };
-        let (groups, size) = (
-            plan.case.groups.iter().map(|&n| u64::from(n)).product::<u64>(),
-            plan.case.module.workgroup_size(plan.case.kernel),
+        let (groups, lanes, name) = (
+            plan.case.group_count(),
+            plan.case.lanes(),
+            plan.case.module.funcs[plan.case.kernel].name.clone(),
         );
-        let name = plan.case.module.funcs[plan.case.kernel].name.clone();
-        self.execute(plan)?;
-        self.events.push(Event::Noted(format!(
-            "ran `{name}` in {} of {}",
-            count(groups, "workgroup"),
-            size.iter().product::<u32>()
-        )));
+        self.execute(plan, true)?;
+        self.events.push(Event::Noted(format!("ran `{name}` in {} of {lanes}", count(groups, "workgroup"))));
         Ok(())
     }
 
@@ -89,8 +98,9 @@ impl Session {
         }))
     }
 
-    /// Runs a plan as the mode says, and gives the first of its other buffers.
-    fn execute(&mut self, plan: Plan) -> Result<Option<Buffer>, Diagnostic> {
+    /// Runs a plan as the mode says, and gives the first of its other buffers. It becomes the one to look into if it
+    /// `is_of_note` or at fault.
+    fn execute(&mut self, plan: Plan, is_of_note: bool) -> Result<Option<Buffer>, Diagnostic> {
         let Plan { case, keys, others, rival } = plan;
         let data = &mut self.state.data;
         let bytes: u64 = keys.iter().map(|key| data.get_mut(key).bytes().len() as u64).sum();
@@ -99,11 +109,27 @@ impl Session {
         ensure_room(bytes * if is_simple { 2 * u64::from(self.keeps_inputs) } else { 8 })?;
         let mut buffers: Vec<Buffer> =
             keys.iter().map(|key| std::mem::take(data.get_mut(key))).chain(others).collect();
-        let inputs = self.keeps_inputs.then(|| buffers.clone());
+        let inputs = self.keeps_inputs.then(|| Arc::new(buffers.clone()));
         let unnamed = (keys.len()..buffers.len())
             .map(|index| if case.pushed == Some(index) { "(pushed)" } else { "(result)" }.to_owned());
         let names = Vec::from_iter(keys.iter().cloned().chain(unnamed));
-        let ran = self.dispatch(&case, rival, &names, &mut buffers);
+        let mut ran = self.dispatch(&case, rival, &names, &mut buffers);
+        let fault = ran.as_mut().err().filter(|error| error.code().is_some());
+        if let Some(inputs) = inputs.clone().filter(|_| is_of_note || fault.is_some()) {
+            (self.attempt, self.debugger) = (
+                Some(Attempt {
+                    case: case.clone(),
+                    keys: keys.clone(),
+                    inputs,
+                    is_at_fault: fault.is_some(),
+                }),
+                None,
+            );
+        }
+        fault
+            .filter(|_| self.options.is_attended)
+            .into_iter()
+            .for_each(|fault| fault.notes.push("`(debug)` goes to it".to_owned()));
         match (&ran, inputs) {
             (Ok(()), inputs) => {
                 self.state.has_written =
@@ -119,11 +145,11 @@ impl Session {
                 }));
             }
             (Err(_), inputs) => {
-                buffers = inputs.unwrap_or(buffers);
+                buffers = inputs.map_or(buffers, Arc::unwrap_or_clone);
                 self.state.history.extend(self.keeps_history.then(|| Past {
                     case,
                     names,
-                    inputs: buffers.clone(),
+                    inputs: Arc::new(buffers.clone()),
                     outputs: buffers.clone(),
                 }));
             }
@@ -142,6 +168,7 @@ impl Session {
         names: &[String],
         buffers: &mut Vec<Buffer>,
     ) -> Result<(), Diagnostic> {
+        self.events.extend(printed(case, buffers).map(Event::Shown));
         if self.options.mode == Mode::Check {
             *buffers = self.judge(case, rival, names, buffers, self.options.against.clone())?;
             return Ok(());
@@ -165,22 +192,25 @@ impl Session {
         }
     }
 
-    /// How a `run` or an expression comes out on the reference, with every check. No buffer is changed.
-    pub(super) fn try_on_reference(&mut self, form: &Form) -> Result<Option<Result<(), Diagnostic>>, Errors> {
-        let plan = match (form.head(), Syntax::find(STEPS, "run")) {
-            (Some("run"), Some(usage)) => self.plan_run(form, Args::new(form, usage)?)?,
-            _ => self.plan_expression(form)?.1,
-        };
-        Ok(plan.map(|plan| self.rehearse(plan).map(drop)))
+    /// For a `run` or an expression.
+    pub(super) fn plan_form(&mut self, form: &Form) -> Result<Option<Plan>, Errors> {
+        match (form.head(), Syntax::find(STEPS, "run")) {
+            (Some("run"), Some(usage)) => Ok(self.plan_run(form, Args::new(form, usage)?)?),
+            _ => Ok(self.plan_expression(form)?.1),
+        }
     }
 
-    /// Runs a plan on the reference, on copies of its buffers, and gives its other buffers.
-    pub(super) fn rehearse(
-        &mut self,
-        Plan { case, keys, others, .. }: Plan,
-    ) -> Result<Vec<Buffer>, Diagnostic> {
-        let mut buffers =
-            Vec::from_iter(keys.iter().map(|key| self.state.data.get_mut(key).clone()).chain(others));
+    /// A plan with copies of its buffers.
+    pub(super) fn detach(&self, Plan { case, keys, others, .. }: Plan) -> Attempt {
+        let inputs =
+            keys.iter().map(|key| self.state.data.buffers[key].buffer.clone()).chain(others).collect();
+        Attempt { case, keys, inputs: Arc::new(inputs), is_at_fault: false }
+    }
+
+    /// Runs a plan on the reference, with every check, and gives its other buffers. It changes none of the session's.
+    pub(super) fn rehearse(&self, plan: Plan) -> Result<Vec<Buffer>, Diagnostic> {
+        let Attempt { case, keys, inputs, .. } = self.detach(plan);
+        let mut buffers = Arc::unwrap_or_clone(inputs);
         Case { settings: Settings { fast: false, ..case.settings }, ..case }.dispatch().run(&mut buffers)?;
         Ok(buffers.split_off(keys.len()))
     }
@@ -200,7 +230,8 @@ impl Session {
     /// An expression's values. When only verifying, they are zeros.
     pub(super) fn evaluate(&mut self, form: &Form) -> Result<Vec<Evaluated>, Errors> {
         let (expression, plan) = self.plan_expression(form)?;
-        let result = plan.map_or_else(|| Ok(expression.empty_result()), |plan| self.execute(plan))?;
+        let result = plan
+            .map_or_else(|| Ok(expression.empty_result()), |plan| self.execute(plan, expression.calls()))?;
         Ok(expression.values(&result.unwrap_or_default()))
     }
 }

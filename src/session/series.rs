@@ -395,7 +395,7 @@ impl Part<'_> {
     }
 }
 
-fn scalars(shape: &Shape, buffer: &Buffer) -> Vec<(Scalar, u64)> {
+pub(super) fn scalars(shape: &Shape, buffer: &Buffer) -> Vec<(Scalar, u64)> {
     let mut scalars = Vec::new();
     shape.each(|ty, offset| scalars.push((ty, buffer.get(ty, offset))));
     scalars

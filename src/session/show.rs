@@ -3,12 +3,13 @@
 use std::fmt::Write;
 
 use sxir_grammar::print::{self, Style};
-use sxir_grammar::syntax::{Args, Doc, Form};
-use sxir_grammar::{AXES, Diagnostic, Shape, count, number};
+use sxir_grammar::syntax::{self, Args, Doc, Form};
+use sxir_grammar::{AXES, Diagnostic, Scalar, Shape, Span, count, number};
 use sxir_interp::{Buffer, Texels};
 
 use super::document::Chunk;
-use super::expression::Evaluated;
+use super::expression::{Evaluated, together};
+use super::series::scalars;
 use super::subject::Kind;
 use super::{Errors, Event, Mode, Session};
 
@@ -21,7 +22,7 @@ pub(super) struct Located<'a> {
     pub first: u64,
     /// Itself, or for an element of an array, all of that array from there on.
     shape: std::borrow::Cow<'a, Shape>,
-    offset: u64,
+    pub offset: u64,
 }
 
 /// Follows an index, a field or a list of those.
@@ -106,6 +107,13 @@ impl Session {
                 return Err(Diagnostic::new("there is no module yet"));
             }
             None => print::module(module, style)?,
+            Some(name)
+                if self.debugger.is_some()
+                    && !self.is_buffer(name)
+                    && name.as_symbol().is_none_or(|name| module.func_named(name).is_none()) =>
+            {
+                return self.show_across(name);
+            }
             Some(name) => match name
                 .as_symbol()
                 .and_then(|name| module.func_named(name))
@@ -164,6 +172,22 @@ impl Session {
             (self.options.mode != Mode::Verify).then(|| Event::Shown(Doc::render(&Vec::from_iter(lines)))),
         );
         Ok(())
+    }
+
+    /// The scalars of a buffer or an expression, as an `expect` of it would give them.
+    pub(crate) fn scalars_of(&mut self, text: &str) -> Result<Vec<String>, Errors> {
+        let form = &self.generate("<check>", text.to_owned())?.0;
+        let (shape, buffer) = match self.is_buffer(form) {
+            true => self.buffer(form).map(|(shape, buffer)| (shape, buffer.into_owned()))?,
+            false => together(self.evaluate(form)?),
+        };
+        Ok(scalars(&shape, &buffer).into_iter().map(|(ty, bits)| number::format(ty, bits)).collect())
+    }
+
+    /// The scalars of a buffer or a field.
+    pub fn contents(&self, name: &str) -> Result<Vec<(Scalar, u64)>, Diagnostic> {
+        let form = Form { kind: syntax::Kind::Symbol(name.into()), span: Span::default() };
+        self.buffer(&form).map(|(shape, buffer)| scalars(&shape, &buffer))
     }
 
     /// A `let` outside any function computes its value now, and stands for the definition of a constant.

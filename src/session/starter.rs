@@ -14,7 +14,7 @@ use crate::check::supplied;
 impl Session {
     /// All that has been evaluated, and then those steps, as the text of a file in `folder`.
     pub fn starter(&self, folder: &Path) -> Result<String, Diagnostic> {
-        Ok(format!("{}\n{}", self.state.document.as_written(folder)?, self.starter_steps()?))
+        Ok(format!("{}\n{}", self.text(folder)?, self.starter_steps()?))
     }
 
     pub(super) fn starter_steps(&self) -> Result<String, Diagnostic> {

@@ -11,9 +11,10 @@ use sxir_passes::rules::RULE;
 
 use super::document::Reliance;
 use super::optimise::passes;
-use super::{Errors, Event, Mode, Session, State, help};
+use super::{Errors, Event, Mode, Session, help};
 use crate::device::{Api, DeviceName, Devices};
 use crate::files;
+use crate::inspect::beside::beside;
 use crate::target::Description;
 
 pub const STEPS: &[Syntax] = &[
@@ -77,9 +78,13 @@ pub const STEPS: &[Syntax] = &[
     },
     Syntax {
         usage: "(opt [PASS...] [:apply] [:show counts|diff|module])",
-        summary: "Prints the module after passes, `O` by default, or shows what each does; `:apply` keeps the result.",
+        summary: "Prints the module after passes, `O` by default, or shows what each does; `:apply` keeps the result, and prints a diff.",
     },
     RULE,
+    Syntax {
+        usage: "(plant-bug NAME pattern replacement conditions...)",
+        summary: "Defines a rule without testing it, to see whether a check or a fuzzer finds it out.",
+    },
     Syntax {
         usage: "(through [\"COMMAND\"] [:text])",
         summary: "Pipes the module through a program after its passes from now on, or stops doing so. Only a person can type it.",
@@ -92,7 +97,10 @@ pub const STEPS: &[Syntax] = &[
         usage: "(check-gradient FUNC [scalars...] [:trips N] [:against GRADIENT])",
         summary: "Tests a function's derivatives, or a gradient of your own, against finite differences: at a point, or at three seeded ones.",
     },
-    Syntax { usage: "(emit spvasm|ptx)", summary: "Prints the module as SPIR-V assembly or PTX." },
+    Syntax {
+        usage: "(emit spvasm|ptx [:beside])",
+        summary: "Prints the module as SPIR-V assembly or PTX, or each instruction beside what it became.",
+    },
     Syntax {
         usage: "(set [:device DEVICE] [:passes (PASS...)] [:target TARGET] [:capabilities (NAME...)] [:without (NAME...)] [:subgroup-size N] [:max-trips N] [:allow (CODE...)])",
         summary: "Changes how later dispatches run. The target `none` is the default.",
@@ -101,6 +109,23 @@ pub const STEPS: &[Syntax] = &[
     Syntax { usage: "(help [NAME])", summary: "Explains a form, an operation or a pass." },
     Syntax { usage: "(quit)", summary: "Leaves the REPL, or ends a script." },
 ];
+
+type Take = fn(&mut Session, &Form, Args) -> Result<(), Errors>;
+
+/// The steps that are more for a person than for a script, each table with what evaluates its forms.
+pub(super) const WORKBENCH: [(&str, &[Syntax], Take); 5] = [
+    ("Editing", super::edit::EDITING, Session::editing_step),
+    ("Debugging", super::debug::DEBUGGING, Session::debugging_step),
+    ("Seeing", super::see::SEEING, Session::seeing_step),
+    ("Fuzzing", super::fuzzing::FUZZING, Session::fuzzing_step),
+    ("Lessons", super::learn::LEARNING, Session::learning_step),
+];
+
+/// The usage of a form that is one of those, and what evaluates it. With two operands, `step` is the operation.
+pub(super) fn workbench_step(form: &Form) -> Option<(&'static str, Take)> {
+    let head = form.head().filter(|&head| head != "step" || form.tail().len() < 2)?;
+    WORKBENCH.iter().find_map(|&(_, table, take)| Some((Syntax::find(table, head)?, take)))
+}
 
 /// Files that may be open at once, one inside another.
 const MOST_OPEN: usize = 16;
@@ -114,13 +139,19 @@ pub(super) fn is_worth_saving(form: &Form) -> bool {
 pub(super) fn prepares(form: &Form) -> bool {
     matches!(
         form.head(),
-        Some("data" | "memory" | "texels" | "sampling" | "bind" | "specialize" | "set" | "rule")
+        Some(
+            "data" | "memory" | "texels" | "sampling" | "bind" | "specialize" | "set" | "rule" | "plant-bug"
+        )
     )
 }
 
 impl Session {
     pub(super) fn step(&mut self, form: &Form) -> Result<(), Errors> {
         let head = form.head().unwrap_or_default();
+        if let Some((usage, take)) = workbench_step(form) {
+            let args = Args::new(form, usage)?;
+            return if self.options.mode == Mode::Verify { Ok(()) } else { take(self, form, args) };
+        }
         let Some(usage) = Syntax::find(STEPS, head) else { return self.other(form) };
         let is_field = |word: &str| {
             let mut fields = self.module().structs.values().flat_map(|defined| &defined.fields);
@@ -140,7 +171,7 @@ impl Session {
             "expect-fault" => return self.expect_fault(args),
             "data" => return self.data(form, args.next("a buffer's name")?, args.rest()),
             "open" => return self.open(args),
-            "rule" => return Ok(self.rule(form)?),
+            "rule" | "plant-bug" => return Ok(self.rule(form)?),
             "check-gradient" => return self.check_gradient(form, args),
             "through" => self.set_tool(&mut args)?,
             "set" => self.set(&args)?,
@@ -149,12 +180,12 @@ impl Session {
             "check" => self.check_last(&args.rest())?,
             "sweep" => self.sweep_last()?,
             "range" => self.range(&mut args)?,
-            "show" => self.show(&mut args)?,
+            "show" => self.as_paused(|session| session.show(&mut args))?,
             "save" => self.save(&mut args)?,
             "starter" => self.events.push(Event::Shown(self.starter_steps()?)),
             "opt" => return self.opt(args),
             "analyse" => self.analyse(&mut args)?,
-            "emit" => self.emit(args.next("a format")?)?,
+            "emit" => self.emit(args.next("a format")?, args.flag("beside"))?,
             "devices" => self.events.push(Event::Shown(describe_devices(&self.options.devices))),
             "help" => self.events.push(Event::Shown(help::about(args.optional())?)),
             _ => unreachable!("every step is evaluated"),
@@ -169,9 +200,16 @@ impl Session {
             || Op::from_word(head).is_some()
             || Scalar::from_word(head).is_some()
             || Syntax::find(read::SHORTHAND, head).is_some();
-        let outer = STEPS.iter().chain(read::DEFINITIONS).map(Syntax::head).chain(["module", "import"]);
+        let outer = STEPS
+            .iter()
+            .chain(WORKBENCH.iter().flat_map(|(_, table, _)| *table))
+            .chain(read::DEFINITIONS)
+            .map(Syntax::head)
+            .chain(["module", "import"]);
         let meant = match head {
-            "print" => Some("show"),
+            "print" if form.tail().first().is_some_and(|first| self.is_buffer(first)) => {
+                return Err(Diagnostic::new("`print` takes values; `show` prints a buffer").into());
+            }
             "shared" => Some("workgroup"),
             "exit" if form.tail().is_empty() => {
                 return Err(
@@ -191,7 +229,7 @@ impl Session {
                     .into())
             }
             _ if self.is_buffer(form) && self.options.mode != Mode::Verify => {
-                Ok(self.show_buffer(form, None, None)?)
+                Ok(self.as_paused(|session| session.show_buffer(form, None, None))?)
             }
             _ if self.is_buffer(form) => Ok(()),
             (_, Some(word @ ("help" | "quit" | "exit")))
@@ -203,6 +241,7 @@ impl Session {
                 ))
                 .into())
             }
+            _ if self.debugger.is_some() => Ok(self.show_across(form)?),
             _ => self.show_value(form),
         }
     }
@@ -211,8 +250,8 @@ impl Session {
         let (code, form) = (args.next("a fault's code")?, args.next("a form")?);
         args.end()?;
         let code: FaultCode = code.word("a fault's code")?;
-        let Some(outcome) = self.try_on_reference(form)? else { return Ok(()) };
-        match outcome {
+        let Some(plan) = self.plan_form(form)? else { return Ok(()) };
+        match self.rehearse(plan).map(drop) {
             Err(fault) if fault.severity == sxir_grammar::Severity::Fault(code) => {
                 self.events.push(Event::Expected(fault));
                 self.expectation(None)
@@ -288,9 +327,20 @@ impl Session {
             self.state = before;
         } else if self.folders.is_empty() {
             // What is then typed edits the file, and its own steps test the edit.
-            self.state.document.reliance = Reliance::Nothing;
+            (self.state.document.reliance, self.saved, self.debugger) =
+                (Reliance::Nothing, self.state.document.edition, None);
         }
         opened
+    }
+
+    /// Starts afresh from a script that sxir has written itself, as `open` would from a file.
+    pub(super) fn restart(&mut self, name: &str, text: &str, line: usize) {
+        (self.state, self.attempt, self.debugger) = Default::default();
+        let (source, folder) = (self.sources.add_part(name, text, line), self.path(""));
+        self.folders.push(folder);
+        self.eval_source(source);
+        self.folders.pop();
+        self.state.document.reliance = Reliance::Nothing;
     }
 
     fn save(&mut self, args: &mut Args) -> Result<(), Diagnostic> {
@@ -300,10 +350,10 @@ impl Session {
         let path = self.path(file.string("a path in double quotes")?);
         // A script may come from anyone, so it can replace only files of these kinds.
         match (buffer, path.extension().and_then(|extension| extension.to_str())) {
-            (None, Some("sexp")) => files::write(
-                &path,
-                self.state.document.as_written(path.parent().unwrap_or(&path))?.as_bytes(),
-            )?,
+            (None, Some("sexp")) => {
+                files::write(&path, self.text(path.parent().unwrap_or(&path))?.as_bytes())?;
+                self.mark_saved();
+            }
             (None, _) => {
                 return Err(Diagnostic::at(file.span, "a session is saved to a file that ends in .sexp"));
             }
@@ -328,22 +378,20 @@ impl Session {
         Ok(())
     }
 
-    fn emit(&mut self, format: &Form) -> Result<(), Diagnostic> {
-        let State { module, .. } = &self.state;
-        let text = match format.as_symbol() {
-            Some("ptx") => sxir_emit::ptx(module)?.text,
-            Some("spvasm" | "spirv") => sxir_emit::spirv(
-                module,
-                self.options
-                    .target
-                    .as_ref()
-                    .filter(|own| own.format != Format::Ptx)
-                    .unwrap_or(&Target::spirv(Environment::default())),
-            )?
-            .disassemble(),
+    fn emit(&mut self, format: &Form, is_beside: bool) -> Result<(), Diagnostic> {
+        let (module, named) = (self.module(), self.options.target.clone());
+        let target = match format.as_symbol() {
+            Some("ptx") => named.filter(|own| own.format == Format::Ptx).unwrap_or_else(Target::ptx),
+            Some("spvasm" | "spirv") => {
+                named.filter(|own| own.format != Format::Ptx).unwrap_or(Target::spirv(Environment::default()))
+            }
             _ => return Err(format.unwanted("`spvasm` or `ptx`")),
         };
-        self.events.push(Event::Shown(text));
+        self.events.push(match target.format {
+            _ if is_beside => Event::Drawn(beside(module, &target)?),
+            Format::Ptx => Event::Shown(sxir_emit::ptx_for(module, &target)?.text),
+            Format::Spirv(_) => Event::Shown(sxir_emit::spirv(module, &target)?.disassemble()),
+        });
         Ok(())
     }
 }

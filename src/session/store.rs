@@ -1,13 +1,15 @@
 //! The buffers that a script has filled. They belong to names, so they outlive a change to the module.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use sxir_grammar::{Diagnostic, GlobalId, Module, Shape, limits, list_of, quoted};
 use sxir_interp::{Buffer, Sampler, Texels};
 
-#[derive(Default)]
+/// A copy shares its buffers until they are changed.
+#[derive(Clone, Default)]
 pub(super) struct Store {
-    pub buffers: HashMap<String, Data>,
+    pub buffers: HashMap<String, Arc<Data>>,
     /// The slots that have been bound to a buffer of another name.
     pub bound: HashMap<String, Window>,
     pub samplers: HashMap<String, Sampler>,
@@ -15,6 +17,7 @@ pub(super) struct Store {
     pub addressed: Vec<String>,
 }
 
+#[derive(Clone)]
 pub(super) struct Data {
     pub buffer: Buffer,
     pub shape: Shape,
@@ -150,7 +153,7 @@ impl Store {
             let shape = Shape::of_buffer(module, model, 0);
             self.buffers.insert(
                 key,
-                Data::new(allocate(shape.size().max(1))?, shape, Some(&module.globals[model].name)),
+                Data::new(allocate(shape.size().max(1))?, shape, Some(&module.globals[model].name)).into(),
             );
         }
         match self.get(module, slot)? {
@@ -164,7 +167,7 @@ impl Store {
     }
 
     pub fn get_mut(&mut self, key: &str) -> &mut Buffer {
-        &mut self.buffers.get_mut(key).expect("the buffer has been prepared").buffer
+        &mut Arc::make_mut(self.buffers.get_mut(key).expect("the buffer has been prepared")).buffer
     }
 }
 

@@ -184,6 +184,7 @@ impl Session {
                 .data
                 .buffers
                 .get(&subject.window.key)
+                .map(|data| &**data)
                 .ok_or_else(|| Diagnostic::new(format!("`{}` has no data", subject.name))),
         }
     }

@@ -49,7 +49,7 @@ fn printed_after(text: &str, passes: &str) -> String {
             .next()
             .expect("it has a pass");
     }
-    passes.with_rules(session.rules()).run(&mut module).expect("the passes run");
+    session.pipeline(passes).run(&mut module).expect("the passes run");
     print::module(&module, Style::Nested).expect("the module can be printed")
 }
 

@@ -20,8 +20,9 @@ use sxir_grammar::{
 pub struct Ptx {
     pub text: String,
     pub kernels: Vec<PtxKernel>,
-/// Each line of the kernels' code, with the span of the instruction that it came from.
-pub code: Vec<(Span, String)>, }
+    /// Each line of the kernels' code, with the span of the instruction that it came from.
+    pub code: Vec<(Span, String)>,
+}
 
 #[derive(Clone, Debug)]
 pub struct PtxKernel {
@@ -126,8 +127,9 @@ struct Emitter<'a> {
     size: [u32; 3],
     declarations: String,
     code: String,
-/// Where in that each instruction's part starts.
-origins: Vec<(usize, Span)>, registers: [u32; CLASSES.len()],
+    /// Where in that each instruction's part starts.
+    origins: Vec<(usize, Span)>,
+    registers: [u32; CLASSES.len()],
     labels: u32,
     locals: SecondaryMap<Local, String>,
     addresses: FxHashMap<Value, Address>,
@@ -146,7 +148,12 @@ macro_rules! code {
 use code;
 
 impl<'a> Emitter<'a> {
-    fn kernel(module: &'a Module, id: FuncId, entry: &str, lines: &mut Vec<(Span, String)>) -> Result<(String, Vec<Parameter>), Diagnostic> {
+    fn kernel(
+        module: &'a Module,
+        id: FuncId,
+        entry: &str,
+        lines: &mut Vec<(Span, String)>,
+    ) -> Result<(String, Vec<Parameter>), Diagnostic> {
         let func = &module.funcs[id];
         let (declarations, code, registers, labels, locals, addresses, targets, local_bytes) =
             Default::default();
@@ -155,7 +162,16 @@ impl<'a> Emitter<'a> {
             module,
             body: &func.body,
             size,
-            declarations, code, origins: vec![(0, func.span)], registers, labels, locals, addresses, targets, local_bytes, };
+            declarations,
+            code,
+            origins: vec![(0, func.span)],
+            registers,
+            labels,
+            locals,
+            addresses,
+            targets,
+            local_bytes,
+        };
         let (parameters, declared): (Vec<Parameter>, Vec<String>) = emitter.globals(id)?.into_iter().unzip();
         emitter.region(&func.body.region);
         for (what, found, most) in [
@@ -180,12 +196,12 @@ impl<'a> Emitter<'a> {
         }
         let _ = write!(text, "{}\n{}}}\n", emitter.declarations, emitter.code);
         let mut start = 0;
-for line in emitter.code.lines() {
- let (_, span) = emitter.origins[emitter.origins.partition_point(|&(from, _)| from <= start) - 1];
- lines.push((span, line.to_owned()));
- start += line.len() + 1;
-}
-Ok((text, parameters))
+        for line in emitter.code.lines() {
+            let (_, span) = emitter.origins[emitter.origins.partition_point(|&(from, _)| from <= start) - 1];
+            lines.push((span, line.to_owned()));
+            start += line.len() + 1;
+        }
+        Ok((text, parameters))
     }
 
     fn line(&mut self, instruction: &str) {
@@ -220,7 +236,11 @@ Ok((text, parameters))
             .strip_suffix(&format!("\n  bra {label};\n"))
             .map_or(self.code.len(), |before| before.len() + 1);
         self.code.truncate(kept);
-self.origins.iter_mut().rev().take_while(|(start, _)| *start > kept).for_each(|(start, _)| *start = kept);
+        self.origins
+            .iter_mut()
+            .rev()
+            .take_while(|(start, _)| *start > kept)
+            .for_each(|(start, _)| *start = kept);
         let _ = writeln!(self.code, "{label}:");
     }
 
@@ -284,7 +304,9 @@ self.origins.iter_mut().rev().take_while(|(start, _)| *start > kept).for_each(|(
     }
 
     fn region(&mut self, region: &Region) {
-        for inst in &region.insts { self.origins.push((self.code.len(), inst.span)); match inst.op {
+        for inst in &region.insts {
+            self.origins.push((self.code.len(), inst.span));
+            match inst.op {
                 Op::Block | Op::If | Op::Switch | Op::Loop => self.construct(inst),
                 Op::Exit | Op::Continue => {
                     let (label, registers) =
@@ -327,7 +349,9 @@ self.origins.iter_mut().rev().take_while(|(start, _)| *start > kept).for_each(|(
                 let test = self.test(inst, index);
                 code!(self, "@!{test} bra {next}");
             }
-            self.region(region); self.origins.push((self.code.len(), inst.span)); next.iter().for_each(|next| self.place(next));
+            self.region(region);
+            self.origins.push((self.code.len(), inst.span));
+            next.iter().for_each(|next| self.place(next));
         }
         self.place(&end);
     }

@@ -73,8 +73,8 @@ impl Emitter<'_> {
         function.region(entry, &func.body.region);
         let Function { mut blocks, variables, .. } = function;
         self.origins.splice(first..=first, vec![func.span; 2 + func.params.len() + variables.len()]);
-self.origins.push(func.span);
-blocks[0].instructions.splice(0..0, variables);
+        self.origins.push(func.span);
+        blocks[0].instructions.splice(0..0, variables);
         self.out.functions.push(dr::Function {
             def: Some(def),
             end: Some(statement(spv::Op::FunctionEnd, Vec::new())),
@@ -142,9 +142,12 @@ impl<'a> Function<'_, 'a> {
         self.emit(spv::Op::CompositeExtract, ty, operands.collect())
     }
 
-    fn append(&mut self, instruction: dr::Instruction) { self.e.origins.push(self.e.span); self.current().instructions.push(instruction); }
+    fn append(&mut self, instruction: dr::Instruction) {
+        self.e.origins.push(self.e.span);
+        self.current().instructions.push(instruction);
+    }
 
-fn current(&mut self) -> &mut dr::Block {
+    fn current(&mut self) -> &mut dr::Block {
         self.blocks.last_mut().expect("a block has been begun")
     }
 
@@ -152,13 +155,16 @@ fn current(&mut self) -> &mut dr::Block {
         self.current().label_id().expect("a block has a label")
     }
 
-    fn begin(&mut self, block: Id) {self.e.origins.push(self.e.span);
+    fn begin(&mut self, block: Id) {
+        self.e.origins.push(self.e.span);
         let label = dr::Instruction::new(spv::Op::Label, None, Some(block), Vec::new());
         self.blocks.push(dr::Block { label: Some(label), instructions: Vec::new() });
     }
 
     fn region(&mut self, block: Id, region: &'a Region) {
-        self.e.span = region.insts[0].span; self.begin(block); let outer = self.followed.len();
+        self.e.span = region.insts[0].span;
+        self.begin(block);
+        let outer = self.followed.len();
         for inst in &region.insts {
             self.e.span = inst.span;
             let results = match inst.op {
@@ -212,7 +218,8 @@ fn current(&mut self) -> &mut dr::Block {
     /// Begins a join's block, and gives what arrives there for each of `locals`.
     fn join(&mut self, inst: &Inst, which: usize, locals: &[Local]) -> Vec<Id> {
         let join = std::mem::take(&mut self.joins[inst.label()][which]);
-        self.e.span = inst.span; self.begin(join.block);
+        self.e.span = inst.span;
+        self.begin(join.block);
         let arriving = locals.iter().enumerate().map(|(index, &local)| match &join.arrivals[..] {
             [] => self.e.undefined(self.ty(local.into())),
             [(values, _)] if which == 1 => values[index],

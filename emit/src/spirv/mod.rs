@@ -33,9 +33,11 @@ use sxir_grammar::{Diagnostic, FuncId, GlobalId, Imm, Inst, Module, Op, Order, S
 pub struct Spirv {
     pub words: Vec<u32>,
     /// What a device must have to run it.
-    pub features: BTreeSet<Feature>, environment: Environment,
-/// Where each instruction of the functions came from.
-origins: Vec<Span>, }
+    pub features: BTreeSet<Feature>,
+    environment: Environment,
+    /// Where each instruction of the functions came from.
+    origins: Vec<Span>,
+}
 
 pub fn spirv(module: &Module, target: &Target) -> Result<Spirv, Diagnostic> {
     let Format::Spirv(environment) = target.format else { panic!("the target is not one for SPIR-V") };
@@ -81,13 +83,13 @@ impl Spirv {
     }
 
     /// Each line of the functions' assembly, with the span of the instruction that it came from.
-pub fn code(&self) -> Vec<(Span, String)> {
- let text = self.disassemble();
- let lines = text.lines().skip(text.lines().count() - self.origins.len());
- self.origins.iter().copied().zip(lines.map(|line| line.trim_start().to_owned())).collect()
-}
+    pub fn code(&self) -> Vec<(Span, String)> {
+        let text = self.disassemble();
+        let lines = text.lines().skip(text.lines().count() - self.origins.len());
+        self.origins.iter().copied().zip(lines.map(|line| line.trim_start().to_owned())).collect()
+    }
 
-fn tools_environment(&self) -> TargetEnv {
+    fn tools_environment(&self) -> TargetEnv {
         use TargetEnv::*;
         [Vulkan_1_0, Vulkan_1_1, Vulkan_1_2, Vulkan_1_3, Vulkan_1_4]
             [usize::from(self.environment.vulkan.min(4))]
@@ -163,7 +165,8 @@ impl<'a> Emitter<'a> {
             version,
             out: dr::Module::new(),
             bound: module.funcs.len() as Id + 1,
-            span: Span::default(), origins: Vec::new(),
+            span: Span::default(),
+            origins: Vec::new(),
             features: BTreeMap::new(),
             capabilities: BTreeSet::from([Capability::Shader]),
             extensions: BTreeSet::new(),

@@ -201,7 +201,7 @@ impl Function<'_, '_> {
             }
 
             Op::Print | Op::Assert => unreachable!("`{}` has been dropped", inst.op),
-Op::WorkgroupSize => return vec![self.workgroup_size(inst)],
+            Op::WorkgroupSize => return vec![self.workgroup_size(inst)],
             Op::GlobalId
             | Op::LocalId
             | Op::LocalIndex

@@ -285,7 +285,7 @@ impl<'a> Printer<'a> {
                 items[0] = Doc::word(to)
             }
             Imm::Type(ty) => items.push(type_doc(self.module, ty)),
-Imm::Text(ref text) if inst.op == Op::Print && !text.is_empty() => items.push(Doc::string(text)),
+            Imm::Text(ref text) if inst.op == Op::Print && !text.is_empty() => items.push(Doc::string(text)),
             Imm::Deref(..) => {
                 items.push(type_doc(self.module, self.module.pointer_of(self.body, inst.result()).pointee))
             }
@@ -305,7 +305,7 @@ Imm::Text(ref text) if inst.op == Op::Print && !text.is_empty() => items.push(Do
         let mut docs = match (&inst.imm, inst.op.default_imm()) {
             (Imm::Axis(axis), _) => vec![keyword(axis)],
             (Imm::Uniform, _) => vec![Doc::word(":uniform")],
-(Imm::Text(text), _) if inst.op == Op::Assert && !text.is_empty() => vec![Doc::string(text)],
+            (Imm::Text(text), _) if inst.op == Op::Assert && !text.is_empty() => vec![Doc::string(text)],
             (&Imm::Deref(_, volatile), _) => {
                 let layout = layout_option(self.module, self.module.pointer_of(self.body, inst.result()));
                 layout.into_iter().chain(flags([("volatile", volatile)])).collect()

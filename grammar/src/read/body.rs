@@ -81,8 +81,15 @@ pub(super) fn read_func<'f>(
     module.funcs[id].body = reader.b.finish();
 }
 
-pub(super) fn read_expression<'f>(module: &mut Module, scope: &mut Scope<'f>, id: FuncId, params: &[(&'f str, Ty)], form: &'f Form) { let mut reader = Reader::new(module, scope, None);
-params.iter().for_each(|&(name, ty)| reader.parameter(name, ty));
+pub(super) fn read_expression<'f>(
+    module: &mut Module,
+    scope: &mut Scope<'f>,
+    id: FuncId,
+    params: &[(&'f str, Ty)],
+    form: &'f Form,
+) {
+    let mut reader = Reader::new(module, scope, None);
+    params.iter().for_each(|&(name, ty)| reader.parameter(name, ty));
     let mut results = Vec::new();
     let flow = reader.sequence(&[form], &Want::one(None));
     if let Some(Flow::Values(values)) = reader.scope.recover(flow) {
@@ -92,7 +99,7 @@ params.iter().for_each(|&(name, ty)| reader.parameter(name, ty));
     }
     module.funcs[id].body = reader.b.finish();
     module.funcs[id].results = results;
-module.funcs[id].params = params.iter().map(|&(_, ty)| ty).collect();
+    module.funcs[id].params = params.iter().map(|&(_, ty)| ty).collect();
 }
 
 /// The body of a constant that is computed from others.
@@ -148,9 +155,13 @@ impl<'a, 'f> Reader<'a, 'f> {
         }
     }
 
-    fn parameter(&mut self, name: &'f str, ty: Ty) { let param = self.b.body.local(ty); self.b.body.region.params.push(param); self.bind(name, Some(param.into())); }
+    fn parameter(&mut self, name: &'f str, ty: Ty) {
+        let param = self.b.body.local(ty);
+        self.b.body.region.params.push(param);
+        self.bind(name, Some(param.into()));
+    }
 
-pub fn bind(&mut self, name: &'f str, value: Option<Value>) {
+    pub fn bind(&mut self, name: &'f str, value: Option<Value>) {
         if let Some(Value::Local(local)) = value {
             let data = &mut self.b.body.locals[local];
             data.name = data.name.take().or_else(|| own_name(name));

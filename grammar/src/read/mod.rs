@@ -64,7 +64,11 @@ pub fn text(text: &str, source: SourceId) -> Result<Module, Vec<Diagnostic>> {
 }
 
 /// Adds a function with these parameters, whose results are those of the expression `form`.
-pub fn expression(module: &mut Module, params: &[(&str, Ty)], form: &Form) -> Result<FuncId, Vec<Diagnostic>> {
+pub fn expression(
+    module: &mut Module,
+    params: &[(&str, Ty)],
+    form: &Form,
+) -> Result<FuncId, Vec<Diagnostic>> {
     let mut scope = Scope::of(module);
     let id = module.funcs.push(Func { span: form.span, ..Func::default() });
     body::read_expression(module, &mut scope, id, params, form);

@@ -219,12 +219,12 @@ impl<'f> Reader<'_, 'f> {
             items = rest;
         }
         if op.info().options == Options::Text {
- let parts = if op == Op::Print { items.split_first() } else { items.split_last() };
- if let Some((text, rest)) = parts.and_then(|(text, rest)| Some((text.as_string()?, rest))) {
-  (imm, items) = (Imm::Text(text.to_owned()), rest);
- }
-}
-if op.accesses_memory() {
+            let parts = if op == Op::Print { items.split_first() } else { items.split_last() };
+            if let Some((text, rest)) = parts.and_then(|(text, rest)| Some((text.as_string()?, rest))) {
+                (imm, items) = (Imm::Text(text.to_owned()), rest);
+            }
+        }
+        if op.accesses_memory() {
             return self.access(op, form);
         }
         if matches!(op, Op::At | Op::Extract | Op::Insert) {

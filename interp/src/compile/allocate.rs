@@ -10,12 +10,16 @@ pub(super) fn allocate(
     steps: &mut Vec<Step>,
     mut rows: Vec<RowData>,
     geometry: Geometry,
-    tracking: Tracking, outline: Option<&mut Outline>) -> (Vec<(Row, Scalar, Preset)>, usize) {
-let dropped = if outline.is_some() { vec![false; steps.len()] } else { tidy(steps, &rows, tracking) };
-let mut lives = Lives::of(steps, &rows, &dropped);
-if outline.is_some() { lives.last.fill(Some(usize::MAX)); }
+    tracking: Tracking,
+    outline: Option<&mut Outline>,
+) -> (Vec<(Row, Scalar, Preset)>, usize) {
+    let dropped = if outline.is_some() { vec![false; steps.len()] } else { tidy(steps, &rows, tracking) };
+    let mut lives = Lives::of(steps, &rows, &dropped);
+    if outline.is_some() {
+        lives.last.fill(Some(usize::MAX));
+    }
 
-// A row is one chunk for when all lanes agree, then those for when they do not; twice that if wide.
+    // A row is one chunk for when all lanes agree, then those for when they do not; twice that if wide.
     let per_row = 1 + geometry.batch_lanes().div_ceil(CHUNK);
     let is_wide = |row: &RowData| usize::from(row.ty.bits() == 64);
     let mut places = vec![Row::NONE; rows.len()];
@@ -64,16 +68,21 @@ if outline.is_some() { lives.last.fill(Some(usize::MAX)); }
             *target = positions[*target];
         }
     }
-    if let Some(outline) = outline { outline.places = places; }
-(presets, chunks) }
+    if let Some(outline) = outline {
+        outline.places = places;
+    }
+    (presets, chunks)
+}
 
 /// Gives the steps that are no longer needed.
 fn tidy(steps: &mut [Step], rows: &[RowData], tracking: Tracking) -> Vec<bool> {
-let mut dropped = unused(steps, rows.len());
-read_in_place(steps, rows, &mut dropped);
-// What a doubtful branch could have changed is found by looking for its moves.
-if tracking != Tracking::Ranges { write_in_place(steps, rows, &mut dropped); }
-dropped
+    let mut dropped = unused(steps, rows.len());
+    read_in_place(steps, rows, &mut dropped);
+    // What a doubtful branch could have changed is found by looking for its moves.
+    if tracking != Tracking::Ranges {
+        write_in_place(steps, rows, &mut dropped);
+    }
+    dropped
 }
 
 /// Which steps only make a row that nothing reads. An atomic whose result is unread loses its row.

@@ -50,7 +50,10 @@ impl<'a> Compiler<'a> {
     }
 
     fn region(&mut self, frame: &mut Frame<'a>, region: &'a Region) {
-        let outer = (self.site, frame.scope); self.declare(frame, &region.params); region.insts.iter().for_each(|inst| self.inst(frame, inst)); (self.site, frame.scope) = outer;
+        let outer = (self.site, frame.scope);
+        self.declare(frame, &region.params);
+        region.insts.iter().for_each(|inst| self.inst(frame, inst));
+        (self.site, frame.scope) = outer;
         self.land();
     }
 
@@ -64,7 +67,14 @@ impl<'a> Compiler<'a> {
 
     pub(super) fn call(&mut self, callee: FuncId, arguments: Vec<Compiled>, call: Option<u32>) -> Vec<Row> {
         let func = &self.module.funcs[callee];
-        let mut frame = Frame { func: callee, body: &func.body, values: SecondaryMap::new(), depth: self.open.len(), call, scope: None };
+        let mut frame = Frame {
+            func: callee,
+            body: &func.body,
+            values: SecondaryMap::new(),
+            depth: self.open.len(),
+            call,
+            scope: None,
+        };
         func.body
             .region
             .params
@@ -75,7 +85,9 @@ impl<'a> Compiler<'a> {
         // A function that returns only at its end needs no block of its own.
         let (last, leading) = func.body.region.insts.split_last().expect("a region ends in a terminator");
         let returns = |inst: &Inst| inst.op == Op::Return;
-        if call.is_some() && self.outline.is_none() && returns(last)
+        if call.is_some()
+            && self.outline.is_none()
+            && returns(last)
             && !leading.iter().flat_map(|inst| &inst.regions).any(|region| region.any(&returns))
         {
             leading.iter().for_each(|inst| self.inst(&mut frame, inst));

@@ -16,8 +16,8 @@ use memory::{Place, Root, Variables};
 use resource::Resource;
 use rustc_hash::FxHashMap;
 use sxir_grammar::{
-    Body, Diagnostic, Floats, FuncId, GlobalId, Group, Imm, Inst, LiteralId, Local, Module, Op, Scalar, Scope, Sync,
-    Value, limits,
+    Body, Diagnostic, Floats, FuncId, GlobalId, Group, Imm, Inst, LiteralId, Local, Module, Op, Scalar,
+    Scope, Sync, Value, limits,
 };
 
 use crate::engine::Kernels;
@@ -34,11 +34,17 @@ const MOST_STEPS: usize = 16 << 20;
 const MOST_BATCH_BYTES: usize = 1 << 30;
 
 /// A program that `is_observed` has one workgroup to a batch, and keeps every value for as long as it is in scope.
-pub(crate) fn compile(dispatch: &Dispatch, buffers: &[Buffer], tracking: Tracking, is_observed: bool) -> Result<Program, Diagnostic> {
-let (alone, variation) = (dispatch.geometry(), dispatch.settings.variation);
+pub(crate) fn compile(
+    dispatch: &Dispatch,
+    buffers: &[Buffer],
+    tracking: Tracking,
+    is_observed: bool,
+) -> Result<Program, Diagnostic> {
+    let (alone, variation) = (dispatch.geometry(), dispatch.settings.variation);
     // The first attempt finds which variables need memory, and what the kernel does with it.
     let mut variables = Variables::default();
-    let mut attempt = |geometry| Compiler::run(dispatch, buffers, (tracking, is_observed), geometry, &mut variables);
+    let mut attempt =
+        |geometry| Compiler::run(dispatch, buffers, (tracking, is_observed), geometry, &mut variables);
     let is_alone = is_observed || tracking == Tracking::Ranges || variation.groups() != Order::Usual;
     let most = if is_alone {
         1
@@ -93,13 +99,15 @@ impl Default for Compiled {
 
 /// One expansion of a function.
 struct Frame<'a> {
-func: FuncId,
+    func: FuncId,
     body: &'a Body,
     values: SecondaryMap<Local, Compiled>,
     /// The depth of the block that stands for the call.
-    depth: usize, call: Option<u32>,
-/// The last name to have come into scope, in the outline.
-scope: Option<usize>, }
+    depth: usize,
+    call: Option<u32>,
+    /// The last name to have come into scope, in the outline.
+    scope: Option<usize>,
+}
 
 struct RowData {
     ty: Scalar,
@@ -134,14 +142,16 @@ struct Compiler<'a> {
     /// Cleared when a variable turns out to need another kind of home than it was given.
     is_final: bool,
     outline: Option<Outline>,
-open: Vec<control::Open>,
+    open: Vec<control::Open>,
     depth: usize,
 }
 
 impl<'a> Compiler<'a> {
     fn run(
         dispatch: &Dispatch<'a>,
-        buffers: &[Buffer], (tracking, is_observed): (Tracking, bool), geometry: Geometry,
+        buffers: &[Buffer],
+        (tracking, is_observed): (Tracking, bool),
+        geometry: Geometry,
         variables: &'a mut Variables,
     ) -> Result<(Program, bool), Diagnostic> {
         let func = &dispatch.module.funcs[dispatch.kernel];
@@ -172,14 +182,15 @@ impl<'a> Compiler<'a> {
             globals: FxHashMap::default(),
             variables,
             is_final: true,
-            outline: is_observed.then(Outline::default), open: Vec::new(),
+            outline: is_observed.then(Outline::default),
+            open: Vec::new(),
             depth: 0,
         };
         compiler.constant(Scalar::U64, 0);
         compiler.find_positions();
         dispatch.addressed.iter().for_each(|own| compiler.address(own, buffers));
         compiler.place_globals(dispatch, buffers);
-compiler.outline_globals();
+        compiler.outline_globals();
         compiler.call(dispatch.kernel, Vec::new(), None);
         compiler.problem.take().map_or(Ok(()), Err)?;
         if compiler.steps.len() > MOST_STEPS {
@@ -201,7 +212,8 @@ compiler.outline_globals();
                 presets,
                 memories,
                 names,
-                watch: Watch::default(), outline: outline.unwrap_or_default(),
+                watch: Watch::default(),
+                outline: outline.unwrap_or_default(),
                 chunks,
                 depth,
                 geometry,
@@ -361,12 +373,12 @@ compiler.outline_globals();
             _ => (inst.op == Op::WarpBarrier).then_some(Sync::WARP),
         };
         self.sites.push(Site { op: inst.op, floats: inst.floats, sync, span: inst.span, caller: frame.call });
-self.note(frame, inst);
-self.translate(frame, inst);
-self.declare(frame, &inst.results);
-}
+        self.note(frame, inst);
+        self.translate(frame, inst);
+        self.declare(frame, &inst.results);
+    }
 
-fn translate(&mut self, frame: &mut Frame<'a>, inst: &'a Inst) {
+    fn translate(&mut self, frame: &mut Frame<'a>, inst: &'a Inst) {
         if inst.op == Op::WarpBarrier {
             self.push(Kind::Fence, Row::NONE, &[]);
         }
@@ -387,10 +399,13 @@ fn translate(&mut self, frame: &mut Frame<'a>, inst: &'a Inst) {
                 }
                 Op::Barrier | Op::Fence => return self.push(Kind::Fence, Row::NONE, &[]),
                 // An observer is shown these, and does the printing.
-Op::Print => return,
-Op::Assert if self.tracking == Tracking::Ranges => return,
-Op::Assert => { let condition = self.scalars(frame, &inst.operands); return self.push(Kind::Assert(inst.text().into()), Row::NONE, &condition); }
-Op::Var | Op::At => {
+                Op::Print => return,
+                Op::Assert if self.tracking == Tracking::Ranges => return,
+                Op::Assert => {
+                    let condition = self.scalars(frame, &inst.operands);
+                    return self.push(Kind::Assert(inst.text().into()), Row::NONE, &condition);
+                }
+                Op::Var | Op::At => {
                     return frame.values[inst.results[0]] = Compiled::Pointer(self.pointer(frame, inst));
                 }
                 Op::Pick | Op::Deref | Op::Texel => {

@@ -105,12 +105,16 @@ impl Compiler<'_> {
     }
 
     /// The buffer and its bytes, if the way is through a binding that has only one.
-pub(super) fn only_view(&self, host: &Host) -> Option<(usize, Range<u64>)> {
- let (Route::Binding, [Resource { view, size, .. }]) = (&host.route, &self.resources[host.choices.clone()]) else { return None };
- Some((view.buffer, view.offset..view.offset + size))
-}
+    pub(super) fn only_view(&self, host: &Host) -> Option<(usize, Range<u64>)> {
+        let (Route::Binding, [Resource { view, size, .. }]) =
+            (&host.route, &self.resources[host.choices.clone()])
+        else {
+            return None;
+        };
+        Some((view.buffer, view.offset..view.offset + size))
+    }
 
-pub(super) fn host(&self, place: &Place) -> Host {
+    pub(super) fn host(&self, place: &Place) -> Host {
         let Home::Host(host) = &self.roots[place.root].home else { unreachable!("the host supplies it") };
         host.clone()
     }

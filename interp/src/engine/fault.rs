@@ -110,13 +110,14 @@ impl Batch<'_> {
     }
 
     #[cold]
-pub(super) fn failed_assertion(&self, step: &Step, text: &str) -> Stop {
- let lane = self.mask.lanes().find(|&lane| self.arg(step, 0, lane) == 0).expect("it fails in some lane");
- let message = format!("an assertion fails{}{text}", if text.is_empty() { "" } else { ": " });
- self.fault(FaultCode::Assert, step, lane, message).into()
-}
+    pub(super) fn failed_assertion(&self, step: &Step, text: &str) -> Stop {
+        let lane =
+            self.mask.lanes().find(|&lane| self.arg(step, 0, lane) == 0).expect("it fails in some lane");
+        let message = format!("an assertion fails{}{text}", if text.is_empty() { "" } else { ": " });
+        self.fault(FaultCode::Assert, step, lane, message).into()
+    }
 
-#[cold]
+    #[cold]
     pub(super) fn reached_unreachable(&self, step: &Step) -> Stop {
         self.fault(FaultCode::Undefined, step, self.first_lane(), "`unreachable` was reached".to_owned())
             .into()

@@ -85,9 +85,11 @@ impl Marks {
         self.rows.get(self.rows.view(self.of(row), 1), 1, lane) as Mark
     }
 
-    pub fn is_marked_at(&self, memory: usize, byte: usize) -> bool { self.dirty[memory] && self.memories[memory][byte / 4].get() != 0 }
+    pub fn is_marked_at(&self, memory: usize, byte: usize) -> bool {
+        self.dirty[memory] && self.memories[memory][byte / 4].get() != 0
+    }
 
-/// Marks one lane of a row, unless it is marked already.
+    /// Marks one lane of a row, unless it is marked already.
     pub fn add(&mut self, row: Row, lane: usize, mark: Mark) {
         if mark == 0 || row == Row::NONE || self.get(row, lane) != 0 {
             return;
@@ -180,7 +182,7 @@ impl Batch<'_> {
                 }
             }
             Kind::Bounds(..) => self.forbid(at, step.args[0], "an index")?,
-Kind::Assert(_) => self.forbid(at, step.args[0], "an assertion")?,
+            Kind::Assert(_) => self.forbid(at, step.args[0], "an assertion")?,
             Kind::Require(breach) if breach.kind == BreachKind::Bounds => {
                 self.forbid(at, step.args[0], "an index")?
             }

@@ -153,10 +153,17 @@ impl<'a> Batch<'a> {
     }
 
     /// Runs the batch that starts at this workgroup.
-    pub fn run(&mut self, first_group: u64) -> Result<(), Stop> { self.run_showing(first_group, |_, _| Ok(())) }
+    pub fn run(&mut self, first_group: u64) -> Result<(), Stop> {
+        self.run_showing(first_group, |_, _| Ok(()))
+    }
 
-/// The same, calling `show` before each step.
-pub fn run_showing(&mut self, first_group: u64, show: impl FnMut(&Self, &Step) -> Result<(), Stop>) -> Result<(), Stop> { self.poll()?;
+    /// The same, calling `show` before each step.
+    pub fn run_showing(
+        &mut self,
+        first_group: u64,
+        show: impl FnMut(&Self, &Step) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        self.poll()?;
         let geometry = &self.program.geometry;
         let groups = (geometry.group_count() - first_group).min(geometry.groups_per_batch as u64);
         self.everyone = Mask::first(groups as usize * geometry.group_lanes());
@@ -184,7 +191,10 @@ pub fn run_showing(&mut self, first_group: u64, show: impl FnMut(&Self, &Step) -
     }
 
     #[inline(always)]
-    fn run_steps(&mut self, mut show: impl FnMut(&Self, &Step) -> Result<(), Stop>) -> Result<(), Stop> { let mut at = 0; while let Some(step) = self.program.steps.get(at) { show(self, step)?;
+    fn run_steps(&mut self, mut show: impl FnMut(&Self, &Step) -> Result<(), Stop>) -> Result<(), Stop> {
+        let mut at = 0;
+        while let Some(step) = self.program.steps.get(at) {
+            show(self, step)?;
             if self.tracking == Tracking::Faults && self.marks.concern(step) {
                 self.track(at)?;
             }
@@ -223,9 +233,13 @@ pub fn run_showing(&mut self, first_group: u64, show: impl FnMut(&Self, &Step) -
                 }
             }
 
-            Kind::Assert(ref text) => { if self.rows.any(step.args[0], &self.mask, 0..=0) { return Err(self.failed_assertion(step, text)); } }
-Kind::Note => {}
-Kind::Load(access) => {
+            Kind::Assert(ref text) => {
+                if self.rows.any(step.args[0], &self.mask, 0..=0) {
+                    return Err(self.failed_assertion(step, text));
+                }
+            }
+            Kind::Note => {}
+            Kind::Load(access) => {
                 self.watch(at, step, access)?;
                 self.memories[access.memory].load(&mut self.rows, step, access, &self.mask)
             }

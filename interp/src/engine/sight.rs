@@ -7,11 +7,17 @@ use super::rows::width;
 use crate::program::{Program, Row};
 
 impl<'a> Batch<'a> {
-    pub fn program(&self) -> &'a Program { self.program }
+    pub fn program(&self) -> &'a Program {
+        self.program
+    }
 
-    pub fn first_group(&self) -> u64 { self.first_group }
+    pub fn first_group(&self) -> u64 {
+        self.first_group
+    }
 
-    pub fn active_lanes(&self) -> impl Iterator<Item = usize> + use<> { self.mask.lanes() }
+    pub fn active_lanes(&self) -> impl Iterator<Item = usize> + use<> {
+        self.mask.lanes()
+    }
 
     /// A row's bits in one lane, and whether they are a defined value.
     pub fn in_row(&self, row: Row, ty: Scalar, lane: usize) -> (u64, bool) {

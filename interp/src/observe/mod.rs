@@ -28,12 +28,19 @@ pub trait Observer {
 }
 
 impl<F: FnMut(&Moment) -> ControlFlow<()>> Observer for F {
-    fn before(&mut self, moment: &Moment) -> ControlFlow<()> { self(moment) }
+    fn before(&mut self, moment: &Moment) -> ControlFlow<()> {
+        self(moment)
+    }
 }
 
 impl Dispatch<'_> {
     /// Shows these workgroups, until they end or one is at fault. Those before them run first only if their order matters.
-    pub fn observe(&self, buffers: &mut [Buffer], groups: Range<u64>, observer: &mut dyn Observer) -> Result<(), Diagnostic> {
+    pub fn observe(
+        &self,
+        buffers: &mut [Buffer],
+        groups: Range<u64>,
+        observer: &mut dyn Observer,
+    ) -> Result<(), Diagnostic> {
         self.check(buffers)?;
         let (program, lock) = (compile(self, buffers, Tracking::Faults, true)?, Mutex::new(()));
         let common = share(&program, buffers, &lock, false);
@@ -46,7 +53,8 @@ impl Dispatch<'_> {
             }
             Ok(())
         };
-        let all = if program.order_matters() { 0 } else { groups.start }..groups.end.min(program.geometry.group_count());
+        let all = if program.order_matters() { 0 } else { groups.start }
+            ..groups.end.min(program.geometry.group_count());
         let task = self.settings.monitor.map(|monitor| monitor.begin(all.end.saturating_sub(all.start)));
         for group in all {
             match if group < groups.start { batch.run(group) } else { batch.run_showing(group, &mut show) } {
@@ -87,18 +95,35 @@ pub(crate) struct Named {
     pub outer: Option<usize>,
 }
 
-pub(crate) enum Held { Rows(Vec<Row>), Pointer(Spot) }
+pub(crate) enum Held {
+    Rows(Vec<Row>),
+    Pointer(Spot),
+}
 
 /// Where a pointer leads: to `offset` and each index times its stride. Those count bytes in a buffer, and elsewhere scalars.
 #[derive(Clone)]
-pub(crate) struct Spot { pub seat: Seat, pub ty: Ty, pub layout: Layout, pub offset: u64, pub indices: Vec<(Row, Scalar, u64)> }
+pub(crate) struct Spot {
+    pub seat: Seat,
+    pub ty: Ty,
+    pub layout: Layout,
+    pub offset: u64,
+    pub indices: Vec<(Row, Scalar, u64)>,
+}
 
 #[derive(Clone)]
 pub(crate) enum Seat {
     Rows(Arc<[Row]>),
     /// Scalar `n` is in slot `n`·`spread` + `base`, and a slot has `slot` bytes.
-    Slots { memory: usize, slot: u32, spread: u32, base: Row },
-    Buffer { memory: usize, bytes: Range<u64> },
+    Slots {
+        memory: usize,
+        slot: u32,
+        spread: u32,
+        base: Row,
+    },
+    Buffer {
+        memory: usize,
+        bytes: Range<u64>,
+    },
     /// Behind an address or a `pick`, or in an image.
     Elsewhere,
 }

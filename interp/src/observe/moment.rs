@@ -28,28 +28,41 @@ pub struct Touch {
 }
 
 impl<'a> Moment<'a> {
-    pub fn module(&self) -> &'a Module { self.module }
+    pub fn module(&self) -> &'a Module {
+        self.module
+    }
 
     /// The workgroup's number, with x running fastest.
-    pub fn group(&self) -> u64 { self.batch.first_group() }
+    pub fn group(&self) -> u64 {
+        self.batch.first_group()
+    }
 
-    pub fn func(&self) -> FuncId { self.point().func }
+    pub fn func(&self) -> FuncId {
+        self.point().func
+    }
 
     /// The instruction that runs next, without what is inside it.
-    pub fn inst(&self) -> &'a Inst { &self.point().inst }
+    pub fn inst(&self) -> &'a Inst {
+        &self.point().inst
+    }
 
     /// The calls that it is inside, innermost first.
     pub fn callers(&self) -> impl Iterator<Item = Span> {
         let sites = &self.batch.program().sites;
-        let callers = std::iter::successors(sites[self.site as usize].caller, |&own| sites[own as usize].caller);
+        let callers =
+            std::iter::successors(sites[self.site as usize].caller, |&own| sites[own as usize].caller);
         callers.map(|caller| sites[caller as usize].span)
     }
 
     /// The lanes that run it, by their local index.
-    pub fn active(&self) -> impl Iterator<Item = usize> + use<> { self.batch.active_lanes() }
+    pub fn active(&self) -> impl Iterator<Item = usize> + use<> {
+        self.batch.active_lanes()
+    }
 
     /// The values that have names here, the latest first.
-    pub fn names(&self) -> impl Iterator<Item = (&'a str, Ty)> { self.scope().map(|(name, ty, _)| (name, ty)) }
+    pub fn names(&self) -> impl Iterator<Item = (&'a str, Ty)> {
+        self.scope().map(|(name, ty, _)| (name, ty))
+    }
 
     /// One of its operands in an active lane, unless that is a pointer.
     pub fn operand(&self, index: usize, lane: usize) -> Option<(Ty, Seen)> {
@@ -64,7 +77,9 @@ impl<'a> Moment<'a> {
         Buffer::from(&Vec::from_iter(words.flat_map(u32::to_le_bytes))[..size])
     }
 
-    fn point(&self) -> &'a Point { &self.batch.program().outline.points[&self.site] }
+    fn point(&self) -> &'a Point {
+        &self.batch.program().outline.points[&self.site]
+    }
 
     pub(super) fn scope(&self) -> impl Iterator<Item = (&'a str, Ty, &'a Held)> {
         let (names, body) = (&self.batch.program().outline.names, &self.module.funcs[self.func()].body);
@@ -75,7 +90,8 @@ impl<'a> Moment<'a> {
     }
 
     pub(super) fn scalar(&self, row: Row, ty: Scalar, lane: usize) -> Option<u64> {
-        let (bits, is_defined) = self.batch.in_row(self.batch.program().outline.places[row.index()], ty, lane);
+        let (bits, is_defined) =
+            self.batch.in_row(self.batch.program().outline.places[row.index()], ty, lane);
         is_defined.then_some(bits)
     }
 
@@ -86,11 +102,14 @@ impl<'a> Moment<'a> {
     /// None for a step that is no instruction's, or that touches only what each lane has to itself.
     pub(super) fn touch_of(&self, step: &Step) -> Option<Touch> {
         let (program, access) = (self.batch.program(), step.access()?);
-        let kind = program.names[access.name as usize].kind.filter(|_| program.outline.points.contains_key(&self.site))?;
+        let kind = program.names[access.name as usize]
+            .kind
+            .filter(|_| program.outline.points.contains_key(&self.site))?;
         let byte = |lane| access.byte(self.batch.in_row(step.args[0], Scalar::U32, lane).0 as u32) as u64;
         Some(Touch {
             kind,
-            buffer: matches!(program.memories[access.memory], program::Memory::Buffer(_)).then_some(access.memory),
+            buffer: matches!(program.memories[access.memory], program::Memory::Buffer(_))
+                .then_some(access.memory),
             ty: step.ty,
             writes: step.writes().is_some(),
             bytes: self.active().map(|lane| (lane, byte(lane))).collect(),

@@ -87,6 +87,13 @@ impl Rule {
         let tested = trial::test(&mut rule)?;
         Ok((rule, tested))
     }
+
+    /// Reads a rule that need not be sound, to plant a bug with.
+    pub fn untested(form: &Form) -> Result<Self, Diagnostic> {
+        let rule = read::rule(form)?;
+        trial::trials(&rule).map(drop)?;
+        Ok(rule)
+    }
 }
 
 fn builtin() -> &'static [Rule] {

@@ -42,20 +42,7 @@ impl std::fmt::Display for Tested {
 }
 
 pub(super) fn test(rule: &mut Rule) -> Result<Tested, Diagnostic> {
-    let refuse = |problem: &str| Diagnostic::at(rule.span, format!("the rule `{}` {problem}", rule.name));
-    let typings = typings::all(rule).ok_or_else(|| {
-        refuse(&format!("has more than {MOST_TYPINGS} combinations of types to test"))
-            .note("narrow them with `(is ?x KIND...)`")
-    })?;
-    if typings.is_empty() {
-        return Err(refuse("has a pattern that is ill-typed, whatever its variables' types"));
-    }
-    let trials = Vec::from_iter(typings.into_iter().filter_map(|types| Trial::new(rule, types)));
-    if trials.is_empty() {
-        return Err(refuse(
-            "has no types at which its replacement is of its pattern's type, and its conditions are bools",
-        ));
-    }
+    let (trials, refuse) = (trials(rule)?, |problem: &str| refusal(rule, problem));
     let (mut tested, mut untested) = (Tested::default(), Vec::new());
     // A few at a time, so that the first counterexample ends it.
     for some in trials.chunks(16) {
@@ -80,8 +67,31 @@ pub(super) fn test(rule: &mut Rule) -> Result<Tested, Diagnostic> {
     Ok(tested)
 }
 
+/// One for each list of types at which the rule makes sense.
+pub(super) fn trials(rule: &Rule) -> Result<Vec<Trial<'_>>, Diagnostic> {
+    let refuse = |problem: &str| refusal(rule, problem);
+    let typings = typings::all(rule).ok_or_else(|| {
+        refuse(&format!("has more than {MOST_TYPINGS} combinations of types to test"))
+            .note("narrow them with `(is ?x KIND...)`")
+    })?;
+    if typings.is_empty() {
+        return Err(refuse("has a pattern that is ill-typed, whatever its variables' types"));
+    }
+    let trials = Vec::from_iter(typings.into_iter().filter_map(|types| Trial::new(rule, types)));
+    if trials.is_empty() {
+        return Err(refuse(
+            "has no types at which its replacement is of its pattern's type, and its conditions are bools",
+        ));
+    }
+    Ok(trials)
+}
+
+fn refusal(rule: &Rule, problem: &str) -> Diagnostic {
+    Diagnostic::at(rule.span, format!("the rule `{}` {problem}", rule.name))
+}
+
 /// A rule at one combination of types.
-struct Trial<'a> {
+pub(super) struct Trial<'a> {
     rule: &'a Rule,
     types: Vec<Ty>,
     module: Module,

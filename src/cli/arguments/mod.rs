@@ -1,19 +1,55 @@
 //! The commands and their options.
 
+mod groups;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
-use sxir_grammar::target::Environment;
-use sxir_grammar::{FaultCode, Stage, Word, list_of};
-use sxir_interp::{Allowed, Settings};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
+pub use groups::{Changes, Files, Launch, Machine, Shaders};
+use groups::{assignment, seconds, word};
 
 use crate::analysis::Analysis;
 use crate::device::{Api, DeviceName};
-use crate::import::{self, Language};
-use crate::outside::Tool;
 use crate::session::{Evidence, Show};
-use crate::target::Description;
+
+/// Each command's help ends with its own. They work in order, in the folder that the first one makes.
+const EXAMPLES: &str = "\
+sxir examples -o .
+sxir examples saxpy
+sxir run saxpy.sexp
+sxir run shaders/collatz.wgsl --data 'numbers=(iota 64 :from 1)'
+sxir check softmax.sexp --on cpu --passes O
+sxir record latitude.sexp -o mine.json
+sxir sweep latitude.sexp
+sxir range saxpy.sexp --of y --count 4
+sxir debug shaders/race.wgsl
+sxir timeline reduce.sexp -o reduce.svg
+sxir profile transpose.sexp
+sxir picture blur.sexp --of blurred -o blurred.png
+sxir fuzz --on cpu --count 20
+sxir reduce shaders/race.wgsl --on cpu -o small.sexp
+sxir verify shaders
+sxir fmt --check saxpy.sexp
+sxir import shaders/matvec.comp
+sxir opt shaders/matvec.comp --show diff
+sxir analyse uniformity reduce.sexp
+sxir gradient gradient-descent.sexp loss
+sxir rules rules.sexp
+sxir starter shaders/matvec.comp -o mine.sexp
+sxir emit spirv saxpy.sexp -o saxpy.spv
+sxir emit ptx saxpy.sexp --beside
+sxir grade lessons/02-kernel.md
+sxir devices
+sxir completions bash";
+
+pub fn command() -> clap::Command {
+    Arguments::command().mut_subcommands(|command| {
+        let own = EXAMPLES.lines().filter(|line| line.split(' ').nth(1) == Some(command.get_name()));
+        let text = String::from_iter(own.map(|line| format!("\n  {line}")));
+        command.after_help(format!("Examples, where `sxir examples -o .` has been run:{text}"))
+    })
+}
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -22,7 +58,7 @@ Exit codes:
   2  Bad input or usage, including a module that does not verify
   3  Valid, but not possible here: a feature or a device is missing";
 
-/// A GPU IR workbench. With no command it is a REPL.
+/// A GPU IR workbench. With no command it is a REPL, where `(lesson)` starts a course.
 #[derive(Parser)]
 #[command(name = "sxir", version, after_help = EXIT_CODES, args_conflicts_with_subcommands = true)]
 pub struct Arguments {
@@ -80,24 +116,57 @@ pub enum Command {
         launch: Launch,
     },
     /// With no GPU, say which differences between devices change the answer: subgroup size, order, fusing, flushing
-    Sweep {
-        #[command(flatten)]
-        machine: Machine,
-        #[command(flatten)]
-        files: Files,
-        #[command(flatten)]
-        launch: Launch,
-    },
+    Sweep(Script),
     /// With no GPU, print what any Vulkan device, or --target, may legally give for each output
     Range {
         #[command(flatten)]
         part: Part,
         #[command(flatten)]
+        script: Script,
+    },
+    /// Start the REPL with a script's last dispatch paused: at its fault, if it has one
+    Debug {
+        /// A script or a shader
+        file: PathBuf,
+        #[command(flatten)]
         machine: Machine,
         #[command(flatten)]
-        files: Files,
+        shaders: Shaders,
         #[command(flatten)]
         launch: Launch,
+    },
+    /// Draw one workgroup of a script's last dispatch, lanes against time
+    Timeline {
+        /// Which workgroup, with x running fastest
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        group: u32,
+        /// The most rows to draw [default: 60, or 1000 in a file]
+        #[arg(long, value_name = "N")]
+        rows: Option<u32>,
+        /// An .svg file to write, in place of standard output
+        #[arg(short, long, value_name = "OUT")]
+        output: Option<PathBuf>,
+        #[command(flatten)]
+        script: Script,
+    },
+    /// Print each line of a script's last dispatch with its executions, busy lanes, coalescing and bank conflicts
+    Profile(Script),
+    /// Draw a buffer or an image once a script has run, or where it differs from another
+    Picture {
+        /// The buffer or the image
+        #[arg(long, value_name = "NAME")]
+        of: String,
+        /// Elements in a row [default: the image's own, or about as many as rows]
+        #[arg(long, value_name = "N")]
+        width: Option<u32>,
+        /// Another buffer, a device, or an .npy or .png file
+        #[arg(long, value_name = "OTHER")]
+        against: Option<String>,
+        /// A .png file to write, in place of standard output
+        #[arg(short, long, value_name = "OUT")]
+        output: Option<PathBuf>,
+        #[command(flatten)]
+        script: Script,
     },
     /// Make random kernels, judge the passes, tools and devices on them, and save each failure reduced
     Fuzz(Fuzz),
@@ -155,6 +224,28 @@ pub enum Command {
     },
     /// Write a module as SPIR-V or PTX
     Emit(Emit),
+    /// Mark answers to a lesson's exercise; or with none, test the lesson on its own answers
+    Grade {
+        /// A lesson's file, or its number in the course
+        lesson: PathBuf,
+        /// Answers, or folders to search for .sexp files
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Print one object a line for each answer
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the examples and lessons that are built in, print one, or write them all to a folder
+    Examples {
+        /// One to print
+        #[arg(conflicts_with = "output")]
+        name: Option<String>,
+        /// A folder to write them to. No file is replaced
+        #[arg(short, long, value_name = "FOLDER")]
+        output: Option<PathBuf>,
+    },
+    /// Print a script that teaches a shell to complete sxir's commands
+    Completions { shell: clap_complete::Shell },
     /// List this machine's devices
     Devices {
         /// Print an object for each Vulkan or CUDA device, with all that it offers
@@ -171,16 +262,15 @@ pub enum Command {
     },
 }
 
+/// What is run on the reference, for a command to look into.
 #[derive(Args)]
-pub struct Files {
-    /// Files, folders to search for scripts, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
-    pub paths: Vec<PathBuf>,
-    /// Print one object a line for each file
-    #[arg(long)]
-    pub json: bool,
+pub struct Script {
     #[command(flatten)]
-    pub shaders: Shaders,
+    pub files: Files,
+    #[command(flatten)]
+    pub machine: Machine,
+    #[command(flatten)]
+    pub launch: Launch,
 }
 
 #[derive(Args)]
@@ -248,131 +338,6 @@ pub struct Part {
     pub count: Option<u32>,
 }
 
-/// How shaders are compiled.
-#[derive(Args)]
-#[command(next_help_heading = "Shaders")]
-pub struct Shaders {
-    /// The entry point [default: main for GLSL and HLSL, and otherwise all]
-    #[arg(short, long, value_name = "NAME")]
-    entry: Option<String>,
-    /// A macro for GLSL or HLSL, or the value of a WGSL override
-    #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]", value_parser = define)]
-    defines: Vec<String>,
-    /// A folder to search for includes, after the shader's own
-    #[arg(short = 'I', long = "include", value_name = "FOLDER")]
-    includes: Vec<PathBuf>,
-    /// sexp, amber, spirv, spvasm, glsl, hlsl or wgsl [default: by the file's ending]
-    #[arg(long, value_parser = word::<Language>)]
-    language: Option<Language>,
-    /// For GLSL and HLSL [default: by the file's ending, or else compute]
-    #[arg(long, value_parser = word::<Stage>)]
-    stage: Option<Stage>,
-    /// spv1.0 to spv1.6, or vulkan1.0 to vulkan1.4: what to compile shaders for, and for `emit` what to write
-    #[arg(long, value_name = "ENV")]
-    pub target_env: Option<Environment>,
-}
-
-impl Shaders {
-    pub fn options(&self) -> import::Options {
-        let Self { entry, defines, includes, language, stage, target_env } = self;
-        let (entry, defines, includes) = (entry.clone(), defines.clone(), includes.clone());
-        import::Options {
-            language: *language,
-            stage: *stage,
-            entry,
-            defines,
-            includes,
-            environment: *target_env,
-        }
-    }
-}
-
-/// A dispatch that the command line gives.
-#[derive(Args, Default, PartialEq)]
-#[command(next_help_heading = "A shader with no script")]
-pub struct Launch {
-    /// Fill a buffer, a field or an image: n=1000, 'x=(iota 1000)', x=x.npy, photo=in.png
-    #[arg(long, value_name = "NAME=VALUES", value_parser = assignment)]
-    pub data: Vec<(String, String)>,
-    /// Set a specialization constant
-    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
-    pub specialize: Vec<(String, String)>,
-    /// How many workgroups to dispatch [default: 1]
-    #[arg(long, value_name = "X[,Y[,Z]]", value_delimiter = ',')]
-    pub groups: Vec<u32>,
-    /// Write a buffer as .npy or .bin, or an image as .png [default: print what the kernel can write]
-    #[arg(long, value_name = "NAME=FILE", value_parser = assignment)]
-    pub save: Vec<(String, String)>,
-}
-
-/// How dispatches run.
-#[derive(Args)]
-pub struct Machine {
-    /// Lanes in a subgroup on the reference: a power of two up to 128
-    #[arg(long, value_name = "N", default_value_t = Settings::default().subgroup_size, value_parser = subgroup_size)]
-    pub subgroup_size: u32,
-    /// [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
-    pub threads: Option<u16>,
-    /// Loop trips after which the reference calls a kernel hung, counted for each 32 lanes of a batch
-    #[arg(long, value_name = "N", default_value_t = Settings::default().max_trips)]
-    pub max_trips: u64,
-    /// Make these faults only warnings: race, uninit, or undefined for an undefined value
-    #[arg(long, value_name = "CODE,...", value_delimiter = ',', value_parser = Allowed::code)]
-    pub allow: Vec<FaultCode>,
-    /// Run Vulkan under the Khronos validation layer, and fail on whatever it says
-    #[arg(long)]
-    pub validate: bool,
-    #[command(flatten)]
-    pub changes: Changes,
-}
-
-/// What a module goes through.
-#[derive(Args)]
-#[command(next_help_heading = "Passes")]
-pub struct Changes {
-    /// Passes to run first, such as inline,gvn; O optimises, and harden defines what is undefined
-    #[arg(long, value_name = "PASS,...")]
-    pub passes: Option<String>,
-    /// A file of rewrite rules, for the passes `simplify` and `rules`
-    #[arg(long, value_name = "FILE")]
-    pub rules: Vec<PathBuf>,
-    /// Then lower for this: vulkan1.0 to vulkan1.4, spv1.0 to spv1.6, ptx, or a device such as vulkan:0
-    #[arg(long, value_name = "TARGET")]
-    target: Option<String>,
-    /// The only optional features that the target has, such as shaderInt16 or Float64
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
-    capabilities: Option<Vec<String>>,
-    /// What the target lacks: features, maths, matrices, or operations such as packed-dot
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
-    without: Vec<String>,
-    /// Then pipe the module through a shell command, as binary SPIR-V
-    #[arg(long, value_name = "COMMAND")]
-    through: Vec<String>,
-    /// The same, as s-expressions
-    #[arg(long, value_name = "COMMAND", conflicts_with = "through")]
-    through_text: Vec<String>,
-    /// How long that command has, and a driver for one dispatch
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
-    pub time_limit: Duration,
-}
-
-impl Changes {
-    pub fn target(&self) -> Description {
-        Description {
-            base: self.target.clone(),
-            capabilities: self.capabilities.clone(),
-            without: self.without.clone(),
-        }
-    }
-
-    pub fn tools(&self) -> Vec<Tool> {
-        let (is_text, time_limit) = (self.through.is_empty(), self.time_limit);
-        let commands = self.through.iter().chain(&self.through_text);
-        commands.map(|command| Tool { command: command.clone(), is_text, time_limit }).collect()
-    }
-}
-
 #[derive(Args)]
 pub struct Gradient {
     /// A script, which is run first, or a shader
@@ -425,6 +390,9 @@ pub struct Text {
 #[derive(Args)]
 pub struct Emit {
     pub format: Output,
+    /// Print each instruction beside what it became
+    #[arg(long)]
+    pub beside: bool,
     #[command(flatten)]
     pub conversion: Conversion,
 }
@@ -434,33 +402,4 @@ pub enum Output {
     Spirv,
     Spvasm,
     Ptx,
-}
-
-fn word<W: Word>(text: &str) -> Result<W, String> {
-    W::from_word(text).ok_or_else(|| format!("it must be {}", list_of(W::words(), "or")))
-}
-
-fn define(text: &str) -> Result<String, &'static str> {
-    Some(text.to_owned())
-        .filter(|text| !text.is_empty() && !text.contains(char::is_control))
-        .ok_or("it must be NAME or NAME=VALUE, on one line")
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("it must have an `=`")
-}
-
-fn subgroup_size(text: &str) -> Result<u32, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|&size| Settings::is_subgroup_size(size))
-        .ok_or("it must be 1, 2, 4, 8, 16, 32, 64 or 128")
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|seconds| (0.001..=1e9).contains(seconds))
-        .map(Duration::from_secs_f64)
-        .ok_or("it must be a positive number")
 }
