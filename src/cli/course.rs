@@ -23,7 +23,11 @@ pub fn grade(lesson: &Path, paths: &[PathBuf], json: bool) -> Result<Status, Dia
     let exam = match Exam::new(&lesson, None, &mut sources) {
         Ok(exam) => exam,
         Err(errors) => {
-            return Ok(errors.iter().map(|error| terminal::report(error, &sources)).max().unwrap_or_default());
+            return Ok(errors
+                .iter()
+                .map(|error| terminal::report(error, &sources))
+                .max()
+                .unwrap_or_default());
         }
     };
     if paths.is_empty() {

@@ -27,8 +27,8 @@ pub const CHECKS: &[Syntax] = &[
     Syntax { usage: "(require OPERATION...)", summary: "The module must have each of these." },
     Syntax { usage: "(at-most N)", summary: "The module must have no more instructions." },
     Syntax {
-        usage: "(steady)",
-        summary: "No way in which devices differ may change the last dispatch's answer.",
+        usage: "(steady [:ulps N])",
+        summary: "No way in which devices differ may change the last dispatch's answer, or its floats by more than this.",
     },
     Syntax {
         usage: "(fails FORM)",
@@ -57,7 +57,7 @@ enum Probe {
     Forbid(Op),
     Require(Op),
     AtMost(usize),
-    Steady,
+    Steady(u32),
     Fails(String),
 }
 
@@ -190,7 +190,7 @@ fn prepare(
             ops.collect::<Result<_, _>>()?
         }
         ("at-most", Some(mut args)) => vec![Probe::AtMost(args.next("a count")?.u32()? as usize)],
-        ("steady", _) => vec![Probe::Steady],
+        ("steady", Some(args)) => vec![Probe::Steady(args.u32("ulps")?.unwrap_or(0))],
         ("fails", Some(mut args)) => vec![Probe::Fails(seeded(args.next("a step")?, random)?.one_line())],
         _ => vec![Probe::Step(seeded(check, random)?.one_line())],
     };
@@ -271,18 +271,20 @@ impl Probe {
                     held(events).map(|()| Some(failure(format!("`{text}` should fail, and does not"))))?
                 }
             },
-            Self::Steady => {
+            &Self::Steady(ulps) => {
                 let events = session.eval("<check>", "(sweep)");
-                let mut rows = events
+                let rows = events
                     .iter()
                     .flat_map(|event| if let Event::Swept(rows, _) = event { &rows[..] } else { &[] });
-                let change = rows.find_map(|row| {
-                    Some(failure(format!(
-                        "the answer changes with the device ({}): {}",
-                        row.variation,
-                        row.fault.as_ref().or(row.first.as_ref())?
-                    )))
-                });
+                let change = rows
+                    .filter(|row| row.fault.is_some() || !(1..=ulps.into()).contains(&row.ulps))
+                    .find_map(|row| {
+                        Some(failure(format!(
+                            "the answer changes with the device ({}): {}",
+                            row.variation,
+                            row.fault.as_ref().or(row.first.as_ref())?
+                        )))
+                    });
                 if change.is_none() {
                     held(events)?;
                 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use sxir_grammar::print::Listing;
 use sxir_grammar::syntax::{Form, Kind};
-use sxir_grammar::{Diagnostic, FaultCode, Severity, Sources, Span};
+use sxir_grammar::{Diagnostic, FaultCode, Op, Severity, Sources, Span};
 use sxir_interp::{Buffer, Moment, Observer, Touch};
 
 use super::breakpoint::Breakpoint;
@@ -91,6 +91,13 @@ struct Pace {
 impl Pacer<'_> {
     fn pace(&mut self, moment: &Moment, time: Time) -> Option<Pace> {
         let (inst, depth) = (moment.inst(), moment.callers().count());
+        // The path in a load or a store is an instruction of its own, which nobody wrote.
+        if inst.op == Op::At
+            && time.tick > 0
+            && moment.module().name_of(&moment.module().funcs[moment.func()].body, inst.result()).is_none()
+        {
+            return None;
+        }
         let last = self.span.replace(inst.span).filter(|_| time.tick > 0);
         // The end of a region is an instruction too, and has the span of what it ends.
         let is_around = |last: Span| {

@@ -70,9 +70,15 @@ impl Timeline {
     }
 
     pub fn draw(&self) -> Drawing {
-        let mut drawing = Drawing::from(format!("; {}\n", self.title));
+        let per_mark =
+            self.rows.first().map_or(1, |row| row.active.len().div_ceil(MARKS).next_power_of_two());
+        let mut drawing = Drawing::from(format!(
+            "; {}{}\n",
+            self.title,
+            if per_mark > 1 { format!(", and a mark is {per_mark} lanes") } else { String::new() }
+        ));
         for Row { active, is_barrier, number, text, .. } in &self.rows {
-            let strip = lanes::strip(active, active.len().div_ceil(MARKS).next_power_of_two(), self.subgroup);
+            let strip = lanes::strip(active, per_mark, self.subgroup);
             match is_barrier {
                 true => drawing.add(Ink::CODE, strip.to_string().replace(['█', '▒'], "═")),
                 false => drawing.append(strip),

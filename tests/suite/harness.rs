@@ -199,3 +199,35 @@ pub fn assemble_text(text: &str) {
     let output = child.wait_with_output().expect("ptxas ends");
     assert!(output.status.success(), "{}\n{text}", String::from_utf8_lossy(&output.stderr));
 }
+
+/// A session that is given one entry after another.
+#[derive(Default)]
+pub struct Talk(pub Session);
+
+impl Talk {
+    #[track_caller]
+    pub fn after(text: &str) -> Self {
+        Self(hold(text, Options::default()).0)
+    }
+
+    /// All that comes of an entry, as a terminal with no colours would have it.
+    pub fn ask(&mut self, entry: &str) -> String {
+        let events = self.0.eval("entry", entry);
+        let each = events.iter().map(|event| match event {
+            Event::Shown(text) => text.clone(),
+            Event::Drawn(drawing) | Event::Traced(drawing) => drawing.to_string(),
+            _ => render(event.diagnostics(), self.0.sources()),
+        });
+        each.collect()
+    }
+
+    #[track_caller]
+    pub fn expect(&mut self, entry: &str, parts: &[&str]) -> String {
+        let answer = self.ask(entry);
+        assert!(
+            parts.iter().all(|part| answer.contains(part)),
+            "{entry} should say {parts:?}, and says:\n{answer}"
+        );
+        answer
+    }
+}

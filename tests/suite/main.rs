@@ -11,6 +11,8 @@
 //! - `evidence`: sweeps, records and dumps.
 //! - `fuzzing`: campaigns and reductions, with the miscompiles of `planted`.
 //! - `verdicts` and `workers`: planted miscompiles, and drivers that crash or hang.
+//! - `debugger`, `seeing`, `editing` and `course`: the REPL's own steps.
+//! - `terminal`: the REPL through a pseudo-terminal.
 //! - `cli` and `docs`: the binary as a user runs it, and what the manual says of it.
 //!
 //! A test whose tool or device is missing is shown as ignored. With `SXIR_REQUIRE_TOOLS` set it fails
@@ -19,7 +21,10 @@
 mod amber;
 mod autodiff;
 mod cli;
+mod course;
+mod debugger;
 mod docs;
+mod editing;
 mod evidence;
 mod executor;
 mod floats;
@@ -35,8 +40,10 @@ mod properties;
 mod races;
 mod ranges;
 mod rules;
+mod seeing;
 mod shaders;
 mod snapshots;
+mod terminal;
 mod verdicts;
 mod workbench;
 mod workers;
@@ -65,6 +72,11 @@ fn main() {
         evidence::add,
         fuzzing::add,
         workers::add,
+        debugger::add,
+        seeing::add,
+        editing::add,
+        course::add,
+        terminal::add,
         cli::add,
         docs::add,
     ] {

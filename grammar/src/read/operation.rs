@@ -239,6 +239,7 @@ impl<'f> Reader<'_, 'f> {
                 types::value_type(self.b.module, ty, form)?;
                 self.operands(items, &Vec::from_iter(self.b.module.member_tys(ty)))?
             }
+            _ if op == Op::Print => self.operands(items, &[])?,
             _ => self.by_the_table(op, items, hint)?,
         };
         let default = self.b.floats;

@@ -1,0 +1,114 @@
+//! The course, a teacher's own lesson, and the examples that are built in.
+
+use std::fs;
+
+use serde_json::Value;
+use sxir::course::{EXAMPLES, Exam, Lesson};
+use sxir::grammar::Sources;
+use sxir::session::Status;
+
+use crate::cli::Folder;
+use crate::harness::{Suite, Talk, render, tests};
+
+pub fn add(suite: &mut Suite) {
+    tests!(suite; a_folder_of_answers_is_graded, a_broken_lesson_is_named, every_example_is_built_in);
+    for (lesson, number) in Lesson::course().zip(1..) {
+        suite.test(format!("course::{}", lesson.name), move || take(&lesson, number));
+    }
+}
+
+/// As a student would: reading, trying what it suggests, and answering wrongly first.
+fn take(lesson: &Lesson, number: usize) {
+    let mut talk = Talk::default();
+    talk.expect(&format!("(lesson {number})"), &[&lesson.title, "Exercise"]);
+    for trial in &lesson.trials {
+        let events = talk.0.eval("trial", &trial.text);
+        assert!(
+            Status::of(&events) == Status::Held,
+            "{}",
+            render(events.iter().flat_map(|own| own.diagnostics()), talk.0.sources())
+        );
+    }
+    talk.expect("(submit)", &["×"]);
+    talk.expect("(hint)", &[&lesson.hints[0].text]);
+    let mut sources = Sources::default();
+    let exam = Exam::new(lesson, None, &mut sources).expect("the model answer passes");
+    assert!(!lesson.wrong.is_empty());
+    for wrong in &lesson.wrong {
+        let errors = exam.grade("wrong", &wrong.text, &mut sources).expect_err("a wrong answer is refused");
+        assert_eq!(Status::from(&errors[0]), Status::Failed, "{}", render(&errors, &sources));
+    }
+    talk.ask(&lesson.answer.text);
+    talk.expect("(submit)", &["That is right."]);
+}
+
+const LESSON: &str = "\u{feff}# Doubling\r\n\r\n```lisp answer\r\n(func f ((x i32)) i32 (+ x x))\r\n```\r\n```lisp check\r\n(forbid *)\r\n(trials 30 (same (call f (any -50 50))))\r\n```\r\n";
+
+fn a_folder_of_answers_is_graded() {
+    let folder = Folder::new();
+    folder.write("doubling.md", LESSON);
+    let answers = [
+        ("(func f ((x i32)) i32 (shl x 1)) (save \"stolen.sexp\") (expect 1 2) (quit)", ""),
+        ("(func f ((x i32)) i32 (* 2 x))", "without `*`"),
+        ("(func f ((x i32)) i32 (+ (abs x) (abs x)))", "`(call f -"),
+        (
+            "(func f ((x i32)) i32 (loop again () (when (= x 99) (exit again 0)) (continue again)))",
+            "did not finish",
+        ),
+        ("(func f ((x i32)) i32", "never closed"),
+    ];
+    answers.iter().zip(0..).for_each(|((text, _), index)| folder.write(&format!("class/{index}.sexp"), text));
+    let ran = folder.sxir("grade doubling.md class --json");
+    assert_eq!((ran.exit, ran.out.lines().count()), (1, answers.len()), "{ran:?}");
+    for (line, (_, problem)) in ran.out.lines().zip(answers) {
+        let mark: Value = serde_json::from_str(line).expect("it is JSON");
+        assert!(
+            mark["passed"] == problem.is_empty() && mark["diagnostics"].to_string().contains(problem),
+            "{mark}"
+        );
+    }
+    assert!(!folder.path("stolen.sexp").exists() && !folder.path("class/stolen.sexp").exists());
+    assert!(
+        folder.piped("", "(lesson \"doubling.md\") (submit \"class/0.sexp\")").out.contains("That is right.")
+    );
+}
+
+fn a_broken_lesson_is_named() {
+    let folder = Folder::new();
+    for (text, exit, said) in [
+        (LESSON.replace("lisp check", "lisp"), 2, "has no `check` block"),
+        (format!("{LESSON}```lisp answer\n1\n```"), 2, "own.md:10: a lesson has only one `answer` block"),
+        (format!("{LESSON}```lisp wrong\n"), 2, "own.md:10: this block is never closed"),
+        (LESSON.replace("(+ x x)", "(* 2 x)"), 2, "the lesson's own model answer"),
+        (LESSON.replace("forbid *", "forbid times"), 2, "own.md:7"),
+        (
+            format!("{LESSON}```lisp wrong\n(func f ((x i32)) i32 (shl x 1))\n```"),
+            1,
+            "PASSES, and should not",
+        ),
+    ] {
+        folder.write("own.md", text);
+        let ran = folder.sxir("grade own.md");
+        assert!(ran.exit == exit && (ran.out.clone() + &ran.err).contains(said), "{ran:?}");
+    }
+}
+
+fn every_example_is_built_in() {
+    for entry in
+        walkdir::WalkDir::new("examples").into_iter().flatten().filter(|entry| entry.file_type().is_file())
+    {
+        let name = entry.path().strip_prefix("examples").expect("it is there");
+        assert!(
+            EXAMPLES.get_file(name).map(|file| file.contents()) == fs::read(entry.path()).ok().as_deref(),
+            "{} is new: touch src/course/mod.rs",
+            name.display()
+        );
+    }
+    let folder = Folder::new();
+    folder.write("saxpy.sexp", "mine");
+    assert_eq!(folder.sxir("examples -o .").exit, 2);
+    assert!(
+        !folder.path("lessons").exists()
+            && fs::read(folder.path("saxpy.sexp")).is_ok_and(|kept| kept == b"mine")
+    );
+}
