@@ -112,7 +112,7 @@ pub fn examples(name: Option<&str>, folder: Option<&Path>) -> Result<(), Diagnos
                 ))
                 .note("name another folder"));
             }
-            EXAMPLES.extract(folder).map_err(|error| {
+            std::fs::create_dir_all(folder).and_then(|()| EXAMPLES.extract(folder)).map_err(|error| {
                 Diagnostic::new(format!("cannot write to `{}`: {}", folder.display(), error.kind()))
             })
         }

@@ -71,7 +71,7 @@ impl Session {
             None => Lesson::numbered(which.u32()? as usize).map_err(|error| error.or_at(which.span))?,
         };
         let first_event = self.events.len();
-        self.restart(&lesson.name, &lesson.start.text, 1);
+        self.restart(&lesson.name, &lesson.start.text, lesson.start.line);
         self.events.extract_if(first_event.., |event| event.diagnostics().is_empty()).for_each(drop);
         self.events.push(Event::Drawn(lesson.page.clone()));
         self.events.push(Event::Shown(

@@ -113,16 +113,16 @@ impl Session {
         let unnamed = (keys.len()..buffers.len())
             .map(|index| if case.pushed == Some(index) { "(pushed)" } else { "(result)" }.to_owned());
         let names = Vec::from_iter(keys.iter().cloned().chain(unnamed));
+        // Hardening changes what a kernel means, so it is part of what is looked into. Other passes are not.
+        let hardening = self.pipeline(self.options.passes.clone().unwrap_or_default()).split_at_meaning().0;
+        let reference =
+            case.after(&hardening, &buffers).map_or_else(|_| case.clone(), |(hardened, _)| hardened);
+        self.events.extend(printed(&reference, &buffers).map(Event::Shown));
         let mut ran = self.dispatch(&case, rival, &names, &mut buffers);
         let fault = ran.as_mut().err().filter(|error| error.code().is_some());
         if let Some(inputs) = inputs.clone().filter(|_| is_of_note || fault.is_some()) {
             (self.attempt, self.debugger) = (
-                Some(Attempt {
-                    case: case.clone(),
-                    keys: keys.clone(),
-                    inputs,
-                    is_at_fault: fault.is_some(),
-                }),
+                Some(Attempt { case: reference, keys: keys.clone(), inputs, is_at_fault: fault.is_some() }),
                 None,
             );
         }
@@ -168,7 +168,6 @@ impl Session {
         names: &[String],
         buffers: &mut Vec<Buffer>,
     ) -> Result<(), Diagnostic> {
-        self.events.extend(printed(case, buffers).map(Event::Shown));
         if self.options.mode == Mode::Check {
             *buffers = self.judge(case, rival, names, buffers, self.options.against.clone())?;
             return Ok(());

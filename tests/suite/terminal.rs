@@ -27,7 +27,7 @@ impl Terminal {
         } else {
             command.env_remove("NO_COLOR")
         };
-        let mut terminal = Self(spawn_command(command, Some(120_000)).expect("sxir starts"));
+        let mut terminal = Self(spawn_command(command, Some(60_000)).expect("sxir starts"));
         terminal.until("sxir> ");
         terminal
     }
@@ -111,7 +111,7 @@ fn an_edit_that_fails_keeps_the_module_and_the_draft() {
     terminal.expect("(call f)\r", "1 ; i32");
     editor("s/oops/6/");
     terminal.expect("(edit f)\r", "defined `f`");
-    editor("s/2/3/");
+    editor("s/ 2)/ 3)/");
     terminal.expect("(edit)\r", "defined the module");
     terminal.expect("(save \"k.sexp\")\r", "saved");
     assert_eq!(
