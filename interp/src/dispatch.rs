@@ -12,7 +12,7 @@ use crate::compile::compile;
 use crate::engine::{Batch, Common, Shared, Stop, Warning};
 use crate::monitor::Task;
 use crate::program::{Geometry, Kind, Program, Step, Tracking};
-use crate::race::Shadow;
+use crate::race::{Shadow, Tally};
 use crate::{Addressed, Bound, Buffer, Isa, Monitor, Order, Output, Variation};
 
 #[derive(Clone, Copy, Debug)]
@@ -107,9 +107,13 @@ impl Dispatch<'_> {
         } else {
             program.geometry.batches().min(rayon::current_num_threads() as u64)
         };
-        // Threads stop short of any race in a buffer, so only what is both read and written must be put back.
-        let may_contend =
-            threads > 1 && (0..buffers.len()).any(|buffer| program.watch.slots(buffer).is_some());
+        // A try stops short of any race in a buffer, so only what is both read and written must be put back for the next.
+        let tallied = Vec::from_iter((0..buffers.len()).map(|buffer| Tally::suits(&program, buffer)));
+        let is_watched = (0..buffers.len()).any(|buffer| program.watch.slots(buffer).is_some());
+        let mut tries = vec![(threads, &tallied[..]), (threads, &[]), (1, &[])];
+        tries.retain(|(_, tallied)| tallied.is_empty() || tallied.contains(&true));
+        tries.dedup();
+        let may_contend = is_watched && tries.len() > 1;
         let is_read = |buffer| {
             let mut reads = program.steps.iter().filter(|step| !matches!(step.kind, Kind::Store(_)));
             reads.any(|step| step.access().is_some_and(|access| access.memory == buffer))
@@ -117,20 +121,28 @@ impl Dispatch<'_> {
         let changing =
             (0..buffers.len()).filter(|&buffer| may_contend && program.may_write(buffer) && is_read(buffer));
         let saved = Vec::from_iter(changing.map(|buffer| (buffer, buffers[buffer].clone())));
-        self.run_on(threads, &program, buffers, tracking).unwrap_or_else(|| {
-            saved.into_iter().for_each(|(index, buffer)| buffers[index] = buffer);
-            self.run_on(1, &program, buffers, tracking).expect("one thread has none to contend with")
-        })
+        let ran = tries.into_iter().find_map(|(threads, tallied)| {
+            self.run_on(threads, tallied, &program, buffers, tracking).or_else(|| {
+                saved.iter().for_each(|(index, buffer)| buffers[*index].clone_from(buffer));
+                None
+            })
+        });
+        ran.expect("one thread has none to contend with")
     }
 
-    /// None if threads met a race in a buffer.
+    /// None if threads met a race in a buffer, or one that is `tallied` was written twice in some place.
     fn run_on(
         &self,
         threads: u64,
+        tallied: &[bool],
         program: &Program,
         buffers: &mut [Buffer],
         tracking: Tracking,
     ) -> Option<Result<Vec<Diagnostic>, Diagnostic>> {
+        let sizes = Vec::from_iter(buffers.iter().map(|buffer| buffer.bytes().len()));
+        let tally = |(buffer, &is_tallied): (usize, &bool)| {
+            program.watch.slots(buffer).filter(|_| is_tallied).map(|slots| Tally::new(slots, sizes[buffer]))
+        };
         let lock = Mutex::new(());
         let common = share(program, buffers, &lock, threads > 1);
         let queue = Queue::new(
@@ -141,12 +153,23 @@ impl Dispatch<'_> {
         );
         let work = |_| {
             let mut batch = Batch::new(program, &self.settings, &common, tracking);
-            (queue.work(&mut batch), batch.warnings)
+            batch.tallies = tallied.iter().enumerate().map(tally).collect();
+            (queue.work(&mut batch), batch.warnings, batch.tallies)
         };
         let ends: Vec<_> =
             if threads > 1 { (0..threads).into_par_iter().map(work).collect() } else { vec![work(0)] };
         let (mut faults, mut warnings) = (Vec::new(), Vec::<Warning>::new());
-        for (stop, own) in ends {
+        let mut written: Option<Vec<Option<Tally>>> = None;
+        for (stop, own, tallies) in ends {
+            match &mut written {
+                Some(all) => all
+                    .iter_mut()
+                    .flatten()
+                    .zip(tallies.iter().flatten())
+                    .all(|(all, own)| all.merge(own))
+                    .then_some(())?,
+                None => written = Some(tallies),
+            }
             match stop {
                 Some((_, Stop::Contended)) => return None,
                 Some((group, Stop::Fault(fault))) => faults.push((group, *fault)),

@@ -159,6 +159,8 @@ pub(crate) struct Step {
     /// The type of `out`, or of what is stored.
     pub ty: Scalar,
     pub arg_tys: [Scalar; 3],
+    /// Whether nothing needs `args[0]` afterwards, so that a `Move` may take its place.
+    pub is_last_use: bool,
     pub site: u32,
 }
 

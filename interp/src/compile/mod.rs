@@ -6,9 +6,11 @@
 mod allocate;
 mod control;
 mod image;
+mod lives;
 mod memory;
 mod outline;
 mod resource;
+mod tidy;
 mod vary;
 
 use cranelift_entity::SecondaryMap;
@@ -262,7 +264,15 @@ impl<'a> Compiler<'a> {
     fn push(&mut self, kind: Kind, out: Row, args: &[Row]) {
         let args: [Row; 3] = std::array::from_fn(|index| args.get(index).copied().unwrap_or(Row::NONE));
         let ty = if matches!(kind, Kind::Store(_)) { self.ty(args[1]) } else { self.ty(out) };
-        self.steps.push(Step { kind, out, args, ty, arg_tys: args.map(|arg| self.ty(arg)), site: self.site });
+        self.steps.push(Step {
+            kind,
+            out,
+            args,
+            ty,
+            arg_tys: args.map(|arg| self.ty(arg)),
+            is_last_use: false,
+            site: self.site,
+        });
     }
 
     /// A step with a new row for its result.

@@ -126,7 +126,7 @@ impl Isa {
     }
 }
 
-/// Applies `f` to every lane of the live chunks, or to one chunk if all the operands are uniform. Each chunk of results
+/// Applies `f` to every lane of the live chunks, or just once if all the operands are uniform. Each chunk of results
 /// is then shown to `amend`, with the lanes that matter and the first two operands.
 #[inline(always)]
 pub(super) fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
@@ -139,18 +139,25 @@ pub(super) fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
 ) {
     let (a, b, c) = (view::<A>(rows, args[0]), view::<B>(rows, args[1]), view::<C>(rows, args[2]));
     let varying = !(a.is_uniform() & b.is_uniform() & c.is_uniform());
-    let out = rows.renew(out, width(R::BITS), varying);
+    if !varying {
+        let (a, b, c) = (first::<A>(rows, a), first::<B>(rows, b), first::<C>(rows, c));
+        let bits = f(lane_of(&a, 0), lane_of(&b, 0), lane_of(&c, 0)).to_lane();
+        let mut low = Chunk::splat(bits as u32);
+        amend(1, [&a, &b], &mut low);
+        return rows.fill(out, width(R::BITS), bits >> 32 << 32 | u64::from(low.0[0]));
+    }
+    let out = rows.renew(out, width(R::BITS), true);
     // Cells, since the result may take the place of an operand.
     let chunks = Cell::from_mut(&mut rows.chunks[..]).as_slice_of_cells();
     let (a, b, c, out) = (a.window(chunks), b.window(chunks), c.window(chunks), out.window(chunks));
-    for chunk in ones(if varying { mask.live() } else { 1 }) {
+    for chunk in ones(mask.live()) {
         let (a, b, c) = (read::<A>(a, chunk), read::<B>(b, chunk), read::<C>(c, chunk));
         let mut result = [Chunk::splat(0); 2];
         for lane in 0..CHUNK {
             let bits = f(lane_of(&a, lane), lane_of(&b, lane), lane_of(&c, lane)).to_lane();
             (result[0].0[lane], result[1].0[lane]) = (bits as u32, (bits >> 32) as u32);
         }
-        amend(if varying { mask.word(chunk) } else { u32::MAX }, [&a, &b], &mut result[0]);
+        amend(mask.word(chunk), [&a, &b], &mut result[0]);
         (0..width(R::BITS)).for_each(|half| out.at(chunk, width(R::BITS), half).set(result[half]));
     }
 }
@@ -158,6 +165,12 @@ pub(super) fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
 #[inline(always)]
 fn view<T: Lane>(rows: &Rows, row: Row) -> View {
     if T::BITS == 0 { View::default() } else { rows.view(row, width(T::BITS)) }
+}
+
+#[inline(always)]
+fn first<T: Lane>(rows: &Rows, view: View) -> [Chunk; 2] {
+    let bits = if T::BITS == 0 { 0 } else { rows.get(view, width(T::BITS), 0) };
+    [Chunk::splat(bits as u32), Chunk::splat((bits >> 32) as u32)]
 }
 
 #[inline(always)]

@@ -8,6 +8,7 @@ use crate::program::CHUNK;
 pub(super) const MOST_CHUNKS: usize = sxir_grammar::limits::WORKGROUP_LANES as usize / CHUNK;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, align(64))]
 pub(super) struct Mask {
     words: [u32; MOST_CHUNKS],
     /// Which words are not zero, so that the chunks with no active lane can be skipped.
@@ -65,8 +66,21 @@ impl Mask {
 
     #[inline(always)]
     pub fn add(&mut self, other: &Self) {
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+        self.words = std::array::from_fn(|chunk| self.words[chunk] | other.words[chunk]);
         self.live |= other.live;
+    }
+
+    /// Moves lanes to `other`: in each live chunk, those of the word that `chosen` gives for it.
+    #[inline(always)]
+    pub fn give(&mut self, other: &mut Self, chosen: impl Fn(usize) -> u32) {
+        let (mut kept, mut given) = (0, other.live);
+        for chunk in ones(self.live) {
+            let word = self.words[chunk] & chosen(chunk);
+            (self.words[chunk], other.words[chunk]) = (self.words[chunk] & !word, other.words[chunk] | word);
+            (kept, given) =
+                (kept | u32::from(self.words[chunk] != 0) << chunk, given | u32::from(word != 0) << chunk);
+        }
+        (self.live, other.live) = (kept, given);
     }
 
     /// Equality without a call to `memcmp`.

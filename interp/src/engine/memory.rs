@@ -158,17 +158,15 @@ fn load(
         return rows.fill(out, width, one(rows.chunks[index.at(0)].0[0]));
     }
     let out = rows.renew(out, width, true);
-    let chunks = &mut rows.chunks[..];
-    dispatch!(rows.isa.0, simd => for half in 0..width {
+    let (isa, (indices, out)) = (rows.isa, rows.pair(index, out));
+    dispatch!(isa.0, simd => for half in 0..width {
         let access = Access { offset: access.offset + 4 * half as u32, ..access };
         for chunk in ones(mask.live()) {
-            let found = chunks.get_disjoint_mut([index.at(chunk), out.half(half).at(chunk)]);
-            let [indices, out] = found.expect("a load does not overwrite its index");
-            gather(simd, words, indices, access, out);
-            if ty.bytes() < 4 {
-                for (word, &index) in out.0.iter_mut().zip(&indices.0) {
-                    *word = *word >> (access.byte(index) as u32 % 4 * 8) & ty.mask() as u32;
-                }
+            gather(simd, words, &indices[chunk], access, &mut out[chunk * width + half]);
+        }
+        for chunk in ones(if ty.bytes() < 4 { mask.live() } else { 0 }) {
+            for (word, &index) in out[chunk].0.iter_mut().zip(&indices[chunk].0) {
+                *word = *word >> (access.byte(index) as u32 % 4 * 8) & ty.mask() as u32;
             }
         }
     });
@@ -191,17 +189,23 @@ pub(super) fn gather<S: Simd>(
     out: &mut Chunk,
 ) {
     let last = words.len().checked_sub(1).expect("an index into empty memory is out of bounds");
-    let word = |index: u32| words[(access.byte(index) / 4).min(last)].get();
     for run in 0..CHUNK / RUN {
         let (all, first, out) = (indices.run(simd, run), indices.0[run * RUN], out.run_mut(run));
         if let Some(words) = contiguous(words, all, first, access) {
             *out = std::array::from_fn(|lane| words[lane].get());
         } else if all.simd_eq(first).all_true() {
-            *out = [word(first); RUN];
+            *out = [words[(access.byte(first) / 4).min(last)].get(); RUN];
         } else {
-            out.iter_mut().zip(&indices.0[run * RUN..]).for_each(|(out, &index)| *out = word(index));
+            ((all * access.scale + access.offset) >> 2).min(last as u32).store_array(out);
+            look_up(words, out);
         }
     }
+}
+
+/// Apart, so that the places go by way of memory, which is quicker than taking a vector to pieces.
+#[inline(never)]
+fn look_up(words: &[impl Word], places: &mut [u32; RUN]) {
+    places.iter_mut().for_each(|place| *place = words[*place as usize].get());
 }
 
 pub(super) fn scatter(

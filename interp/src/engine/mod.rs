@@ -33,7 +33,7 @@ use subgroup::Exchange;
 use sxir_grammar::{Diagnostic, FaultCode};
 
 use crate::program::{Kind, Memory, Others, Preset, Program, Row, Step, Tracking};
-use crate::race::{Ordering, Shadow};
+use crate::race::{Ordering, Shadow, Tally};
 use crate::recipe::BreachKind;
 use crate::{Monitor, Order, Settings, scalar};
 
@@ -42,7 +42,8 @@ pub(crate) enum Stop {
     Fault(Box<Diagnostic>),
     /// It no longer matters: an earlier batch is at fault, or an observer has seen enough.
     Overtaken,
-    /// It has met a race in a buffer, and which race comes first depends on the threads.
+    /// It has met what may be a race in a buffer, and cannot report that: it has only a tally, or which race comes first depends on
+    /// the threads.
     Contended,
 }
 
@@ -97,6 +98,8 @@ pub(crate) struct Batch<'a> {
     /// The use of a value from workgroup memory that had none. It waits for the next barrier, in case the store that it
     /// missed is about to race with it.
     suspect: Option<(usize, Diagnostic)>,
+    /// For each buffer that has one in the place of its shadow.
+    pub tallies: Vec<Option<Tally>>,
     pub warnings: Vec<Warning>,
     pub doubts: Option<Doubts<'a>>,
 }
@@ -147,6 +150,7 @@ impl<'a> Batch<'a> {
             ordering: Ordering::new(program),
             shadows: shadows.collect(),
             suspect: None,
+            tallies: Vec::new(),
             warnings: Vec::new(),
             doubts: None,
         }
@@ -215,10 +219,10 @@ impl<'a> Batch<'a> {
                 }
                 kernel.run(&mut self.rows, step, &self.mask)
             }
-            Kind::Move(others) => {
-                let keep = self.exist(others);
-                self.rows.copy(step.out, step.args[0], words, &self.mask, keep);
-            }
+            Kind::Move(others) => match self.exist(others) {
+                false if step.is_last_use => self.rows.swap(step.out, step.args[0]),
+                keep => self.rows.copy(step.out, step.args[0], words, &self.mask, keep),
+            },
             Kind::Undefine(_) => self.rows.fill(step.out, words, 0),
             Kind::WorkgroupId(axis) => self.workgroup_id(step, axis),
             Kind::Require(breach) => {
@@ -298,13 +302,37 @@ impl<'a> Batch<'a> {
             Kind::If { depth, taken, has_else, skip } => {
                 let (condition, wanted) = (self.rows.view(step.args[0], 1), u32::from(taken));
                 // If no lane takes the only arm, all have arrived already, and even the `End` can be skipped.
-                if !has_else && !self.rows.any(step.args[0], &self.mask, wanted..=wanted) {
+                if !has_else
+                    && condition.is_uniform()
+                    && !self.rows.any(step.args[0], &self.mask, wanted..=wanted)
+                {
                     return Ok(Some(skip + 1));
                 }
-                let (ours, others) = self.rows.split(condition, &self.mask, wanted..=wanted);
+                // An arm that only leaves a construct needs no frame.
+                if let (false, Some([Step { kind: Kind::Exit { depth: outer }, .. }, end])) =
+                    (has_else, self.program.steps.get(at + 1..=skip))
+                    && self.tracking != Tracking::Ranges
+                {
+                    self.rows.divert(
+                        condition,
+                        wanted..=wanted,
+                        &mut self.mask,
+                        &mut self.frames[*outer].arrived,
+                    );
+                    return Ok(if self.mask.is_empty() { end.jump() } else { Some(skip + 1) });
+                }
                 let frame = &mut self.frames[depth];
-                (frame.entered, self.mask) = (self.mask, ours);
-                (frame.arrived, frame.waiting) = if has_else { (nobody, others) } else { (others, nobody) };
+                *frame = Frame { entered: self.mask, arrived: nobody, waiting: nobody };
+                self.rows.divert(
+                    condition,
+                    1 - wanted..=1 - wanted,
+                    &mut self.mask,
+                    if has_else { &mut frame.waiting } else { &mut frame.arrived },
+                );
+                if !has_else && self.mask.is_empty() {
+                    self.mask = frame.entered;
+                    return Ok(Some(skip + 1));
+                }
                 skip
             }
             Kind::Case { depth, ref values, skip } => {
@@ -324,7 +352,8 @@ impl<'a> Batch<'a> {
                 return Ok(None);
             }
             Kind::Repeat { depth, top } => {
-                self.mask = std::mem::take(&mut self.frames[depth].waiting);
+                self.mask = self.frames[depth].waiting;
+                self.frames[depth].waiting = nobody;
                 self.spend(1);
                 if self.trips > self.max_trips {
                     return Err(self.hang(top..at));
@@ -387,8 +416,8 @@ impl<'a> Batch<'a> {
         for &value in values {
             let mut matching = std::mem::take(&mut waiting);
             for (half, word) in [value as u32, (value >> 32) as u32].into_iter().enumerate().take(words) {
-                let (equal, unequal) = self.rows.split(selector.half(half), &matching, word..=word);
-                matching = equal;
+                let mut unequal = std::mem::take(&mut matching);
+                self.rows.divert(selector.half(half), word..=word, &mut unequal, &mut matching);
                 waiting.add(&unequal);
             }
             taken.add(&matching);

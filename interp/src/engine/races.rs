@@ -45,6 +45,22 @@ impl Batch<'_> {
         if !access.is_watched {
             return Ok(());
         }
+        if let Some(Some(tally)) = self.tallies.get_mut(access.memory) {
+            let (view, mut is_first) = (self.rows.view(step.args[0], 1), true);
+            for chunk in ones(self.mask.live()) {
+                for (indices, first) in
+                    self.rows.chunks[view.at(chunk)].0.as_chunks().0.iter().zip((0..).step_by(RUN))
+                {
+                    is_first &= tally.add(
+                        access,
+                        step.ty.bytes() as usize,
+                        indices,
+                        (self.mask.word(chunk) >> first) as u16,
+                    );
+                }
+            }
+            return if is_first { Ok(()) } else { Err(Stop::Contended) };
+        }
         self.find_race(at, step, access)
             .map_or(Ok(()), |(race, is_harmless)| self.raced(at, race, is_harmless))
     }

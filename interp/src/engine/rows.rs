@@ -41,8 +41,15 @@ impl View {
 
     #[inline(always)]
     pub fn window(self, chunks: &[Cell<Chunk>]) -> Window<'_> {
-        let chunks = chunks[self.first..].first_chunk().expect("the last row is followed by a window's room");
-        Window { chunks, varies: if self.is_uniform() { 0 } else { MOST_CHUNKS - 1 } }
+        Window {
+            chunks: self.fixed_window(chunks),
+            varies: if self.is_uniform() { 0 } else { MOST_CHUNKS - 1 },
+        }
+    }
+
+    #[inline(always)]
+    fn fixed_window<T>(self, chunks: &[T]) -> &[T; 2 * MOST_CHUNKS] {
+        chunks[self.first..].first_chunk().expect("the last row is followed by a window's room")
     }
 }
 
@@ -63,7 +70,8 @@ impl<'a> Window<'a> {
 #[derive(Clone)]
 pub(super) struct Rows {
     pub chunks: Vec<Chunk>,
-    varying: Vec<bool>,
+    /// For each row: its first chunk, which changes when two rows are swapped, and whether its lanes vary.
+    places: Vec<(u32, bool)>,
     /// Chunks of lanes in the batch.
     length: usize,
     pub isa: Isa,
@@ -78,19 +86,25 @@ pub(super) fn width(bits: u32) -> usize {
 impl Rows {
     pub fn new(chunks: usize, lanes: usize, isa: Isa) -> Self {
         let zeroed = Chunk::new_vec_zeroed(chunks + 2 * MOST_CHUNKS).expect("the size of a batch is limited");
-        Self { chunks: zeroed, varying: vec![false; chunks], length: lanes.div_ceil(CHUNK), isa }
+        Self {
+            chunks: zeroed,
+            places: (0..chunks as u32).map(|first| (first, false)).collect(),
+            length: lanes.div_ceil(CHUNK),
+            isa,
+        }
     }
 
     #[inline(always)]
     pub fn view(&self, row: Row, width: usize) -> View {
-        let stride = width * usize::from(self.varying[row.index()]);
-        View { first: row.index() + stride, stride }
+        let (first, varying) = self.places[row.index()];
+        let stride = width * usize::from(varying);
+        View { first: first as usize + stride, stride }
     }
 
     /// Where to write a row afresh.
     #[inline(always)]
     pub fn renew(&mut self, row: Row, width: usize, varying: bool) -> View {
-        self.varying[row.index()] = varying;
+        self.places[row.index()].1 = varying;
         self.view(row, width)
     }
 
@@ -151,10 +165,26 @@ impl Rows {
         );
     }
 
+    /// The chunks of two rows that vary: one to read, and another to write.
+    #[inline(always)]
+    pub fn pair(&mut self, from: View, to: View) -> (&[Chunk], &mut [Chunk]) {
+        let [from, to] = self
+            .chunks
+            .get_disjoint_mut([from, to].map(|view| view.first..view.at(self.length)))
+            .expect("the rows are not the same");
+        (from, to)
+    }
+
     /// A varying one-word row, lane by lane.
     #[inline(always)]
     pub fn words_mut(&mut self, view: View) -> &mut [u32] {
         zerocopy::transmute_mut!(&mut self.chunks[view.at(0)..][..self.length])
+    }
+
+    /// A copy that costs nothing, from a row that is as wide and is not needed again.
+    #[inline(always)]
+    pub fn swap(&mut self, to: Row, from: Row) {
+        self.places.swap(to.index(), from.index());
     }
 
     /// Copies the lanes of `mask` from one row to another, and keeps the other lanes if `keep`.
@@ -167,11 +197,14 @@ impl Rows {
             return (0..width)
                 .for_each(|half| chunks[target.half(half).at(0)] = chunks[source.half(half).at(0)]);
         }
-        dispatch!(self.isa.0, simd => for half in 0..width {
+        let chunks = Cell::from_mut(chunks).as_slice_of_cells();
+        let (source, target) = (source.window(chunks), target.window(chunks));
+        dispatch!(self.isa.0, simd => for half in 0..width.min(2) {
+            let (source, target, others) = (source, target, if keep { 0 } else { u32::MAX });
             for chunk in ones(mask.live()) {
-                let (new, word) = (chunks[source.half(half).at(chunk)], mask.word(chunk));
-                let old = &mut chunks[target.half(half).at(chunk)];
-                if keep && word != u32::MAX { old.blend(simd, &new, word) } else { *old = new }
+                let (mut held, new) = (target.at(chunk, width.min(2), half).get(), source.at(chunk, width.min(2), half).get());
+                held.blend(simd, &new, mask.word(chunk) | others);
+                target.at(chunk, width.min(2), half).set(held);
             }
         });
     }
@@ -188,20 +221,15 @@ impl Rows {
         new
     }
 
-    /// The lanes of `mask` in which the words of `view` are within `range`, and the others.
+    /// Moves the lanes in which the words of `view` are within `range` from one mask to another.
     #[inline(always)]
-    pub fn split(&self, view: View, mask: &Mask, range: RangeInclusive<u32>) -> (Mask, Mask) {
-        let (mut inside, mut outside) = (Mask::default(), Mask::default());
-        if view.is_uniform() {
-            *(if range.contains(&self.chunks[view.at(0)].0[0]) { &mut inside } else { &mut outside }) = *mask;
-            return (inside, outside);
+    pub fn divert(&self, view: View, range: RangeInclusive<u32>, from: &mut Mask, to: &mut Mask) {
+        if !view.is_uniform() {
+            let chunks = view.fixed_window(&self.chunks);
+            dispatch!(self.isa.0, simd => from.give(to, #[inline(always)] |chunk| chunks[chunk * view.stride % chunks.len()].within(simd, &range)));
+        } else if range.contains(&self.chunks[view.at(0)].0[0]) {
+            to.add(&std::mem::take(from));
         }
-        dispatch!(self.isa.0, simd => for chunk in ones(mask.live()) {
-            let word = self.chunks[view.at(chunk)].within(simd, &range);
-            inside.set_word(chunk, mask.word(chunk) & word);
-            outside.set_word(chunk, mask.word(chunk) & !word);
-        });
-        (inside, outside)
     }
 
     /// Whether a one-word row is within `range` in any lane of `mask`.
@@ -212,9 +240,9 @@ impl Rows {
             return range.contains(&self.chunks[view.at(0)].0[0]);
         }
         dispatch!(self.isa.0, simd => {
-            let mut found = 0;
+            let (mut found, chunks, range) = (0, view.fixed_window(&self.chunks), range.clone());
             for chunk in ones(mask.live()) {
-                found |= self.chunks[view.at(chunk)].within(simd, &range) & mask.word(chunk);
+                found |= chunks[chunk].within(simd, &range) & mask.word(chunk);
             }
             found != 0
         })
@@ -222,6 +250,8 @@ impl Rows {
 
     /// The lanes of `mask` in which a one-word row is within `range`.
     pub fn lanes_within(&self, row: Row, mask: &Mask, range: RangeInclusive<u32>) -> Mask {
-        self.split(self.view(row, 1), mask, range).0
+        let mut inside = Mask::default();
+        self.divert(self.view(row, 1), range, &mut { *mask }, &mut inside);
+        inside
     }
 }

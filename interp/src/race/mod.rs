@@ -4,6 +4,7 @@
 //! - `watch` decides, before the run, which accesses could race at all.
 //! - `shadow` remembers the latest accesses to each piece of memory.
 //! - `order` follows barriers, fences and atomics, with the help of `clock`, to say what happens before what.
+//! - `tally` saves all that for most buffers that are only written.
 //! - `explain` says what is missing.
 //!
 //! Every access that is remembered was really made, and order is exact, so a race that is found is real. Of many readers
@@ -13,6 +14,7 @@ mod clock;
 mod explain;
 mod order;
 mod shadow;
+mod tally;
 mod watch;
 
 use std::ops::Range;
@@ -21,6 +23,7 @@ pub(crate) use order::Ordering;
 pub(crate) use shadow::Shadow;
 use shadow::{Cursor, LINE};
 use sxir_grammar::{Memory, Scope};
+pub(crate) use tally::Tally;
 use watch::{Slots, Touch};
 pub(crate) use watch::{Watch, find_deciders};
 
