@@ -180,7 +180,7 @@ impl Session {
         let mut other = found.ok_or_else(|| Diagnostic::new(format!("there is nothing to {verb}")))?;
         std::mem::swap(&mut self.state, &mut other.state);
         std::mem::swap(&mut self.options, &mut other.options);
-        other.state.history.clear();
+        self.state.history = std::mem::take(&mut other.state.history);
         let mut drawing =
             Drawing::from(format!("; {} `{}`\n", if is_back { "undid" } else { "redid" }, other.form));
         if let [Ok(before), Ok(after)] =

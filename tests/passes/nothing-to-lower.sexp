@@ -1,4 +1,4 @@
-;; passes: inline,lower-zeroed,lower-calls,split-copies,expand,lower-remainder,lower-exits,lower-privates,lower-subgroups,lower-atomics,lower-maths,scalarize,widen
+;; passes: inline,drop-debug,lower-zeroed,lower-calls,split-copies,expand,lower-remainder,lower-exits,lower-privates,lower-subgroups,lower-atomics,lower-maths,scalarize,widen
 ;; unchanged: both targets have all of this, though each part is near something that one lacks.
 (module nothing-to-lower
   (buffer out (array u32))

@@ -311,6 +311,7 @@ impl<'a> Batch<'a> {
                 // An arm that only leaves a construct needs no frame.
                 if let (false, Some([Step { kind: Kind::Exit { depth: outer }, .. }, end])) =
                     (has_else, self.program.steps.get(at + 1..=skip))
+                    && *outer < depth
                     && self.tracking != Tracking::Ranges
                 {
                     self.rows.divert(

@@ -29,7 +29,7 @@ sxir profile transpose.sexp
 sxir picture blur.sexp --of blurred -o blurred.png
 sxir fuzz --on cpu --count 20
 sxir reduce shaders/race.wgsl --on cpu -o small.sexp
-sxir verify shaders
+sxir verify saxpy.sexp shaders/collatz.wgsl
 sxir fmt --check saxpy.sexp
 sxir import shaders/matvec.comp
 sxir opt shaders/matvec.comp --show diff

@@ -15,7 +15,11 @@ impl Generator<'_> {
                 .filter(|_| self.random.percent(40))
                 .and_then(|(op, _)| Op::ALL.get(op as usize + self.random.among(&[0, 1, 2, 2]) - 1));
             let usual = if communicates && index == 0 { &self.mix.subgroup_ops } else { &self.mix.ops };
-            let op = kin.copied().unwrap_or(self.random.among(usual));
+            // No pair is fused as often as a product and a sum.
+            let sum = last
+                .filter(|&(op, _)| op == Op::Mul && self.random.percent(40))
+                .map(|_| self.random.among(&[Op::Add, Op::Add, Op::Sub]));
+            let op = sum.or(kin.copied()).unwrap_or(self.random.among(usual));
             let waiting = || self.scope.values.iter().rfind(|known| !known.is_used).map(|known| known.value);
             let from =
                 last.map(|(_, value)| value).or_else(waiting).filter(|_| index > 0 || self.random.bool());

@@ -127,6 +127,14 @@ impl Importer<'_> {
             (Load, &[pointer, ref access @ ..]) => {
                 let place = self.accessed(pointer, access)?;
                 let value = self.load(&place, inst.ty)?;
+                // In WGSL and HLSL, a built-in has a name of its author's.
+                let own = self
+                    .doc
+                    .name((pointer, None))
+                    .filter(|name| matches!(place.root, Root::Position(_)) && !name.starts_with("gl_"));
+                if let Some((local, name)) = value.local().zip(own) {
+                    self.b.body.locals[local].name = Some(sxir_grammar::syntax::symbol(name));
+                }
                 self.define(inst, value);
                 return Ok(true);
             }
