@@ -89,3 +89,19 @@ pub(crate) fn way(from: &Path, to: &Path) -> PathBuf {
     let [from, to] = [from, to].map(|folder| Path::new(".").join(folder).canonicalize().unwrap_or_default());
     pathdiff::diff_paths(&to, from).unwrap_or(to)
 }
+
+pub(crate) fn png(
+    [width, height]: [u32; 2],
+    colour: png::ColorType,
+    depth: png::BitDepth,
+    samples: &[u8],
+) -> Result<Vec<u8>, Diagnostic> {
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, width, height);
+    encoder.set_color(colour);
+    encoder.set_depth(depth);
+    let written = encoder
+        .write_header()
+        .and_then(|mut writer| writer.write_image_data(samples).and_then(|()| writer.finish()));
+    written.map(|()| file).map_err(|error| Diagnostic::new(format!("cannot make a PNG of this: {error}")))
+}

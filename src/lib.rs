@@ -1,8 +1,9 @@
 //! sxir: what must this GPU kernel compute, and when a device says otherwise, whose fault is it?
 //!
 //! ```text
-//!  text ─ read ─ Module ─ verify ─┬─ interp ─────────────────────── reference ─┐
-//!                                 └─ passes ─ emit ─ device worker ─ result ───┴─ verdict
+//!  text ─── read ─┐                  ┌─ interp ─────────────────────── reference ─┐
+//!                 ├─ Module ─ verify ┤                                            ├─ verdict
+//!  shader ─ import┘                  └─ passes ─ emit ─ device worker ─ result ───┘
 //! ```
 //!
 //! The language, the interpreter, the passes and the emitters are crates of their own, and do no I/O.
@@ -15,7 +16,7 @@
 //! - [`fuzz`] makes kernels to check, and shrinks those that fail.
 //! - [`outside`] runs someone else's pass, [`target`] reads a description of a target, and [`analysis`] draws a module.
 //! - [`inspect`] is the debugger, the timeline, the profile and the pictures, and [`course`] the lessons.
-//! - [`cli`] is the command line and the REPL. Nothing else prints or exits.
+//! - [`cli`] is the command line and the REPL. Nothing else prints, and only a worker process also exits.
 //!
 //! To check a shader from your own tests, start with [`Check`]. For anything else that a script can do, there is a session:
 //!

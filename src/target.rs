@@ -2,7 +2,7 @@
 
 use sxir_emit::spelling;
 use sxir_grammar::target::{Environment, Feature, Format, Target};
-use sxir_grammar::{Diagnostic, Group, Module, Op, Word, list_of};
+use sxir_grammar::{Diagnostic, Module, Op, Word, list_of};
 
 use crate::device::{DeviceName, Devices};
 
@@ -33,8 +33,7 @@ impl Description {
             let kept = kept.collect::<Result<Vec<_>, _>>()?.concat();
             target.features.retain(|feature| kept.contains(feature));
         }
-        let operations =
-            Op::ALL.iter().copied().filter(|op| (Group::Arithmetic..=Group::Geometry).contains(&op.group()));
+        let operations = Op::ALL.iter().copied().filter(|op| op.only_computes());
         for name in &self.without {
             match (&**name, features(name), operations.clone().find(|op| op.word() == name)) {
                 ("maths" | "math", ..) => {

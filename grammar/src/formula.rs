@@ -5,15 +5,24 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::{Body, ConstantId, Literal, Local, Module, Op, Scalar, Ty};
+use crate::{Body, Builder, ConstantId, Inst, Literal, Local, Module, Op, Scalar, Ty, Value};
 
 impl Op {
     /// Whether a formula may use it, on scalar integers and bools.
     pub fn suits_formula(self) -> bool {
         use Op::*;
         matches!(self, Add | Sub | Mul | Div | Rem | Mod | Neg | Not | Select | Convert)
-            || (Eq..=Ge).contains(&self)
-            || (BitAnd..=Shr).contains(&self)
+            || matches!(self, Eq | Ne | Lt | Le | Gt | Ge | BitAnd | BitOr | BitXor | BitNot | Shl | Shr)
+    }
+}
+
+impl Builder<'_> {
+    /// The first instruction so far that a formula cannot have.
+    pub fn unsuited_to_formula(&self) -> Option<&Inst> {
+        let is_whole = |&value: &Value| matches!(self.ty(value), Ty::Scalar(scalar) if !scalar.is_float());
+        self.insts.iter().find(|inst| {
+            !(inst.op.suits_formula() || inst.op == Op::Return) || !inst.operands.iter().all(is_whole)
+        })
     }
 }
 

@@ -2,9 +2,11 @@
 //!
 //! Text goes through [`syntax`] to forms, through [`read`] to a [`Module`], and back through
 //! [`print`](mod@print). [`verify()`] says whether a module is well formed, and everything downstream may assume
-//! that it is. Nothing here does I/O or knows what an operation computes.
+//! that it is. Nothing here does I/O or, but for the integer formulas of constants, knows what an
+//! operation computes.
 
 mod builder;
+mod calls;
 mod derivative;
 mod diagnostic;
 mod formula;

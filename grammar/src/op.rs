@@ -638,7 +638,15 @@ impl Op {
     /// Whether it is one of the functions that no device rounds correctly.
     #[inline]
     pub fn is_transcendental(self) -> bool {
-        (Self::Sin..=Self::Pow).contains(&self)
+        use Op::*;
+        matches!(self, Sin | Cos | Tan | Asin | Acos | Atan | Atan2)
+            || matches!(self, Sinh | Cosh | Tanh | Asinh | Acosh | Atanh | Exp | Exp2 | Log | Log2 | Pow)
+    }
+
+    /// Whether it works on numbers and bools alone, and the same in any lane.
+    pub fn only_computes(self) -> bool {
+        use Group::*;
+        matches!(self.group(), Arithmetic | Comparison | Bits | Conversion | Maths | Geometry)
     }
 
     /// Whether `:floats` means something for it, given float operands or results.

@@ -342,8 +342,20 @@ impl<'m> Graph<'m> {
         let alone = self.size == [1; 3];
         match (inst.op, &inst.imm) {
             (Op::GlobalId | Op::LocalId, &Imm::Axis(axis)) => self.size[usize::from(axis)] > 1,
-            (Op::GlobalId | Op::LocalId | Op::LocalIndex | Op::LaneId | Op::SubgroupId, _) => !alone,
-            (op, _) if (Op::MaskEq..=Op::MaskGe).contains(&op) || op.group() == Group::Stage => !alone,
+            (
+                Op::WorkgroupId
+                | Op::WorkgroupSize
+                | Op::WorkgroupCount
+                | Op::SubgroupSize
+                | Op::SubgroupCount,
+                _,
+            ) => false,
+            (op, _)
+                if op.effect() == Effect::Position && inst.operands.is_empty()
+                    || op.group() == Group::Stage =>
+            {
+                !alone
+            }
             (Op::Load, _) => self.module.pointer_of(body, inst.operands[0]).space.is_interface(),
             (Op::ImageRead, _) => self
                 .module

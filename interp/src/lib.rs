@@ -20,6 +20,7 @@ mod engine;
 mod monitor;
 mod names;
 mod observe;
+mod outline;
 mod program;
 mod race;
 mod range;

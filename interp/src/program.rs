@@ -4,7 +4,7 @@ use sxir_grammar::{Floats, Op, Scalar, Scan, Scope, Span, Sync};
 
 use crate::Order;
 use crate::names::Name;
-use crate::observe::Outline;
+use crate::outline::Outline;
 use crate::race::Watch;
 use crate::recipe::Breach;
 

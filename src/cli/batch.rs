@@ -141,15 +141,7 @@ fn fired(events: &[Event]) -> BTreeMap<String, u64> {
 }
 
 pub fn print_text(name: &str, events: &[Event], sources: &Sources, mode: Mode) {
-    for event in events {
-        match event {
-            Event::Shown(text) => terminal::say(text),
-            Event::Drawn(drawing) | Event::Traced(drawing) => terminal::draw(drawing),
-            Event::Swept(rows, _) => terminal::say(&terminal::sweep(rows)),
-            Event::Tested(rule, tested) => terminal::say(&format!("; `{rule}` is {tested}\n")),
-            _ => {}
-        }
-    }
+    events.iter().for_each(terminal::show);
     Some(fired(events))
         .filter(|counts| !counts.is_empty())
         .inspect(|counts| terminal::say(&terminal::fired(counts)));

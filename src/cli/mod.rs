@@ -25,7 +25,7 @@ use sxir_interp::Settings;
 use sxir_passes::Pipeline;
 
 use crate::device::{self, Api, DeviceName, Devices, WorkerOptions};
-use crate::session::{Evidence, Mode, Options, Status, describe_devices};
+use crate::session::{Evidence, Mode, Options, Status};
 
 pub fn main() -> ExitCode {
     let mut sources = Sources::default();
@@ -144,7 +144,7 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
         Command::Devices { json } => {
             let devices = Devices::new(workers());
             if !json {
-                terminal::say(&describe_devices(&devices));
+                terminal::say(&device::describe(&devices));
             }
             for device in
                 Api::ALL.iter().filter(|_| json).filter_map(|&api| devices.of_api(api).ok()).flatten()

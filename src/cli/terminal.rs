@@ -33,10 +33,6 @@ fn takes_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
-pub fn draw(drawing: &Drawing) {
-    draw_on(io::stdout(), drawing);
-}
-
 /// To standard error.
 pub fn draw_aside(drawing: &Drawing) {
     draw_on(io::stderr(), drawing);
@@ -68,6 +64,17 @@ pub fn clear_progress() -> impl Sized {
     has_progress
 }
 
+/// Prints an event, if it is one that was asked for and reads the same in a batch as at the REPL.
+pub fn show(event: &Event) {
+    match event {
+        Event::Shown(text) => say(text),
+        Event::Drawn(drawing) | Event::Traced(drawing) => draw_on(io::stdout(), drawing),
+        Event::Swept(rows, _) => say(&sweep(rows)),
+        Event::Tested(rule, tested) => say(&format!("; `{rule}` is {tested}\n")),
+        _ => {}
+    }
+}
+
 /// A line that says how often each rule fired.
 pub fn fired(counts: &BTreeMap<String, u64>) -> String {
     let each = counts.iter().map(|(rule, times)| format!("`{rule}` fired {}", count(times, "time")));
@@ -75,7 +82,7 @@ pub fn fired(counts: &BTreeMap<String, u64>) -> String {
 }
 
 /// A line for each way that a dispatch was run.
-pub fn sweep(rows: &[Swept]) -> String {
+fn sweep(rows: &[Swept]) -> String {
     let width = rows.iter().map(|row| row.variation.len()).max().unwrap_or(0);
     let lines = rows.iter().map(|Swept { variation, outputs, changed, ulps, first, fault }| {
         let size =

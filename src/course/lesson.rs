@@ -56,6 +56,7 @@ impl Lesson {
     }
 
     fn read(name: &str, text: &str) -> Result<Self, Diagnostic> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let (mut lesson, mut lines) = (
             Self { name: name.to_owned(), ..Self::default() },
             text.trim_start_matches('\u{feff}').lines().zip(1..),

@@ -7,7 +7,9 @@ mod address;
 mod cuda;
 mod driver;
 mod job;
+mod listing;
 pub(crate) mod ptxas;
+mod serve;
 mod vulkan;
 mod worker;
 
@@ -19,12 +21,14 @@ use std::time::Duration;
 
 pub(crate) use job::ensure_whole_words;
 pub use job::{Argument, Code, Descriptor, Done, Job, Kind};
+pub use listing::describe;
 use serde::{Deserialize, Serialize};
+pub use serve::serve;
 use sxir_grammar::target::{Format, Target};
 use sxir_grammar::{Diagnostic, Scalar, Word, count, words};
 use sxir_interp::{Buffer, Dispatch, Monitor};
 use worker::Workers;
-pub use worker::{serve, time_waited};
+pub use worker::time_waited;
 
 use crate::import::spirv::Original;
 
@@ -92,6 +96,13 @@ words! {
 }
 
 impl Api {
+    fn takes(self, format: Format) -> bool {
+        match self {
+            Self::Vulkan => matches!(format, Format::Spirv(_)),
+            Self::Cuda => format == Format::Ptx,
+        }
+    }
+
     pub fn how_to_get_one(self) -> &'static str {
         match self {
             Self::Vulkan => {
@@ -125,7 +136,12 @@ impl FromStr for DeviceName {
             ("ptxas", ..) => Ok(Self::Ptxas),
             (_, Some(api), Ok(index)) => Ok(Self::Driver(api, index)),
             _ => {
-                Err("a device is `cpu`, `vulkan`, `cuda` or `ptxas`, or numbered as in `vulkan:1`".to_owned())
+                let names =
+                    ["cpu"].into_iter().chain(Api::words()).chain(["ptxas"]).map(sxir_grammar::quoted);
+                Err(format!(
+                    "a device is {}, or numbered as in `vulkan:1`",
+                    sxir_grammar::list_of(names, "or")
+                ))
             }
         }
     }
@@ -169,7 +185,7 @@ type Absent = Vec<(Api, String)>;
 #[derive(Default)]
 pub struct Devices {
     options: WorkerOptions,
-    found: [OnceLock<Found>; 2],
+    found: [OnceLock<Found>; Api::ALL.len()],
 }
 
 impl Devices {
@@ -179,10 +195,8 @@ impl Devices {
 
     /// Just these, in place of the machine's own.
     pub fn of(devices: &[Arc<dyn Device>]) -> Self {
-        let found = [Api::Vulkan, Api::Cuda].map(|api| {
-            let own = devices
-                .iter()
-                .filter(|device| (device.info().target.format == Format::Ptx) == (api == Api::Cuda));
+        let found = std::array::from_fn(|index| {
+            let own = devices.iter().filter(|device| Api::ALL[index].takes(device.info().target.format));
             OnceLock::from(
                 Some(own.cloned().collect())
                     .filter(|own: &Vec<_>| !own.is_empty())

@@ -1,4 +1,4 @@
-//! The worker process, from both sides. Messages are postcard, each after its length, over the worker's
+//! Starts worker processes and talks to them. Messages are postcard, each after its length, over the worker's
 //! standard input and output. A worker is kept for the next job unless it has failed.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -13,73 +13,33 @@ use serde::{Deserialize, Serialize};
 use sxir_grammar::{Diagnostic, Severity};
 use sxir_interp::Monitor;
 
-use super::cuda::Cuda;
-use super::driver::{Driver, Refusal};
-use super::vulkan::Vulkan;
+use super::driver::Refusal;
 use super::{Api, Device, Done, Found, Info, Job, WorkerOptions};
 
 #[derive(Serialize, Deserialize)]
-enum Request {
+pub(super) enum Request {
     List,
     Run(usize, Box<Job>),
 }
 
 #[derive(Serialize, Deserialize)]
-enum Reply {
+pub(super) enum Reply {
     Devices(Vec<Info>),
     Done(Done),
 }
 
-fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+pub(super) fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
     stream.write_all(&(bytes.len() as u64).to_le_bytes())?;
     stream.write_all(&bytes)?;
     stream.flush()
 }
 
-fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
+pub(super) fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
     let (mut length, mut bytes) = ([0; 8], Vec::new());
     stream.read_exact(&mut length)?;
     stream.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
     postcard::from_bytes(&bytes).map_err(io::Error::other)
-}
-
-/// Is a worker until standard input closes.
-pub fn serve(api: Api, validate: bool) -> io::Result<()> {
-    let mut replies = take_standard_output()?;
-    let (sender, requests) = mpsc::channel::<Request>();
-    thread::spawn(move || {
-        while let Ok(request) = receive(&mut io::stdin().lock()) {
-            let _ = sender.send(request);
-        }
-        // The main thread may be stuck in a driver, and must not outlive whoever started it.
-        std::process::exit(0);
-    });
-    let mut driver: Result<Box<dyn Driver>, String> = match api {
-        Api::Vulkan => Vulkan::load(validate).map(|driver| Box::new(driver) as _),
-        Api::Cuda => Cuda::load().map(|driver| Box::new(driver) as _),
-    };
-    requests.into_iter().try_for_each(|request| {
-        let reply = match (&mut driver, request) {
-            (Err(why), _) => Err(Refusal::Unable(why.clone())),
-            (Ok(driver), Request::List) => Ok(Reply::Devices(driver.devices())),
-            (Ok(driver), Request::Run(device, job)) => driver.run(device, *job).map(Reply::Done),
-        };
-        send(&mut replies, &reply)
-    })
-}
-
-/// Drivers and layers print, so whatever else goes to standard output is sent to standard error instead.
-#[cfg(unix)]
-fn take_standard_output() -> io::Result<impl Write> {
-    let own = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?;
-    rustix::stdio::dup2_stdout(io::stderr())?;
-    Ok(std::fs::File::from(own))
-}
-
-#[cfg(not(unix))]
-fn take_standard_output() -> io::Result<impl Write> {
-    Ok(io::stdout())
 }
 
 struct Worker {

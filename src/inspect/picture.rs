@@ -152,17 +152,12 @@ impl Picture {
     }
 
     pub fn png(&self) -> Result<Vec<u8>, Diagnostic> {
-        let (scale, mut file) = ((LEAST_PNG / self.width.max(self.height())).max(1), Vec::new());
+        let scale = (LEAST_PNG / self.width.max(self.height())).max(1);
         let rows = self.pixels.chunks(self.width).flat_map(|row| std::iter::repeat_n(row, scale));
         let samples =
             Vec::from_iter(rows.flatten().flat_map(|&pixel| std::iter::repeat_n(pixel, scale)).flatten());
-        let mut encoder =
-            png::Encoder::new(&mut file, (self.width * scale) as u32, (self.height() * scale) as u32);
-        encoder.set_color(png::ColorType::Rgb);
-        let written = encoder
-            .write_header()
-            .and_then(|mut writer| writer.write_image_data(&samples).and_then(|()| writer.finish()));
-        written.map(|()| file).map_err(|error| Diagnostic::new(format!("cannot make a PNG of this: {error}")))
+        let size = [self.width, self.height()].map(|length| (length * scale) as u32);
+        crate::files::png(size, png::ColorType::Rgb, png::BitDepth::Eight, &samples)
     }
 }
 

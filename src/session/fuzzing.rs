@@ -9,7 +9,7 @@ use sxir_grammar::{Diagnostic, count};
 use sxir_interp::Monitor;
 use sxir_passes::{Pipeline, instructions};
 
-use super::steps::device_name;
+use super::settings::device_name;
 use super::{Errors, Event, Options, Session};
 use crate::check::Case;
 use crate::device::DeviceName;

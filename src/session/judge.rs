@@ -9,7 +9,7 @@ use sxir_interp::Buffer;
 use sxir_passes::Pipeline;
 
 use super::ranges::Past;
-use super::steps::device_name;
+use super::settings::device_name;
 use super::{Event, Mode, Options, Session, Status};
 use crate::check::record::Dispatched;
 use crate::check::{self, Case, Judge, Outside, Verdict};

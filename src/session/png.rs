@@ -116,12 +116,6 @@ pub(super) fn write(texels: Texels, level: u32, buffer: &Buffer) -> Result<Vec<u
             samples.extend(&sample.to_be_bytes()[2 - bytes..]);
         }
     }
-    let ([width, height, slices], mut file) = (texels.size_at(level), Vec::new());
-    let mut encoder = png::Encoder::new(&mut file, width, height * slices * texels.layers);
-    encoder.set_color(colour);
-    encoder.set_depth(depth);
-    let written = encoder
-        .write_header()
-        .and_then(|mut writer| writer.write_image_data(&samples).and_then(|()| writer.finish()));
-    written.map(|()| file).map_err(|error| Diagnostic::new(format!("cannot make a PNG of this: {error}")))
+    let [width, height, slices] = texels.size_at(level);
+    files::png([width, height * slices * texels.layers], colour, depth, &samples)
 }

@@ -10,7 +10,7 @@ use sxir_interp::{Buffer, Settings};
 use super::expression::{Evaluated, Expression};
 use super::plan::Plan;
 use super::ranges::Past;
-use super::steps::subgroup_size;
+use super::settings::subgroup_size;
 use super::store::ensure_room;
 use super::{Errors, Event, Mode, STEPS, Session};
 use crate::check::Case;

@@ -10,7 +10,7 @@ use sxir_interp::Buffer;
 use super::data::filled;
 use super::debug::group_number;
 use super::run::Attempt;
-use super::steps::device_name;
+use super::settings::device_name;
 use super::{Errors, Event, Session};
 use crate::files;
 use crate::inspect::picture::{Picture, Subject};

@@ -1,21 +1,14 @@
 //! The steps of a script, and those of them that are too small for a file of their own.
 
-use std::fmt::Write;
-
 use sxir_grammar::read::{self, Syntax};
 use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::target::{Environment, Format, Target};
 use sxir_grammar::{AXES, Diagnostic, FaultCode, Op, Scalar, Word, closest};
-use sxir_interp::{Allowed, Settings};
 use sxir_passes::rules::RULE;
 
-use super::document::Reliance;
-use super::optimise::passes;
 use super::{Errors, Event, Mode, Session, help};
-use crate::device::{Api, DeviceName, Devices};
-use crate::files;
+use crate::device;
 use crate::inspect::beside::beside;
-use crate::target::Description;
 
 pub const STEPS: &[Syntax] = &[
     Syntax {
@@ -127,9 +120,6 @@ pub(super) fn workbench_step(form: &Form) -> Option<(&'static str, Take)> {
     WORKBENCH.iter().find_map(|&(_, table, take)| Some((Syntax::find(table, head)?, take)))
 }
 
-/// Files that may be open at once, one inside another.
-const MOST_OPEN: usize = 16;
-
 /// Whether a step typed at the REPL belongs in the script that `save` writes.
 pub(super) fn is_worth_saving(form: &Form) -> bool {
     prepares(form) || matches!(form.head(), Some("run" | "expect" | "expect-fault" | "check-gradient"))
@@ -186,7 +176,7 @@ impl Session {
             "opt" => return self.opt(args),
             "analyse" => self.analyse(&mut args)?,
             "emit" => self.emit(args.next("a format")?, args.flag("beside"))?,
-            "devices" => self.events.push(Event::Shown(describe_devices(&self.options.devices))),
+            "devices" => self.events.push(Event::Shown(device::describe(&self.options.devices))),
             "help" => self.events.push(Event::Shown(help::about(args.optional())?)),
             _ => unreachable!("every step is evaluated"),
         }
@@ -264,120 +254,6 @@ impl Session {
         }
     }
 
-    fn set(&mut self, args: &Args) -> Result<(), Diagnostic> {
-        let mut options = self.options.clone();
-        if let Some(size) = args.option("subgroup-size") {
-            options.settings.subgroup_size = subgroup_size(size)?;
-        }
-        if let Some(trips) = args.option("max-trips") {
-            options.settings.max_trips = trips.scalar(Scalar::U64)?;
-        }
-        if let Some(codes) = args.option("allow") {
-            let code = |form: &Form| {
-                Allowed::code(form.symbol("a fault's code")?)
-                    .map_err(|problem| Diagnostic::at(form.span, problem))
-            };
-            options.settings.allowed = codes.items().iter().map(code).collect::<Result<_, _>>()?;
-        }
-        if let Some(names) = args.option("passes") {
-            options.passes = passes(&Vec::from_iter(names.items()))?;
-        }
-        let names = |option| {
-            args.option(option)
-                .map(|list| {
-                    list.items().iter().map(|name| name.symbol("a name").map(str::to_owned)).collect()
-                })
-                .transpose()
-        };
-        let base =
-            args.option("target").map(|name| name.symbol("a target").map(str::to_owned)).transpose()?;
-        let described = Description {
-            base,
-            capabilities: names("capabilities")?,
-            without: names("without")?.unwrap_or_default(),
-        };
-        options.target = match described.base.as_deref() {
-            Some("none") => None,
-            _ => described.target(Environment::default(), &options.devices)?.or(options.target),
-        };
-        if let Some(device) = args.option("device") {
-            options.on = device_name(device)?;
-            if options.mode == Mode::Run {
-                options.devices.get(options.on)?;
-            }
-        }
-        self.options = options;
-        Ok(())
-    }
-
-    fn open(&mut self, mut args: Args) -> Result<(), Errors> {
-        let path = self.path(args.next("a path")?.string("a path in double quotes")?);
-        args.end()?;
-        if self.folders.len() >= MOST_OPEN {
-            return Err(Diagnostic::new(format!(
-                "more than {MOST_OPEN} files are open; does one open itself?"
-            ))
-            .into());
-        }
-        let (before, first_event) = (std::mem::take(&mut self.state), self.events.len());
-        let opened = self.include(&path, &Default::default());
-        // A file whose module cannot be read is no place to start from.
-        let failed = opened.is_err() || self.events[first_event..].iter().any(Event::ends_script);
-        if failed && self.state.document.current().is_none() {
-            self.state = before;
-        } else if self.folders.is_empty() {
-            // What is then typed edits the file, and its own steps test the edit.
-            (self.state.document.reliance, self.saved, self.debugger) =
-                (Reliance::Nothing, self.state.document.edition, None);
-        }
-        opened
-    }
-
-    /// Starts afresh from a script that sxir has written itself, as `open` would from a file.
-    pub(super) fn restart(&mut self, name: &str, text: &str, line: usize) {
-        (self.state, self.attempt, self.debugger) = Default::default();
-        let (source, folder) = (self.sources.add_part(name, text, line), self.path(""));
-        self.folders.push(folder);
-        self.eval_source(source);
-        self.folders.pop();
-        self.state.document.reliance = Reliance::Nothing;
-    }
-
-    fn save(&mut self, args: &mut Args) -> Result<(), Diagnostic> {
-        let first = args.next("a path")?;
-        let (buffer, file) = args.optional().map_or((None, first), |file| (Some(first), file));
-        args.end()?;
-        let path = self.path(file.string("a path in double quotes")?);
-        // A script may come from anyone, so it can replace only files of these kinds.
-        match (buffer, path.extension().and_then(|extension| extension.to_str())) {
-            (None, Some("sexp")) => {
-                files::write(&path, self.text(path.parent().unwrap_or(&path))?.as_bytes())?;
-                self.mark_saved();
-            }
-            (None, _) => {
-                return Err(Diagnostic::at(file.span, "a session is saved to a file that ends in .sexp"));
-            }
-            (Some(name), Some("npy")) => {
-                self.buffer(name).and_then(|(shape, buffer)| super::npy::write(&path, &shape, &buffer))?
-            }
-            (Some(name), Some("png")) => {
-                let subject = self.subject(name)?;
-                let data = self.extent(&subject).and_then(|_| self.data_of(&subject))?;
-                let texels = data.texels.ok_or_else(|| name.unwanted("an image, to save as a picture"))?;
-                files::write(&path, &super::png::write(texels, subject.window.level, &data.buffer)?)?
-            }
-            (Some(name), Some("bin")) => files::write(&path, self.buffer(name)?.1.bytes())?,
-            (Some(_), _) => {
-                return Err(Diagnostic::at(
-                    file.span,
-                    "a buffer is saved to a file that ends in .npy, in .png if it is an image, or in .bin for raw bytes",
-                ));
-            }
-        }
-        self.events.push(Event::Noted(format!("saved `{}`", path.display())));
-        Ok(())
-    }
-
     fn emit(&mut self, format: &Form, is_beside: bool) -> Result<(), Diagnostic> {
         let (module, named) = (self.module(), self.options.target.clone());
         let target = match format.as_symbol() {
@@ -394,41 +270,4 @@ impl Session {
         });
         Ok(())
     }
-}
-
-pub(super) fn subgroup_size(form: &Form) -> Result<u32, Diagnostic> {
-    form.u32()
-        .ok()
-        .filter(|&size| Settings::is_subgroup_size(size))
-        .ok_or_else(|| form.unwanted("a power of two from 1 to 128"))
-}
-
-pub(super) fn device_name(form: &Form) -> Result<DeviceName, Diagnostic> {
-    match form.symbol("a device")?.parse() {
-        Ok(DeviceName::Ptxas) => Err("only the command line can start `ptxas`".to_owned()),
-        other => other,
-    }
-    .map_err(|problem| Diagnostic::at(form.span, problem))
-}
-
-/// A line for each device, and for each API that has none, why not and what to do.
-pub fn describe_devices(devices: &Devices) -> String {
-    let mut text = format!(
-        "{:10} the reference interpreter; subgroups of any size up to {}\n",
-        "cpu",
-        Settings::MOST_SUBGROUP_LANES
-    );
-    for &api in Api::ALL {
-        let _ = match devices.of_api(api) {
-            Ok(found) => found.iter().map(|device| device.info()).try_for_each(|info| {
-                writeln!(
-                    text,
-                    "{:10} {}; {}; subgroups of {}; takes {}",
-                    info.name, info.model, info.driver, info.subgroup_size, info.target.format
-                )
-            }),
-            Err(why) => writeln!(text, "{api:10} not here: {why}\n{:10} {}", "", api.how_to_get_one()),
-        };
-    }
-    text
 }

@@ -38,6 +38,9 @@ pub fn add(suite: &mut Suite) {
     suite.with(("vulkan", suite.vulkan.clone()), "cli::check_judges_every_device", |_| {
         check_judges_every_device()
     });
+    suite.with(("vulkan", suite.vulkan.clone()), "cli::the_library_judges_devices", |_| {
+        the_library_judges_devices()
+    });
 }
 
 pub struct Folder(tempfile::TempDir);
@@ -404,6 +407,8 @@ fn fast_gives_undefined_values_fixed_bits() {
 }
 
 fn slow_steps_use_up_the_budget_sooner() {
+    // A loop that ends has not hung, whatever it has spent.
+    assert_eq!(Folder::new().piped("--max-trips 1", "(loop once ((x 1.0)) (sin x))").exit, 0);
     for (op, exit) in [("abs", 0), ("sin", 1), ("subgroup-max", 1)] {
         let script =
             format!("(buffer o f32) (kernel k :workgroup 1 (for (i 0 100) (store o ({op} (load o))))) (run)");
@@ -483,4 +488,13 @@ fn saved_paths_start_from_the_new_folder() {
     let input = r#"(open "a\"b/script.sexp") (data o (file "here.bin")) (expect o 8) (save "out/x.sexp")"#;
     folder.piped("", input).says(0, &[]);
     folder.sxir("run out/x.sexp").says(0, &["2 of 2"]);
+}
+
+fn the_library_judges_devices() {
+    let check =
+        sxir::Check::file("examples/shaders/collatz.wgsl").data("numbers", &Vec::from_iter(1..=100u32));
+    let outcome = check.groups([2, 1, 1]).subgroup_size(8).on_devices(SXIR).run();
+    outcome.assert_ok();
+    assert!(outcome.verdicts().any(|verdict| verdict.device.starts_with("vulkan") && verdict.same == 100));
+    assert_eq!(outcome.values::<u32>("numbers")[96], 118);
 }

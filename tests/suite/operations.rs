@@ -25,7 +25,7 @@ const LANES: usize = 64;
 
 pub fn add(suite: &mut Suite) {
     use Group::*;
-    tests!(suite; lowered_maths_is_within_an_ulp, maths_without_f64_is_within_a_few_ulp);
+    tests!(suite; a_constants_formula_means_what_the_interpreter_does, lowered_maths_is_within_an_ulp, maths_without_f64_is_within_a_few_ulp);
     for &op in Op::ALL.iter().filter(|op| {
         matches!(
             op.group(),
@@ -532,6 +532,7 @@ impl Variant {
             Op::Rem => a % b,
             Op::Mod => (a % b + b) % b,
             Op::Sign => a.signum(),
+            Op::AddSaturating => (a + b).clamp(ty.range().0, ty.range().1),
             Op::MulHigh => a.wrapping_mul(b) >> width,
             Op::Shl => a << inputs[1],
             Op::Shr => a >> inputs[1],
@@ -639,5 +640,28 @@ impl Variant {
         }
         let (ours, theirs) = (number::to_f64(ty, ours), number::to_f64(ty, theirs));
         (ours - theirs).abs() <= ours.abs().max(1.0) * if ty == Scalar::F16 { 2e-2 } else { 1e-3 }
+    }
+}
+
+/// The grammar works formulas out for itself, since it cannot use the interpreter.
+fn a_constants_formula_means_what_the_interpreter_does() {
+    for &op in
+        Op::ALL.iter().filter(|op| op.suits_formula() && ![Op::Not, Op::Select, Op::Convert].contains(op))
+    {
+        for (ty, a, b) in [
+            ("i32", "-7", "3"),
+            ("i32", "2147483647", "2"),
+            ("u32", "4294967295", "31"),
+            ("i8", "-128", "7"),
+            ("u64", "5", "5"),
+        ] {
+            let formula =
+                if op.info().takes.len() == 1 { format!("({op} a)") } else { format!("({op} a b)") };
+            let result = if op.group() == Group::Comparison { "bool" } else { ty };
+            let constants = format!(
+                "(spec-constant a {ty} {a}) (spec-constant b {ty} {b}) (constant c {result} {formula})"
+            );
+            crate::harness::hold(&format!("{constants} (expect (= c {formula}) true)"), Default::default());
+        }
     }
 }

@@ -11,7 +11,7 @@ use crate::programs::only;
 use crate::properties::seeds;
 
 pub fn add(suite: &mut Suite) {
-    tests!(suite; a_hostile_device_is_never_a_mismatch, a_planted_subtraction_is_a_mismatch, wrong_operations_are_mismatches, legal_rewrites_are_permitted, a_stable_recurrence_keeps_its_bound, what_is_exact_stays_exact);
+    tests!(suite; a_hostile_device_is_never_a_mismatch, a_planted_subtraction_is_a_mismatch, wrong_operations_are_mismatches, legal_rewrites_are_permitted, a_stable_recurrence_keeps_its_bound, what_a_denormal_or_a_wild_exponent_decides_is_no_mismatch, what_is_exact_stays_exact);
     suite.on_devices("ranges::no_alarm", |device| {
         for seed in seeds(40) {
             let (events, said) = attempt(&program(seed), only(device.clone(), Mode::Check));
@@ -208,5 +208,24 @@ fn what_is_exact_stays_exact() {
                 .filter_map(|event| if let Event::Shown(text) = event { Some(&**text) } else { None }),
         );
         assert!(shown.contains(&format!("`out`: {exact} exact")), "{formula}:\n{shown}");
+    }
+}
+
+/// Each second formula is what a driver has really given, or may.
+fn what_a_denormal_or_a_wild_exponent_decides_is_no_mismatch() {
+    for (x, formula, given) in [
+        ("1e-45", "(- (ceil a) a)", "0.0"),
+        ("1e-45", "(mod a -0.5)", "0.0"),
+        ("1e-40", "(+ (* (sqrt a) 1e20) 0.25)", "0.25"),
+        ("0.0", "(ldexp a 1048577)", "nan"),
+        ("1e30", "(ldexp a -130)", "0.0"),
+    ] {
+        let script = |formula| {
+            format!(
+                "(module m :floats fast (buffer y f32) (kernel main :workgroup 1 (let a (load y)) (store y {formula}))) (data y {x}) (run)"
+            )
+        };
+        let (verdict, said) = judge_text(&script(formula), &script(given));
+        assert_eq!((verdict.mismatch, verdict.permitted + verdict.undecided), (0, 1), "{formula}:\n{said}");
     }
 }

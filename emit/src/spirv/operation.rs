@@ -260,7 +260,7 @@ impl Function<'_, '_> {
                 return vec![self.subgroup(inst, results[0])];
             }
             Op::Modf | Op::Frexp | Op::AddSaturating | Op::Rotate => {
-                unreachable!("`{}` has been expanded", inst.op)
+                unreachable!("`{}` has been expanded, since `spirv_has` says that SPIR-V lacks it", inst.op)
             }
             Op::Block
             | Op::If

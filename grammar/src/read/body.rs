@@ -119,12 +119,7 @@ pub(super) fn read_formula<'f>(
     reader.b.span = form.span;
     reader.expect_types(&[value], &[ty], "the constant")?;
     reader.b.inst(Op::Return, Imm::None, &[value]);
-    let b = &reader.b;
-    let is_whole = |&value: &Value| matches!(b.ty(value), Ty::Scalar(scalar) if !scalar.is_float());
-    let suits = |inst: &Inst| {
-        (inst.op.suits_formula() || inst.op == Op::Return) && inst.operands.iter().all(is_whole)
-    };
-    match b.insts.iter().find(|inst| !suits(inst)) {
+    match reader.b.unsuited_to_formula() {
         Some(inst) => Err(Diagnostic::at(inst.span, "a constant cannot be computed this way")
             .note(
                 "it may use arithmetic, comparisons, `select` and conversions, on scalar integers and bools",

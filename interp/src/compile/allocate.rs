@@ -3,7 +3,7 @@
 use super::RowData;
 use super::lives::Lives;
 use super::tidy::tidy;
-use crate::observe::Outline;
+use crate::outline::Outline;
 use crate::program::{CHUNK, Geometry, Kind, Preset, Row, Step, Tracking};
 use sxir_grammar::Scalar;
 

@@ -24,7 +24,7 @@ use sxir_grammar::{
 
 use crate::engine::Kernels;
 use crate::names::Name;
-use crate::observe::Outline;
+use crate::outline::Outline;
 use crate::program::{Access, Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step, Tracking};
 use crate::race::{Watch, find_deciders};
 use crate::recipe::{BreachKind, Node, Recipe};

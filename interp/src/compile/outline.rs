@@ -1,10 +1,10 @@
-//! For a program that is observed: which instruction each step is for, and where the values in scope there are.
+//! Writes the outline of a program that is observed.
 
 use sxir_grammar::{Inst, Local, Region};
 
 use super::memory::{Home, Place};
 use super::{Compiled, Compiler, Frame};
-use crate::observe::{Held, Named, Point, Seat, Spot};
+use crate::outline::{Held, Named, Point, Seat, Spot};
 use crate::program::{Kind, Row};
 
 impl Compiler<'_> {

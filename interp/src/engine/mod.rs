@@ -356,7 +356,7 @@ impl<'a> Batch<'a> {
                 self.mask = self.frames[depth].waiting;
                 self.frames[depth].waiting = nobody;
                 self.spend(1);
-                if self.trips > self.max_trips {
+                if self.trips > self.max_trips && !self.mask.is_empty() {
                     return Err(self.hang(top..at));
                 }
                 if self.shared.first_fault.load(Relaxed) < self.first_group {

@@ -6,7 +6,8 @@ use sxir_grammar::{
     count, limits,
 };
 
-use super::{Held, Moment, Seat, Seen, Spot};
+use super::{Moment, Seen};
+use crate::outline::{Held, Seat, Spot};
 use crate::recipe::Recipe;
 
 #[derive(Clone)]

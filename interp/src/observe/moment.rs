@@ -2,9 +2,9 @@
 
 use sxir_grammar::{FuncId, Inst, Memory, Module, Scalar, Span, Ty};
 
-use super::{Held, Point};
 use crate::Buffer;
 use crate::engine::Batch;
+use crate::outline::{Held, Point};
 use crate::program::{self, Row, Step};
 
 /// A value's scalars. Those that are undefined are none.

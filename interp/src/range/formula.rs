@@ -44,11 +44,20 @@ pub(super) struct Formula {
     grain: f64,
     /// The least and the greatest that a product of some of its factors can be.
     partials: [f64; 2],
-    /// Whether it is a product of which some part may be flushed.
-    or_zero: bool,
+    or_zero: Flush,
     /// How deep sums lie inside its products.
     depth: u8,
     is_sum: bool,
+}
+
+/// Why a product may be zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Flush {
+    Never,
+    /// Some of its factors make a denormal.
+    Part,
+    /// A factor of any size may be zero, as the `ceil` of a denormal may.
+    Factor,
 }
 
 impl Precision {
@@ -84,14 +93,20 @@ impl Formula {
             flat: size,
             grain,
             partials,
-            or_zero: false,
+            or_zero: Flush::Never,
             depth,
             is_sum: false,
         }
     }
 
-    pub fn or_zero(self, is_flushable: bool) -> Self {
-        if is_flushable { Self { or_zero: true, grain: 0.0, ..self } } else { self }
+    pub fn or_zero(self, is_flushable: bool, precision: Precision) -> Self {
+        let is_normal = self.real.span().abs().low >= 2.0 * precision.least;
+        let or_zero = if self.or_zero == Flush::Never && is_normal {
+            Flush::Factor
+        } else {
+            self.or_zero.max(Flush::Part)
+        };
+        if is_flushable { Self { or_zero, grain: 0.0, ..self } } else { self }
     }
 
     pub fn is_leaf(&self) -> bool {
@@ -112,7 +127,7 @@ impl Formula {
     pub fn values(&self, precision: Precision) -> (Interval, bool) {
         (
             self.real.span().widen(if self.is_exact(precision) { 0.0 } else { self.whole_error(precision) }),
-            self.or_zero,
+            self.or_zero != Flush::Never,
         )
     }
 
@@ -143,7 +158,7 @@ impl Formula {
             flat: a.flat + b.flat,
             grain: a.grain.min(b.grain),
             partials: [real.span().abs().low.min(1.0), size.max(1.0)],
-            or_zero: false,
+            or_zero: Flush::Never,
             depth: a.depth.max(b.depth),
             is_sum: true,
         };
@@ -159,11 +174,11 @@ impl Formula {
     fn as_term(self, precision: Precision) -> Self {
         let (span, lost) = (self.real.span(), 2.0 * precision.least * self.partials[1]);
         match self.or_zero {
-            true if lost < span.magnitude() => {
+            Flush::Part if lost < span.magnitude() => {
                 Self { real: self.real + Interval::ZERO.widen(lost).into(), ..self }
             }
-            true => Self { real: span.hull(Interval::ZERO).into(), ..self },
-            false => self,
+            Flush::Part | Flush::Factor => Self { real: span.hull(Interval::ZERO).into(), ..self },
+            Flush::Never => self,
         }
     }
 
@@ -203,7 +218,11 @@ impl Formula {
             flat: a_most * b_most,
             grain,
             partials,
-            or_zero: a.or_zero || b.or_zero || underflows && precision.flushes,
+            or_zero: a.or_zero.max(b.or_zero).max(if underflows && precision.flushes {
+                Flush::Part
+            } else {
+                Flush::Never
+            }),
             depth: [a, b].map(|own| own.depth.saturating_add(own.is_sum.into())).into_iter().fold(0, u8::max),
             is_sum: false,
         }

@@ -176,7 +176,9 @@ impl Rules<'_> {
         let operand = |index: usize| {
             let (values, is_flushable) = values[index];
             let known = args[index].spread.formula.filter(|_| self.free.is_some());
-            known.unwrap_or_else(|| Formula::leaf(values)).or_zero(is_flushable && !values.holds(0.0))
+            known
+                .unwrap_or_else(|| Formula::leaf(values))
+                .or_zero(is_flushable && !values.holds(0.0), precision)
         };
         let product = || {
             let product = operand(0).times(operand(1), 0.0, precision);
@@ -225,7 +227,10 @@ impl Rules<'_> {
         let range = self.bound(args, (floats, or_zero), nominal, own, floats.is_point())?;
         let is_finite = values.iter().all(|own| own.0.magnitude().is_finite())
             && real.hull(floats).magnitude().is_finite();
-        let unrounded = || (real != floats).then(|| Formula::leaf(real.hull(floats)).or_zero(or_zero));
+        let unrounded = || {
+            (real != floats)
+                .then(|| Formula::leaf(real.hull(floats)).or_zero(or_zero, self.precision(self.ty)))
+        };
         let formula = match self.feeds_free && self.ty.is_float() && is_finite {
             true => self.formula(args, values).filter(|_| is_rounded).or_else(unrounded),
             false => None,

@@ -7,7 +7,7 @@ use sxir_grammar::target::{FloatModes, Format};
 use sxir_grammar::{Floats, Group, Op, Scalar};
 
 use super::formula::Precision;
-use super::interval::Interval;
+use super::interval::{Interval, epsilon, least_normal};
 use super::primitive::Values;
 use super::{Author, Doubt, Effect, Freedom, Latitude, Operand, Range};
 use crate::program::Site;
@@ -92,6 +92,13 @@ impl<'a> Rules<'a> {
             (op, Op::Pow) if op.group() == Group::Image => Some(Freedom::Texels),
             (Op::Determinant | Op::Inverse, _) => Some(Freedom::Domain),
             (Op::Smoothstep, Op::Div) => (values[1].0.low <= 0.0).then_some(Freedom::Domain),
+            // GLSL.std.450 leaves the result open if the exponent alone is out of range. The recipe then scales by one of these.
+            (Op::Ldexp, Op::Mul) => {
+                let least = least_normal(self.ty);
+                [2.0 / least, 2.0 * least / epsilon(self.ty)]
+                    .contains(&values[1].0.low)
+                    .then_some(Freedom::Domain)
+            }
             (Op::Round, Op::Le) => (values[0] == values[1]).then_some(Freedom::Tie),
             (op, Op::RoundEven) if op.group() == Group::Conversion => {
                 (values[0].0.low.fract().abs() == 0.5).then_some(Freedom::Tie)

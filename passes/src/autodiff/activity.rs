@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use sxir_grammar::{Body, Diagnostic, Effect, Group, Inst, Local, Module, Op, Value};
 
-use super::partials::is_differentiable;
+use super::partials::{is_differentiable, is_stepwise};
 use crate::analysis::places::{Class, Places};
 
 pub(super) struct Activity {
@@ -36,7 +36,10 @@ impl Activity {
                 (op, _) if is_differentiable(op) && is_float(inst.result()) => {
                     inst.operands.iter().for_each(|&operand| edge(operand, inst.result()))
                 }
-                _ => {}
+                (op, _) => assert!(
+                    is_stepwise(op) || !op.only_computes() || !is_float(inst.result()),
+                    "`{op}` is a primitive on floats, and so needs a derivative"
+                ),
             }
         });
         let (mut active, mut pending) =

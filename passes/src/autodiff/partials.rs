@@ -14,6 +14,11 @@ pub(super) fn is_differentiable(op: Op) -> bool {
         )
 }
 
+/// Whether its derivative is zero wherever it has one.
+pub(super) fn is_stepwise(op: Op) -> bool {
+    matches!(op, Op::Floor | Op::Ceil | Op::Trunc | Op::RoundEven)
+}
+
 /// Gives the value that one of the function's own values had.
 pub(super) type Primal<'a> = &'a mut dyn FnMut(&mut Builder, Value) -> Value;
 

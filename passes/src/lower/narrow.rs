@@ -103,7 +103,7 @@ fn is_alike_when_wide(op: Op) -> bool {
     match op.group() {
         Group::Arithmetic | Group::Bits | Group::Conversion => {
             matches!(op, Add | Sub | Mul | Div | Rem | Mod | Neg | Abs | Sign | Min | Max | Clamp | Convert)
-                || (BitAnd..=Shr).contains(&op)
+                || matches!(op, BitAnd | BitOr | BitXor | BitNot | Shl | Shr)
         }
         _ => true,
     }

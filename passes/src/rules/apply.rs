@@ -3,7 +3,7 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
-use sxir_grammar::{Builder, Diagnostic, Floats, Group, Imm, Inst, Local, Module, Op, Scalar, Value};
+use sxir_grammar::{Builder, Diagnostic, Floats, Imm, Inst, Local, Module, Op, Scalar, Value};
 
 use super::build::build;
 use super::read::MOST_SLOTS;
@@ -72,7 +72,7 @@ struct Rewriter<'a> {
 
 impl Rewriter<'_> {
     fn inst(&mut self, b: &mut Builder, inst: Inst) -> Vec<Value> {
-        if !(Group::Arithmetic..=Group::Geometry).contains(&inst.op.group()) || inst.results.len() != 1 {
+        if !inst.op.only_computes() || inst.results.len() != 1 {
             return b.push(inst);
         }
         if let Some(literals) = compute(b, &inst) {

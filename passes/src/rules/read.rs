@@ -3,7 +3,7 @@
 use sxir_grammar::read::Syntax;
 use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::typing::{Gives, Takes};
-use sxir_grammar::{Diagnostic, Floats, Group, Op, Options, Scalar, Word, count};
+use sxir_grammar::{Diagnostic, Floats, Op, Options, Scalar, Word, count};
 
 use super::{Family, Kind, Number, Rule, Slot, Term};
 
@@ -183,7 +183,7 @@ fn operation(form: &Form, part: Part) -> Result<Op, Diagnostic> {
         })?,
     };
     let info = op.info();
-    let only_computes = (Group::Arithmetic..=Group::Geometry).contains(&info.group);
+    let only_computes = op.only_computes();
     let is_plain = matches!(info.options, Options::None | Options::Type)
         && info.takes.iter().all(|(_, own)| *own != Takes::Rest);
     if !only_computes || !is_plain || matches!(info.gives, Gives::Both | Gives::WithExponent) {

@@ -13,6 +13,7 @@ use sxir_grammar::syntax::lists_opened;
 use sxir_grammar::{Op, Scalar, Word, number};
 
 use super::tokens::{Kind, matching, open_lists, tokens};
+use crate::device::Api;
 use crate::inspect::Ink;
 use crate::session::help;
 
@@ -42,7 +43,7 @@ impl Helper {
         let usage = items.first().and_then(|head| help::usage(head, !outer.is_empty())).unwrap_or_default();
         let words = || usage.split([' ', '[', ']', '(', ')']);
         let follows = |list: &[&str], option: &str| list.last() == Some(&option);
-        let devices = ["cpu", "vulkan", "cuda"].into_iter();
+        let devices = ["cpu"].into_iter().chain(Api::words());
         match items.first().copied() {
             _ if is_keyword => {
                 let options = if usage.contains("SYNC") {

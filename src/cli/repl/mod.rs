@@ -197,14 +197,10 @@ impl Repl {
                 terminal::report(diagnostic, self.session.sources());
             }
             match event {
-                Event::Shown(text) => terminal::say(text),
-                Event::Drawn(drawing) | Event::Traced(drawing) => terminal::draw(drawing),
-                Event::Tested(rule, tested) => terminal::say(&format!("; `{rule}` is {tested}\n")),
-                Event::Swept(rows, _) => terminal::say(&terminal::sweep(rows)),
                 Event::Fired(counts) => terminal::say(&terminal::fired(counts)),
                 Event::Noted(text) if self.is_attended => terminal::say(&format!("; {text}\n")),
                 Event::Held if self.is_attended => terminal::say("; as expected\n"),
-                _ => {}
+                _ => terminal::show(event),
             }
         }
         terminal::say(&Tally::of(events).table(""));

@@ -26,6 +26,10 @@ fn descriptor_type(kind: Kind) -> vk::DescriptorType {
 
 impl Held<'_> {
     /// Makes the sets, with every buffer, image and sampler in its place.
+    ///
+    /// # Safety
+    ///
+    /// The resources are of this device, and the job has been checked against its limits.
     pub unsafe fn describe(
         &mut self,
         descriptors: &BTreeMap<Binding, Descriptor>,
@@ -93,6 +97,9 @@ impl Held<'_> {
         }
     }
 
+    /// # Safety
+    ///
+    /// The set and the resources are of this device, and no command is using the set.
     unsafe fn write(
         &mut self,
         write: vk::WriteDescriptorSet,

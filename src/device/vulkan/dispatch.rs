@@ -140,6 +140,10 @@ impl Opened {
 
 impl Pair {
     /// Records a copy to the device, or back.
+    ///
+    /// # Safety
+    ///
+    /// `commands` is recording.
     unsafe fn copy(&self, device: &Device, commands: vk::CommandBuffer, is_upload: bool) {
         let (from, to) =
             if is_upload { (self.staging, self.on_device) } else { (self.on_device, self.staging) };
@@ -219,6 +223,10 @@ impl Held<'_> {
     }
 
     /// Makes the pipeline, for the descriptors that have been described and so many bytes of push constants.
+    ///
+    /// # Safety
+    ///
+    /// The job's SPIR-V is valid, and the device has the features that it needs.
     unsafe fn prepare(&mut self, adapter: &Adapter, job: &Job, pushed: usize) -> VkResult<()> {
         let Code::Spirv { words, constants, .. } = &job.code else { unreachable!("a Vulkan job is SPIR-V") };
         let (device, made, stage) = (&self.on.device, &mut self.made, vk::ShaderStageFlags::COMPUTE);
@@ -276,6 +284,10 @@ impl Held<'_> {
     }
 
     /// Runs the commands that `record` makes, and makes their writes visible to whatever comes next.
+    ///
+    /// # Safety
+    ///
+    /// `record` makes only valid commands.
     unsafe fn submit(&self, record: impl FnOnce(vk::CommandBuffer)) -> VkResult<()> {
         use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
         let device = &self.on.device;

@@ -192,6 +192,10 @@ pub(super) fn check(instance: &Instance, adapter: &Adapter, job: &Job) -> Result
 }
 
 /// Records a copy of all of an image from its staging buffer, or to it.
+///
+/// # Safety
+///
+/// `commands` is recording.
 pub(super) unsafe fn copy(
     device: &Device,
     commands: vk::CommandBuffer,
@@ -235,6 +239,9 @@ pub(super) unsafe fn copy(
 }
 
 impl Held<'_> {
+    /// # Safety
+    ///
+    /// The device has each format, for the uses that the job makes of it.
     pub unsafe fn make_images(
         &mut self,
         descriptors: &BTreeMap<Binding, Descriptor>,
@@ -258,6 +265,9 @@ impl Held<'_> {
         Ok(())
     }
 
+    /// # Safety
+    ///
+    /// The device has such views.
     pub unsafe fn image_view(
         &mut self,
         (usage, dim, arrayed): (Usage, Dim, bool),
@@ -287,6 +297,9 @@ impl Held<'_> {
         Ok(*self.made.views.push_mut(view))
     }
 
+    /// # Safety
+    ///
+    /// The device has such texel buffers.
     pub unsafe fn texel_view(&mut self, view: View, pair: &Pair) -> VkResult<vk::BufferView> {
         let texels = view.texels.expect("the dispatch has been checked");
         let info = vk::BufferViewCreateInfo::default()
@@ -298,6 +311,9 @@ impl Held<'_> {
         Ok(*self.made.texel_views.push_mut(view))
     }
 
+    /// # Safety
+    ///
+    /// The device has such samplers.
     pub unsafe fn sampler(&mut self, sampler: Sampler, is_integer: bool) -> VkResult<vk::Sampler> {
         let [u, v, w] = sampler.wrap.map(|wrap| vk::SamplerAddressMode::from_raw(wrap as i32));
         let [min_lod, max_lod] = if sampler.unnormalized { [0.0; 2] } else { sampler.lods };

@@ -83,10 +83,7 @@ impl<'a> Importer<'a> {
         let value = self.constant(inst.id)?;
         let ty = self.b.ty(value);
         self.b.inst(Op::Return, Imm::None, &[value]);
-        let is_whole = |&value: &Value| matches!(self.b.ty(value), Ty::Scalar(scalar) if !scalar.is_float());
-        let suits = self.b.insts.iter().all(|inst| {
-            (inst.op.suits_formula() || inst.op == Op::Return) && inst.operands.iter().all(is_whole)
-        });
+        let suits = self.b.unsuited_to_formula().is_none();
         let mut formula = std::mem::replace(&mut self.b.body, outer.0);
         formula.region.insts = std::mem::replace(&mut self.b.insts, outer.1);
         let value = match value {
