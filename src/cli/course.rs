@@ -34,6 +34,7 @@ pub fn grade(lesson: &Path, paths: &[PathBuf], json: bool) -> Result<Status, Dia
         return test_lesson(&lesson, &exam, json);
     }
     let paths = batch::find(paths, (".sexp file", |language| language == Language::Sexp))?;
+    paths.iter().filter(|path| !path.is_file()).try_for_each(|path| files::read_text(path).map(drop))?;
     let marks = Vec::from_par_iter(paths.par_iter().map(|path| {
         let (name, mut sources) = (files::name(path), Sources::default());
         let errors = files::read_text(path)

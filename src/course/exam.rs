@@ -23,9 +23,15 @@ pub const CHECKS: &[Syntax] = &[
         usage: "(any FROM TO)",
         summary: "A literal from FROM up to but not TO: a float if FROM is one, and otherwise an integer.",
     },
-    Syntax { usage: "(forbid OPERATION...)", summary: "The module must have none of these." },
-    Syntax { usage: "(require OPERATION...)", summary: "The module must have each of these." },
-    Syntax { usage: "(at-most N)", summary: "The module must have no more instructions." },
+    Syntax {
+        usage: "(forbid OPERATION...)",
+        summary: "The kernel `main` and all that it calls, or else the whole module, must have none of these.",
+    },
+    Syntax { usage: "(require OPERATION...)", summary: "The same must have each of these." },
+    Syntax {
+        usage: "(at-most N [OPERATION])",
+        summary: "The module must have no more instructions, or `main` no more of this operation.",
+    },
     Syntax {
         usage: "(steady [:ulps N])",
         summary: "No way in which devices differ may change the last dispatch's answer, or its floats by more than this.",
@@ -41,7 +47,7 @@ const TRIPS: u64 = 2_000_000;
 const MOST_TRIALS: u32 = 1000;
 
 /// The steps in an answer that are evaluated, besides its definitions. It may come from anyone, and its own runs prove nothing.
-const HEEDED: [&str; 8] = ["module", "let", "rule", "plant-bug", "opt", "data", "memory", "specialize"];
+const HEEDED: [&str; 7] = ["module", "let", "rule", "opt", "data", "memory", "specialize"];
 
 pub struct Exam<'a> {
     lesson: &'a Lesson,
@@ -56,7 +62,7 @@ enum Probe {
     Same(String, String),
     Forbid(Op),
     Require(Op),
-    AtMost(usize),
+    AtMost(usize, Option<Op>),
     Steady(u32),
     Fails(String),
 }
@@ -189,14 +195,17 @@ fn prepare(
             });
             ops.collect::<Result<_, _>>()?
         }
-        ("at-most", Some(mut args)) => vec![Probe::AtMost(args.next("a count")?.u32()? as usize)],
+        ("at-most", Some(mut args)) => vec![Probe::AtMost(
+            args.next("a count")?.u32()? as usize,
+            args.optional().map(|op| op.word("an operation")).transpose()?,
+        )],
         ("steady", Some(args)) => vec![Probe::Steady(args.u32("ulps")?.unwrap_or(0))],
         ("fails", Some(mut args)) => vec![Probe::Fails(seeded(args.next("a step")?, random)?.one_line())],
         _ => vec![Probe::Step(seeded(check, random)?.one_line())],
     };
     for probe in made {
         probe.apply(model)?;
-        let is_run = !matches!(probe, Probe::Forbid(_) | Probe::Require(_) | Probe::AtMost(_));
+        let is_run = !matches!(probe, Probe::Forbid(_) | Probe::Require(_) | Probe::AtMost(..));
         let (probe, _) = probes.push_mut((probe, if is_run { before.clone() } else { Vec::new() }));
         before.extend(if let Probe::Step(text) = probe {
             Some(text.clone()).filter(|_| Syntax::find(DEFINITIONS, head).is_none() && head != "expect")
@@ -231,10 +240,16 @@ fn seeded(form: &Form, random: &mut Rng) -> Result<Doc, Diagnostic> {
 impl Probe {
     fn apply(&self, session: &mut Session) -> Result<(), Errors> {
         let find = |session: &Session, op: Op| {
-            let mut found = None;
-            session.module().funcs.values().for_each(|func| {
-                func.body.region.walk(&mut |inst| found = found.or((inst.op == op).then_some(inst.span)))
-            });
+            let (module, mut found) = (session.module(), Vec::new());
+            for id in module
+                .func_named("main")
+                .map_or_else(|| module.funcs.keys().collect(), |main| module.callees_first([main]))
+            {
+                module.funcs[id]
+                    .body
+                    .region
+                    .walk(&mut |inst| found.extend((inst.op == op).then_some(inst.span)));
+            }
             found
         };
         let problem = match self {
@@ -243,6 +258,11 @@ impl Probe {
                 let reword = |error: Diagnostic| match error.severity {
                     Severity::Failure => Diagnostic {
                         message: error.message.replacen("`value", &format!("`{subject}"), 1),
+                        notes: error
+                            .notes
+                            .iter()
+                            .map(|note| note.replacen("`value", &format!("`{subject}"), 1))
+                            .collect(),
                         labels: Vec::new(),
                         ..error
                     },
@@ -253,11 +273,15 @@ impl Probe {
                     .map_err(|errors| errors.into_iter().map(reword).collect());
             }
             &Self::Forbid(op) => find(session, op)
-                .map(|span| failure(format!("this exercise is to be done without `{op}`")).or_at(span)),
+                .first()
+                .map(|&span| failure(format!("this exercise is to be done without `{op}`")).or_at(span)),
             &Self::Require(op) => find(session, op)
-                .is_none()
+                .is_empty()
                 .then(|| failure(format!("this exercise is to be done with `{op}`"))),
-            &Self::AtMost(most) => {
+            &Self::AtMost(most, Some(op)) => find(session, op).get(most).map(|&span| {
+                failure(format!("this exercise is to be done with at most {most} of `{op}`")).or_at(span)
+            }),
+            &Self::AtMost(most, None) => {
                 Some(instructions(session.module())).filter(|&found| found > most).map(|found| {
                     failure(format!(
                         "the module has {}, and may have at most {most}",

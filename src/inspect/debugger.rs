@@ -98,7 +98,9 @@ impl Pacer<'_> {
         {
             return None;
         }
-        let last = self.span.replace(inst.span).filter(|_| time.tick > 0);
+        // Each trip of a loop is new, even if it is all on one line.
+        let last = std::mem::replace(&mut self.span, (inst.op != Op::Continue).then_some(inst.span))
+            .filter(|_| time.tick > 0);
         // The end of a region is an instruction too, and has the span of what it ends.
         let is_around = |last: Span| {
             last.source == inst.span.source && inst.span.start <= last.start && last.end <= inst.span.end
@@ -135,12 +137,16 @@ impl Debugger {
         }
     }
 
-    fn at_now<T>(&self, mut look: impl FnMut(&Moment) -> T) -> Result<T, Diagnostic> {
+    /// Only what looks at a buffer is worth running the workgroups before this one for.
+    fn at_now<T>(&self, sees_buffers: bool, mut look: impl FnMut(&Moment) -> T) -> Result<T, Diagnostic> {
         let mut seen = None;
-        let fault = self.replay(self.now.group..self.now.group + 1, |moment, time, _| {
-            seen = (time == self.now).then(|| look(moment));
-            if seen.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        })?;
+        let fault = self.replay(
+            if sees_buffers { 0 } else { self.now.group }..self.now.group + 1,
+            |moment, time, _| {
+                seen = (time == self.now).then(|| look(moment));
+                if seen.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            },
+        )?;
         seen.ok_or_else(|| fault.expect("only a fault in an earlier workgroup keeps this one from starting"))
     }
 
@@ -195,6 +201,34 @@ impl Debugger {
         Ok(halt)
     }
 
+    fn go_to_first(&mut self, is_wanted: impl Fn(&Moment) -> bool) -> Result<(), Diagnostic> {
+        let mut found = self.now;
+        self.replay(self.now.group..u64::MAX, |moment, time, _| {
+            if is_wanted(moment) {
+                found = time;
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            }
+        })?;
+        self.now = found;
+        Ok(())
+    }
+
+    /// To where the loop that did not finish is first entered.
+    pub fn go_to_loop(&mut self, hang: Diagnostic) -> Result<Halt, Diagnostic> {
+        self.go_to_first(|moment| moment.inst().op == Op::Loop && moment.inst().span == hang.labels[0].0)?;
+        Ok(Halt::Fault(Diagnostic {
+            message: "the kernel did not finish this loop, which is entered here for the first time"
+                .to_owned(),
+            ..hang
+        }))
+    }
+
+    pub fn go_inside(&mut self) -> Result<(), Diagnostic> {
+        self.go_to_first(|moment| moment.callers().count() > 0)
+    }
+
     /// Some faults are found only after the instruction that they are about.
     fn time_of(&self, fault: &Diagnostic, last: Time) -> Result<Time, Diagnostic> {
         let (span, mut found) = (fault.labels.first().map(|&(span, _)| span), last);
@@ -211,19 +245,28 @@ impl Debugger {
         Ok(found)
     }
 
-    /// Goes to the last store to one byte of a buffer, and gives the invocation that made it.
-    pub fn go_to_writer(&mut self, buffer: usize, byte: u64) -> Result<Option<String>, Diagnostic> {
+    /// Goes to the last store that `is_wanted` for one of its bytes, and gives the invocation that made it. That is in the whole
+    /// dispatch, or in this workgroup `so_far`.
+    pub fn go_to_writer(
+        &mut self,
+        so_far: bool,
+        is_wanted: impl Fn(&Touch, u64) -> bool,
+    ) -> Result<Option<String>, Diagnostic> {
         let mut found = None;
-        self.replay(0..u64::MAX, |_, time, touch| {
-            if let Some(touch) = touch.filter(|touch| touch.writes && touch.buffer == Some(buffer)) {
-                let writer = touch
-                    .bytes
-                    .iter()
-                    .rfind(|&&(_, start)| (start..start + u64::from(touch.ty.bytes())).contains(&byte));
-                found = writer.map(|&(lane, _)| (time, lane)).or(found);
-            }
-            ControlFlow::Continue(())
-        })?;
+        self.replay(
+            if so_far { self.now.group..self.now.group + 1 } else { 0..u64::MAX },
+            |_, time, touch| {
+                if let Some(touch) = touch.filter(|touch| touch.writes) {
+                    found = touch
+                        .bytes
+                        .iter()
+                        .rfind(|&&(_, byte)| is_wanted(touch, byte))
+                        .map(|&(lane, _)| (time, lane))
+                        .or(found);
+                }
+                if so_far && time == self.now { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            },
+        )?;
         Ok(found.map(|(time, lane)| {
             self.now = time;
             self.case.dispatch().describe((time.group * self.case.lanes() as u64) as u32 + lane as u32)
@@ -232,7 +275,7 @@ impl Debugger {
 
     /// The next instruction in its source, the calls that it is inside, and the active lanes.
     pub fn describe(&self, sources: &Sources) -> Result<Drawing, Diagnostic> {
-        self.at_now(|moment| {
+        self.at_now(false, |moment| {
             let (module, inst, mut lines) = (moment.module(), moment.inst(), Lines::new(sources));
             let place = |span: Span| {
                 sources.position(span).map(|(line, _)| format!(" at {}:{line}", sources.name(span.source)))
@@ -249,7 +292,9 @@ impl Debugger {
                     ),
                 )
                 .plain('\n');
-            moment.callers().filter_map(place).for_each(|place| {
+            let mut calls = Vec::from_iter(moment.callers());
+            calls.pop_if(|call| *call == self.case.span);
+            calls.into_iter().filter_map(place).for_each(|place| {
                 drawing.plain(format!(";   called{place}\n"));
             });
             let (line, [before, own, after]) = (lines.of(inst.span), lines.around(inst.span));
@@ -283,12 +328,15 @@ impl Debugger {
     }
 
     pub fn across(&self, form: &Form) -> Result<Vec<Across>, Diagnostic> {
-        self.at_now(|moment| Watch::new(form).across(moment, self.case.lanes()))?
+        let mut watch = Watch::new(form);
+        self.at_now(watch.names_a_buffer(&self.case.module), |moment| {
+            watch.across(moment, self.case.lanes())
+        })?
     }
 
     /// Each name in scope, the latest last, with its values.
     pub fn in_scope(&self) -> Result<Vec<(String, Across)>, Diagnostic> {
-        self.at_now(|moment| {
+        self.at_now(false, |moment| {
             let mut found: Vec<(String, Across)> = Vec::new();
             for (name, _) in moment.names() {
                 let form = Form { kind: Kind::Symbol(name.into()), span: Span::default() };
@@ -304,7 +352,7 @@ impl Debugger {
 
     /// The dispatch's buffers as they now are.
     pub fn buffers(&self) -> Result<Vec<Buffer>, Diagnostic> {
-        self.at_now(|moment| {
+        self.at_now(true, |moment| {
             self.inputs
                 .iter()
                 .enumerate()

@@ -13,13 +13,31 @@ const LEAST_PNG: usize = 512;
 
 type Colour = [u8; 3];
 
-/// For a NaN or an infinity, and for a difference.
-const NOT_FINITE: Colour = [255, 0, 255];
-const DIFFERENT: Colour = [255, 40, 40];
+/// The later ones must not be missed when several are drawn as one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Pixel {
+    Plain(Colour),
+    NotFinite,
+    Different,
+}
+
+impl Pixel {
+    fn colour(self) -> Colour {
+        match self {
+            Self::Plain(colour) => colour,
+            Self::NotFinite => [255, 0, 255],
+            Self::Different => [255, 40, 40],
+        }
+    }
+
+    fn is_mark(&self) -> bool {
+        !matches!(self, Self::Plain(_))
+    }
+}
 
 pub struct Picture {
     width: usize,
-    pixels: Vec<Colour>,
+    pixels: Vec<Pixel>,
     caption: String,
 }
 
@@ -85,16 +103,19 @@ impl Picture {
         let brightest = if other.is_some() { 110.0 } else { 255.0 };
         let level =
             |value: f64| (brightest * (value / 2.0 - low / 2.0) / (high / 2.0 - low / 2.0)).round() as u8;
-        let mut pixels =
-            Vec::from_iter(colours().map(|own| {
-                if own.iter().all(|value| value.is_finite()) { own.map(level) } else { NOT_FINITE }
-            }));
+        let mut pixels = Vec::from_iter(colours().map(|own| {
+            if own.iter().all(|value| value.is_finite()) {
+                Pixel::Plain(own.map(level))
+            } else {
+                Pixel::NotFinite
+            }
+        }));
         differing
             .iter()
             .filter(|&&scalar| scalar / channels < length)
-            .for_each(|scalar| pixels[scalar / channels] = DIFFERENT);
+            .for_each(|scalar| pixels[scalar / channels] = Pixel::Different);
         let meaning = match (other, differing.first()) {
-            (None, _) => format!("from {} to {}", low as f32, high as f32),
+            (None, _) => format!("from {} to {}", short(low), short(high)),
             (Some((other, _)), None) => format!("the same as {other}"),
             (Some((other, _)), Some(&first)) => format!(
                 "unlike {other} in {} of {}, first at `{name}{}`",
@@ -103,7 +124,7 @@ impl Picture {
                 shape.path(first as u64)
             ),
         };
-        pixels.resize(length.max(1).next_multiple_of(width), [0; 3]);
+        pixels.resize(length.max(1).next_multiple_of(width), Pixel::Plain([0; 3]));
         Ok(Self { caption: format!("`{name}`, {width}×{}, {meaning}", pixels.len() / width), width, pixels })
     }
 
@@ -112,37 +133,39 @@ impl Picture {
     }
 
     /// The mean of a square, unless something in it must not be missed.
-    fn mean(&self, x: usize, y: usize, side: usize) -> Option<Colour> {
+    fn mean(&self, x: usize, y: usize, side: usize) -> Option<Pixel> {
         let rows = self.pixels.chunks(self.width).skip(y * side).take(side);
         let square = Vec::from_iter(rows.flat_map(|row| row.iter().skip(x * side).take(side)));
-        let marked = [DIFFERENT, NOT_FINITE].into_iter().find(|mark| square.contains(&mark));
         let mean = |channel: usize| {
-            (square.iter().map(|own| usize::from(own[channel])).sum::<usize>() / square.len()) as u8
+            (square.iter().map(|own| usize::from(own.colour()[channel])).sum::<usize>() / square.len()) as u8
         };
-        (!square.is_empty()).then(|| marked.unwrap_or([0, 1, 2].map(mean)))
+        square
+            .iter()
+            .max()
+            .map(|&&most| if most.is_mark() { most } else { Pixel::Plain([0, 1, 2].map(mean)) })
     }
 
     /// With colour each character is two pixels, one above the other. Without, it is one, from a row of shades.
     pub fn draw(&self, has_colour: bool) -> Drawing {
         let side = self.width.max(self.height()).div_ceil(COLUMNS);
         let (columns, rows) = (self.width.div_ceil(side), self.height().div_ceil(side));
-        let (mut drawing, rgb) =
-            (Drawing::from(format!("; {}\n", self.caption)), |[r, g, b]: Colour| RgbColor(r, g, b).into());
+        let (mut drawing, rgb) = (Drawing::from(format!("; {}\n", self.caption)), |pixel: Pixel| {
+            RgbColor::from(<(u8, u8, u8)>::from(pixel.colour())).into()
+        });
         for y in (0..rows).step_by(if has_colour || rows > 32 { 2 } else { 1 }) {
             for x in 0..columns {
                 let [upper, lower] = [y, y + 1].map(|y| self.mean(x, y, side));
-                let seen = lower
-                    .filter(|lower| rows > 32 && [DIFFERENT, NOT_FINITE].contains(lower))
-                    .or(upper)
-                    .unwrap_or_default();
-                match seen {
+                match upper
+                    .max(lower.filter(|lower| rows > 32 && lower.is_mark()))
+                    .unwrap_or(Pixel::Plain([0; 3]))
+                {
                     _ if has_colour => {
                         drawing.add(Style::new().fg_color(upper.map(rgb)).bg_color(lower.map(rgb)), '▀')
                     }
-                    DIFFERENT => drawing.plain('X'),
-                    NOT_FINITE => drawing.plain('?'),
-                    _ => drawing.plain(char::from(
-                        b".,:-=+*#%@"[seen.map(usize::from).iter().sum::<usize>() * 10 / 768],
+                    Pixel::Different => drawing.plain('X'),
+                    Pixel::NotFinite => drawing.plain('?'),
+                    Pixel::Plain(colour) => drawing.plain(char::from(
+                        b".,:-=+*#%@"[colour.map(usize::from).iter().sum::<usize>() * 10 / 768],
                     )),
                 };
             }
@@ -154,11 +177,21 @@ impl Picture {
     pub fn png(&self) -> Result<Vec<u8>, Diagnostic> {
         let scale = (LEAST_PNG / self.width.max(self.height())).max(1);
         let rows = self.pixels.chunks(self.width).flat_map(|row| std::iter::repeat_n(row, scale));
-        let samples =
-            Vec::from_iter(rows.flatten().flat_map(|&pixel| std::iter::repeat_n(pixel, scale)).flatten());
+        let samples = Vec::from_iter(
+            rows.flatten().flat_map(|&pixel| std::iter::repeat_n(pixel.colour(), scale)).flatten(),
+        );
         let size = [self.width, self.height()].map(|length| (length * scale) as u32);
         crate::files::png(size, png::ColorType::Rgb, png::BitDepth::Eight, &samples)
     }
+}
+
+fn short(number: f64) -> String {
+    let text = if f64::from(number as f32) == number {
+        format!("{:?}", number as f32)
+    } else {
+        format!("{number:?}")
+    };
+    text.trim_end_matches(".0").to_owned()
 }
 
 /// The scalars in each pixel, and the pixels in a row if the shape is an array of arrays.

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-use sxir_grammar::{Diagnostic, Memory, Op, Sources, Span, count};
+use sxir_grammar::{Diagnostic, Label, Memory, Op, Sources, Span, Value, count};
 use sxir_interp::{Buffer, Moment, Observer, Touch};
 
 use super::lines::{Line, Lines};
@@ -58,8 +58,8 @@ struct Counter {
     touched: Vec<(usize, Option<usize>, u64, u64)>,
 }
 
-/// An instruction, as well as its span, operation and first result tell it from others.
-type Key = (Span, Op, Option<sxir_grammar::Value>);
+/// An instruction, as well as its span, operation, first result and label tell it from others.
+type Key = (Span, Op, Option<Value>, Option<Label>);
 
 impl Observer for Counter {
     fn before(&mut self, moment: &Moment) -> ControlFlow<()> {
@@ -69,6 +69,7 @@ impl Observer for Counter {
             inst.span,
             inst.op,
             inst.results.first().map(|&own| own.into()).or(inst.operands.first().copied()),
+            inst.op.is_construct().then(|| inst.label()),
         );
         let (counts, mut last) = (self.counts.entry(self.current).or_default(), None);
         for subgroup in moment.active().map(|lane| lane / self.subgroup).filter(|_| !inst.op.is_terminator())
@@ -119,7 +120,7 @@ impl Profile {
         let mut counter = Counter {
             subgroup,
             counts: FxHashMap::default(),
-            current: (Span::default(), Op::Return, None),
+            current: (Span::default(), Op::Return, None, None),
             touched: Vec::new(),
         };
         let fault = case.dispatch().observe(&mut inputs.to_vec(), 0..u64::MAX, &mut counter).err();

@@ -36,6 +36,7 @@ impl Timeline {
     /// The first `most` rows of a workgroup.
     pub fn new(case: &Case, inputs: &[Buffer], group: u64, most: usize, sources: &Sources) -> Self {
         let (mut lines, mut rows, mut is_cut) = (Lines::new(sources), Vec::<Row>::new(), false);
+        let mut is_new_trip = false;
         let mut observer = |moment: &Moment| {
             let (inst, active) = (moment.inst(), lanes::flags(moment.active(), case.lanes()));
             let (line, is_barrier) = (lines.of(inst.span), inst.op == Op::Barrier);
@@ -43,7 +44,9 @@ impl Timeline {
                 last.active == active
                     && (inst.op.is_terminator() || last.line == line && !last.is_barrier && !is_barrier)
             };
-            if !rows.last().is_some_and(is_like) {
+            if std::mem::replace(&mut is_new_trip, inst.op == Op::Continue)
+                || !rows.last().is_some_and(is_like)
+            {
                 is_cut = rows.len() == most;
                 if is_cut {
                     return ControlFlow::Break(());

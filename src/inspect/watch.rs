@@ -25,6 +25,13 @@ impl<'f> Watch<'f> {
         Self { form, symbols, readings: Vec::new() }
     }
 
+    pub fn names_a_buffer(&self, module: &Module) -> bool {
+        self.symbols
+            .iter()
+            .filter_map(|name| module.global_named(name))
+            .any(|id| module.global_pointer(id).space.is_host())
+    }
+
     fn read(&mut self, moment: &Moment) -> &Reading {
         let types = Vec::from_iter(
             self.symbols

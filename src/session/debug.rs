@@ -1,9 +1,9 @@
 //! The debugger's steps.
 
 use sxir_grammar::read::Syntax;
-use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::{Diagnostic, Severity, count};
-use sxir_interp::Buffer;
+use sxir_grammar::syntax::{Args, Doc, Form};
+use sxir_grammar::{Diagnostic, FaultCode, Layout, Severity, Shape, Space, count};
+use sxir_interp::{Buffer, Texels};
 
 use super::run::Attempt;
 use super::show::locate;
@@ -42,7 +42,7 @@ pub(super) const DEBUGGING: &[Syntax] = &[
     },
     Syntax {
         usage: "(writer NAME [PATH])",
-        summary: "Goes to the store that last wrote an element of a buffer, in the last dispatch.",
+        summary: "Goes to the store that last wrote an element of a buffer or a texel, in the last dispatch; or of workgroup memory, so far.",
     },
     Syntax { usage: "(stop)", summary: "Leaves the debugger." },
 ];
@@ -90,13 +90,20 @@ impl Session {
         if let Some(plan) = form.map(|form| self.plan_form(form)).transpose()?.flatten() {
             self.attempt = Some(self.detach(plan));
         }
-        let Attempt { case, keys, inputs, is_at_fault } = self.attempt("debug")?.clone();
+        let Attempt { case, keys, inputs, fault } = self.attempt("debug")?.clone();
         let mut debugger = Debugger::new(case.clone(), inputs, group_number(&case, group)?);
-        let halt = if is_at_fault && group.is_none() {
-            debugger.go(Motion::Continue, &[], &self.sources)?
-        } else {
-            Halt::Arrived
+        let halt = match fault.filter(|_| group.is_none()) {
+            // Each question would otherwise cost the whole budget of trips again.
+            Some(fault) if fault.severity == Severity::Fault(FaultCode::Hang) => {
+                debugger.go_to_loop(fault)?
+            }
+            Some(_) => debugger.go(Motion::Continue, &[], &self.sources)?,
+            None => Halt::Arrived,
         };
+        // An expression is inside a kernel that nobody wrote.
+        if matches!(halt, Halt::Arrived) && case.module.funcs[case.kernel].name.starts_with('<') {
+            debugger.go_inside()?;
+        }
         debugger.describe(&self.sources)?;
         self.debugger = Some((debugger, keys));
         Ok(self.show_pause(halt)?)
@@ -150,10 +157,10 @@ impl Session {
     }
 
     /// Does something with the buffers as they are where the debugger is, if it is anywhere.
-    pub(super) fn as_paused<T>(
+    pub(super) fn as_paused<T, E: From<Diagnostic>>(
         &mut self,
-        work: impl FnOnce(&mut Self) -> Result<T, Diagnostic>,
-    ) -> Result<T, Diagnostic> {
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
         match &self.debugger {
             Some((debugger, keys)) => self.with_buffers(&keys.clone(), debugger.buffers()?, work),
             None => work(self),
@@ -223,30 +230,87 @@ impl Session {
     }
 
     fn writer(&mut self, name: &Form, path: Option<&Form>) -> Result<(), Diagnostic> {
-        let (subject, Attempt { case, keys, inputs, .. }) =
-            (self.subject(name)?, self.attempt("look through")?.clone());
-        let (start, shape) = self.extent(&subject)?;
-        let (first, offset) = path
-            .map(|path| locate(&shape, path))
-            .transpose()?
-            .map_or((0, 0), |located| (located.first, located.offset));
-        let element = format!(
-            "`{}{}`",
-            subject.name,
-            if first < shape.scalar_count() { shape.path(first) } else { String::new() }
-        );
-        let (buffer, mut debugger) =
-            (keys.iter().position(|key| *key == subject.window.key), Debugger::new(case, inputs, 0));
-        let Some(writer) =
-            buffer.map(|buffer| debugger.go_to_writer(buffer, start + offset)).transpose()?.flatten()
-        else {
-            self.events.push(Event::Shown(format!("; the last dispatch did not write {element}\n")));
+        let Attempt { case, keys, inputs, .. } = self.attempt("look through")?.clone();
+        let shared = name
+            .as_symbol()
+            .and_then(|name| case.module.global_named(name))
+            .filter(|&id| case.module.global_pointer(id).space == Space::Workgroup);
+        let (element, writer) = if let Some(id) = shared {
+            let (name, shape) = (
+                &case.module.globals[id].name,
+                Shape::of(&case.module, case.module.global_pointer(id).pointee, Layout::Scalar, 0),
+            );
+            let (element, _) = element(name, &shape, path)?;
+            let (debugger, _) = self.debugger.as_mut().ok_or_else(not_paused)?;
+            let writer = debugger
+                .go_to_writer(true, |touch, byte| touch.name() == name && touch.element(byte) == element)?;
+            (element, writer)
+        } else {
+            let subject = self.subject(name)?;
+            let ((start, shape), buffer) =
+                (self.extent(&subject)?, keys.iter().position(|key| *key == subject.window.key));
+            let (element, offset) = match (self.data_of(&subject)?.texels, path) {
+                (Some(texels), Some(place)) => texel(&subject.name, texels, place)?,
+                _ => element(&subject.name, &shape, path)?,
+            };
+            let mut debugger = Debugger::new(case, inputs, 0);
+            let writer = debugger.go_to_writer(false, |touch, byte| {
+                buffer.is_some()
+                    && touch.buffer == buffer
+                    && (byte..byte + u64::from(touch.ty.bytes())).contains(&(start + offset))
+            })?;
+            if writer.is_some() {
+                self.debugger = Some((debugger, keys));
+            }
+            (element, writer)
+        };
+        let Some(writer) = writer else {
+            self.events.push(Event::Shown(format!("; the last dispatch has not written {element}\n")));
             return Ok(());
         };
         self.events.push(Event::Shown(format!("; {element} was last written by {writer}\n")));
-        self.debugger = Some((debugger, keys));
         self.show_pause(Halt::Arrived)
     }
+}
+
+/// The first scalar that a path leads to, in words and as a byte.
+fn element(name: &str, shape: &Shape, path: Option<&Form>) -> Result<(String, u64), Diagnostic> {
+    match path
+        .map(|path| locate(shape, path))
+        .transpose()?
+        .map(|located| (located.first, located.offset))
+        .or((shape.scalar_count() == 1).then_some((0, 0)))
+    {
+        Some((first, offset)) if first < shape.scalar_count() => {
+            Ok((format!("`{name}{}`", shape.path(first)), offset))
+        }
+        _ => Err(Diagnostic::new(format!("say which element of `{name}`, as in `(writer {name} 0)`"))),
+    }
+}
+
+/// The same for a texel of an image's first level. A layer is a coordinate after the others.
+fn texel(name: &str, texels: Texels, place: &Form) -> Result<(String, u64), Diagnostic> {
+    let lengths = Vec::from_iter(
+        texels
+            .size
+            .into_iter()
+            .chain([texels.layers])
+            .enumerate()
+            .filter(|&(axis, length)| axis == 0 || length > 1)
+            .map(|(_, length)| length),
+    );
+    let given = place.items().iter().map(Form::u32).collect::<Result<Vec<_>, _>>()?;
+    if given.len() != lengths.len() || given.iter().zip(&lengths).any(|(given, length)| given >= length) {
+        return Err(place.unwanted(&format!("a texel's coordinates, below {lengths:?}")));
+    }
+    let number = given
+        .iter()
+        .zip(&lengths)
+        .rfold(0, |number, (&given, &length)| number * u64::from(length) + u64::from(given));
+    Ok((
+        format!("texel {} of `{name}`", Doc::from(place).one_line()),
+        number * u64::from(texels.format.bytes()),
+    ))
 }
 
 fn not_paused() -> Diagnostic {

@@ -1,6 +1,7 @@
 //! Changing the module by hand, and changing one's mind.
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::sync::Arc;
 
 use sxir_grammar::print::{self, Style};
@@ -9,6 +10,8 @@ use sxir_grammar::syntax::{Args, Doc, Form};
 use sxir_grammar::{Diagnostic, list_of, quoted};
 
 use super::document::{ModuleText, Reliance};
+use super::learn::Progress;
+use super::steps::starts_afresh;
 use super::{Errors, Event, Options, Session, State};
 use crate::inspect::Drawing;
 
@@ -37,6 +40,9 @@ pub(super) struct Snapshot {
     form: String,
     state: State,
     options: Options,
+    lesson: Option<Progress>,
+    /// Whether the form starts afresh, and leaves work behind that has not been saved.
+    is_abandoned: bool,
 }
 
 #[derive(Default)]
@@ -146,7 +152,13 @@ impl Session {
             history: Vec::new(),
             has_written: false,
         };
-        Some(Snapshot { form: format!("({head}{name}{more})"), state, options: self.options.clone() })
+        Some(Snapshot {
+            form: format!("({head}{name}{more})"),
+            state,
+            options: self.options.clone(),
+            lesson: self.lesson.clone(),
+            is_abandoned: starts_afresh(form) && self.is_unsaved(),
+        })
     }
 
     /// Keeps it, if the form has changed anything.
@@ -164,6 +176,7 @@ impl Session {
             .filter(|data| !self.state.data.buffers.values().any(|now| Arc::ptr_eq(now, data)));
         let (bytes, Snapshots { earlier, later }) =
             (own.map(|data| data.buffer.bytes().len()).sum(), &mut self.snapshots);
+        self.events.extend(before.is_abandoned.then_some(Event::Abandoned));
         earlier.push_back((before, bytes));
         later.clear();
         while earlier.len() > MOST_UNDONE
@@ -173,6 +186,12 @@ impl Session {
         }
     }
 
+    /// The session that the last [`Event::Abandoned`] was about, as the text of a file in `folder`.
+    pub fn abandoned_text(&self, folder: &Path) -> Result<String, Diagnostic> {
+        let last = self.snapshots.earlier.iter().rfind(|(own, _)| own.is_abandoned);
+        last.map_or(&self.state, |(own, _)| &own.state).document.as_written(folder)
+    }
+
     fn travel(&mut self, is_back: bool) -> Result<(), Diagnostic> {
         let Snapshots { earlier, later } = &mut self.snapshots;
         let (verb, found) =
@@ -180,6 +199,7 @@ impl Session {
         let mut other = found.ok_or_else(|| Diagnostic::new(format!("there is nothing to {verb}")))?;
         std::mem::swap(&mut self.state, &mut other.state);
         std::mem::swap(&mut self.options, &mut other.options);
+        std::mem::swap(&mut self.lesson, &mut other.lesson);
         self.state.history = std::mem::take(&mut other.state.history);
         let mut drawing =
             Drawing::from(format!("; {} `{}`\n", if is_back { "undid" } else { "redid" }, other.form));

@@ -45,6 +45,8 @@ pub enum Event {
     Profiled(Vec<Cost>),
     /// Some text for a person to change, and then to have evaluated, with the name of what it defines.
     Edit(String, String),
+    /// A step has started afresh, and the session before it had not been saved.
+    Abandoned,
     /// A check found no device for an API, and this is why.
     Absent(Api, String),
     Quit,

@@ -28,15 +28,16 @@ impl Session {
             self.state = before;
         } else if self.folders.is_empty() {
             // What is then typed edits the file, and its own steps test the edit.
-            (self.state.document.reliance, self.saved, self.debugger) =
-                (Reliance::Nothing, self.state.document.edition, None);
+            self.state.document.reliance = Reliance::Nothing;
+            (self.debugger, self.breakpoints) = Default::default();
+            self.mark_saved();
         }
         opened
     }
 
     /// Starts afresh from a script that sxir has written itself, as `open` would from a file.
     pub(super) fn restart(&mut self, name: &str, text: &str, line: usize) {
-        (self.state, self.attempt, self.debugger) = Default::default();
+        (self.state, self.attempt, self.debugger, self.breakpoints) = Default::default();
         let (source, folder) = (self.sources.add_part(name, text, line), self.path(""));
         self.folders.push(folder);
         self.eval_source(source);

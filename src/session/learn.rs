@@ -1,5 +1,7 @@
 //! The steps of the course.
 
+use std::sync::Arc;
+
 use sxir_grammar::Diagnostic;
 use sxir_grammar::read::Syntax;
 use sxir_grammar::syntax::{Args, Form};
@@ -22,8 +24,9 @@ pub(super) const LEARNING: &[Syntax] = &[
     Syntax { usage: "(answer)", summary: "Prints the exercise's model answer." },
 ];
 
+#[derive(Clone)]
 pub(super) struct Progress {
-    lesson: Lesson,
+    lesson: Arc<Lesson>,
     hints: usize,
 }
 
@@ -77,8 +80,9 @@ impl Session {
         self.events.push(Event::Shown(
             "\n`(submit)` checks your answer. There are also `(hint)` and `(answer)`.\n".to_owned(),
         ));
-        self.breakpoints.clear();
-        (self.saved, self.lesson) = (self.state.document.edition, Some(Progress { lesson, hints: 0 }));
+
+        (self.saved, self.lesson) =
+            (self.state.document.edition, Some(Progress { lesson: Arc::new(lesson), hints: 0 }));
         Ok(())
     }
 

@@ -116,6 +116,8 @@ pub struct Session {
     /// What each command has made of each input, in this file or entry.
     returned: HashMap<(String, Vec<u8>), Result<Returned, Diagnostic>>,
     attempt: Option<run::Attempt>,
+    /// The module as it was when anything last ran.
+    last_run: Arc<Module>,
     /// While a dispatch is paused, with the names of its buffers.
     debugger: Option<(Debugger, Vec<String>)>,
     breakpoints: Vec<Breakpoint>,
@@ -310,8 +312,7 @@ impl Session {
         };
         let held = constant.is_ok() && Status::of(&self.events[first_event..]) == Status::Held;
         let is_needed = self.state.has_written || held && steps::is_worth_saving(form);
-        let starts_afresh = matches!(form.head(), Some("open" | "lesson" | "fuzz" | "reduce"));
-        if !starts_afresh && (is_needed || !self.folders.is_empty()) {
+        if !steps::starts_afresh(form) && (is_needed || !self.folders.is_empty()) {
             self.record(form, chunk);
         }
         constant?.map_or(Ok(()), |constant| self.define(vec![constant]))

@@ -24,7 +24,7 @@ pub(super) struct Attempt {
     /// The name of each buffer that the session keeps. Those come first.
     pub keys: Vec<String>,
     pub inputs: Arc<Vec<Buffer>>,
-    pub is_at_fault: bool,
+    pub fault: Option<Diagnostic>,
 }
 
 impl Session {
@@ -118,11 +118,17 @@ impl Session {
         let reference =
             case.after(&hardening, &buffers).map_or_else(|_| case.clone(), |(hardened, _)| hardened);
         self.events.extend(printed(&reference, &buffers).map(Event::Shown));
+        self.last_run = self.state.module.clone();
         let mut ran = self.dispatch(&case, rival, &names, &mut buffers);
         let fault = ran.as_mut().err().filter(|error| error.code().is_some());
         if let Some(inputs) = inputs.clone().filter(|_| is_of_note || fault.is_some()) {
             (self.attempt, self.debugger) = (
-                Some(Attempt { case: reference, keys: keys.clone(), inputs, is_at_fault: fault.is_some() }),
+                Some(Attempt {
+                    case: reference,
+                    keys: keys.clone(),
+                    inputs,
+                    fault: fault.as_deref().cloned(),
+                }),
                 None,
             );
         }
@@ -191,6 +197,14 @@ impl Session {
         }
     }
 
+    /// Before a step that is about the last dispatch.
+    pub(super) fn note_if_stale(&mut self) {
+        let is_stale = self.attempt.is_some() && !Arc::ptr_eq(&self.last_run, &self.state.module);
+        self.events.extend(is_stale.then(|| {
+            Event::Noted("this is the last dispatch as it ran, and the module has changed since".to_owned())
+        }));
+    }
+
     /// For a `run` or an expression.
     pub(super) fn plan_form(&mut self, form: &Form) -> Result<Option<Plan>, Errors> {
         match (form.head(), Syntax::find(STEPS, "run")) {
@@ -203,7 +217,7 @@ impl Session {
     pub(super) fn detach(&self, Plan { case, keys, others, .. }: Plan) -> Attempt {
         let inputs =
             keys.iter().map(|key| self.state.data.buffers[key].buffer.clone()).chain(others).collect();
-        Attempt { case, keys, inputs: Arc::new(inputs), is_at_fault: false }
+        Attempt { case, keys, inputs: Arc::new(inputs), fault: None }
     }
 
     /// Runs a plan on the reference, with every check, and gives its other buffers. It changes none of the session's.

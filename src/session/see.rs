@@ -125,11 +125,11 @@ impl Session {
     /// What another buffer holds, a series gives, or the last dispatch leaves in `name` on a device.
     fn other_result(&mut self, name: &Form, shape: &Shape, other: &Form) -> Result<Buffer, Diagnostic> {
         if other.as_symbol().is_some() && !self.is_buffer(other) {
-            let (device, Attempt { case, keys, inputs, is_at_fault }) =
+            let (device, Attempt { case, keys, inputs, fault }) =
                 (self.options.devices.get(device_name(other)?)?, self.attempt("compare")?.clone());
             let mut buffers = inputs.to_vec();
             match device {
-                _ if is_at_fault => {
+                _ if fault.is_some() => {
                     return Err(Diagnostic::new("the last dispatch is at fault, so no device is given it"));
                 }
                 Some(device) => device.run(&case.dispatch(), &mut buffers)?,

@@ -125,6 +125,11 @@ pub(super) fn is_worth_saving(form: &Form) -> bool {
     prepares(form) || matches!(form.head(), Some("run" | "expect" | "expect-fault" | "check-gradient"))
 }
 
+/// Whether a step may put another session in the place of this one.
+pub(super) fn starts_afresh(form: &Form) -> bool {
+    matches!(form.head(), Some("open" | "lesson" | "fuzz" | "reduce"))
+}
+
 /// Whether a step only gets ready for others.
 pub(super) fn prepares(form: &Form) -> bool {
     matches!(
@@ -138,6 +143,12 @@ pub(super) fn prepares(form: &Form) -> bool {
 impl Session {
     pub(super) fn step(&mut self, form: &Form) -> Result<(), Errors> {
         let head = form.head().unwrap_or_default();
+        let names_no_form = form.tail().first().is_none_or(|first| first.as_list().is_none());
+        if matches!(head, "check" | "sweep" | "range" | "timeline" | "profile" | "writer" | "debug")
+            && names_no_form
+        {
+            self.note_if_stale();
+        }
         if let Some((usage, take)) = workbench_step(form) {
             let args = Args::new(form, usage)?;
             return if self.options.mode == Mode::Verify { Ok(()) } else { take(self, form, args) };
@@ -157,7 +168,7 @@ impl Session {
             "sampling" => return self.sampling(args),
             "specialize" => return self.specialize(args),
             "run" => return self.run(form, args),
-            "expect" => return self.expect(form, args),
+            "expect" => return self.as_paused(|session| session.expect(form, args)),
             "expect-fault" => return self.expect_fault(args),
             "data" => return self.data(form, args.next("a buffer's name")?, args.rest()),
             "open" => return self.open(args),

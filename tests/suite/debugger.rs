@@ -13,7 +13,7 @@ pub fn add(suite: &mut Suite) {
         stepping_back_retraces_each_step,
         next_and_finish_go_over_calls,
         every_kind_of_breakpoint_stops,
-        a_bad_breakpoint_is_named,
+        a_bad_breakpoint_is_named, each_trip_of_a_loop_on_one_line_is_seen,
         values_and_memory_are_seen_in_each_lane,
         debug_goes_to_the_fault,
         the_writer_is_the_last_store,
@@ -140,7 +140,7 @@ fn values_and_memory_are_seen_in_each_lane() {
     talk.expect("(subgroup-add i)", &["cannot evaluate `subgroup-add`"]);
     talk.expect("(load y 8)", &["index 8 is out of bounds"]);
     talk.expect("(lanes)", &["; i: u32", "4 5 6 7"]);
-    talk.expect("(unbreak) (break 14) (continue) (continue) y", &["(0 0 0 0 10 10 10 10)"]);
+    talk.expect("(unbreak) (break 14) (continue) (continue) y", &["(4 4 4 4 10 10 10 10)"]);
     talk.expect("(stop) y", &["(4 4 4 4 12 12 12 12)"]);
 }
 
@@ -164,8 +164,15 @@ fn the_writer_is_the_last_store() {
         "(writer y 6) k",
         &["`y[6]` was last written by invocation 6 (workgroup 1, local 2)", "script:14", "2 ; u32"],
     );
-    talk.expect("(writer y 8)", &["did not write `y[8]`"]);
+    talk.expect("(writer y 8)", &["has not written `y[8]`"]);
     talk.expect("(writer y 9)", &["an index below 9"]);
+    talk.expect("(writer y)", &["say which element"]);
+    talk.expect("(writer tile 2)", &["`tile[2]` was last written by invocation 6", "script:10"]);
+    talk.expect("(writer tile 2)", &["has not written `tile[2]`"]);
+    let mut talk = Talk::after(
+        "(image p 2d r32ui) (kernel main :workgroup (2 2) (image-write p (i32 (swizzle (global-id) :x :y)) 7)) (texels p :size (2 2)) (run)",
+    );
+    talk.expect("(writer p (0 1))", &["texel (0 1) of `p` was last written by invocation (0 1)"]);
 }
 
 fn print_is_in_order_and_outlives_a_fault() {
@@ -193,4 +200,16 @@ fn glsl_is_stepped_by_line() {
     let mut talk = Talk(hold_file(folder.path("k.comp"), Options::default()).0);
     talk.expect("(run) (debug) (break 7) (continue) i", &["k.comp:7", "y[i] = i * i;", "··██", "· · 2 3"]);
     talk.expect("(back)", &["k.comp:6", "4 of 4 lanes"]);
+}
+
+fn each_trip_of_a_loop_on_one_line_is_seen() {
+    let mut talk = Talk::after(
+        "(buffer y u32) (set :max-trips 1000) (kernel main :workgroup 1\n(loop l ((i (u32 0)))\n(store y i) (continue l (+ i 1))))",
+    );
+    talk.expect("(run)", &["fault::hang"]);
+    talk.expect("(debug) (break 3)", &["entered here for the first time", "script:2"]);
+    for trip in 0..3 {
+        talk.expect("(continue) i", &["breakpoint 1", &format!("{trip} ; u32")]);
+    }
+    talk.expect("(timeline :rows 3)", &["it goes on after these 3 rows"]);
 }

@@ -24,8 +24,9 @@ fn text(talk: &Talk) -> String {
 
 fn undo_and_redo_retrace_the_session() {
     let (mut talk, mut states) = (Talk::default(), Vec::new());
-    let look =
-        |talk: &mut Talk| (text(talk), talk.ask("y"), talk.ask("(subgroup-size)"), talk.0.rules_text());
+    let look = |talk: &mut Talk| {
+        (text(talk), talk.ask("y"), talk.ask("(subgroup-size)"), talk.0.rules_text(), talk.ask("(answer)"))
+    };
     for entry in [
         START,
         "(data y 5)",

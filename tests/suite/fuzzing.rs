@@ -221,8 +221,9 @@ fn a_finding_fails_again_and_folders_merge() {
     }
     let found = groups(&folder, "whole");
     // Which failures are reduced, and so which folder some of them end in, depends on how many came before.
-    let [whole, parts] = ["whole", "parts"]
-        .map(|out| std::collections::BTreeSet::from_iter(groups(&folder, out).into_values().flatten()));
+    let [whole, parts] = ["whole", "parts"].map(|out| {
+        std::collections::BTreeSet::from_iter(groups(&folder, out).into_iter().flat_map(|(_, seeds)| seeds))
+    });
     assert_eq!(whole, parts);
     let (group, seeds) = found.iter().max_by_key(|(_, seeds)| seeds.len()).expect("something is found");
     assert!(group.starts_with("tool-mismatch-bitxor") && seeds.len() > 1, "{found:?}");

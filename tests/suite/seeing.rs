@@ -85,6 +85,7 @@ fn a_picture_shows_values_and_differences() {
     let mut talk = Talk::after(script);
     assert_eq!(talk.ask("(picture y :width 3)"), "; `y`, 3×2, from 0 to 9\n.-*\n?@@\n");
     talk.expect("(picture y :width 3 :against z)", &["in 1 of 6 scalars, first at `y[2]`", "X\n"]);
+    assert!(talk.ask("(memory c (array (vec 3 u32)) 255 0 255 255 40 40) (picture c)").ends_with("*\n=\n"));
     talk.expect("(picture y :against (iota 5))", &["found 5 scalars, wanted 6"]);
     Talk::after(FORKED)
         .expect("(data y 1 2 2 3) (picture y :against cpu)", &["in 1 of 4 scalars, first at `y[3]`"]);

@@ -65,7 +65,7 @@ fn tab_completes_each_kind_of_word() {
     let folder = Folder::new();
     let mut terminal = Terminal::start(&folder, "xterm");
     terminal.expect("(inverse-sq\t 4.0)\r", "0.5 ; f32");
-    terminal.expect("(ope\t \"sax\t\")\r", "as expected");
+    terminal.expect("(ope\t \"sax\t)\r", "as expected");
     terminal.expect("(func triple ((number i32)) i32 (* 3 num\t))\r", "defined `triple`");
     terminal.expect("(call tri\t 5)\r", "15 ; i32");
     terminal.expect("(run mai\t :gro\t 3)\r", "ran `main` in 3 workgroups");
@@ -125,6 +125,10 @@ fn leaving_keeps_unsaved_work() {
     let folder = Folder::new();
     let mut terminal = Terminal::start(&folder, "xterm");
     terminal.expect("(func f () i32 77)\r", "defined");
+    terminal.press("(lesson 1)\r").until("the session before this was not saved; there is a copy in `");
+    assert!(text_of(terminal.until("`")).contains("77"));
+    terminal.until("sxir> ");
+    terminal.expect("(undo)\r", "undid");
     terminal.press("\x04").until("this session was not saved; there is a copy in `");
     assert!(text_of(terminal.until("`")).contains("77"));
 }

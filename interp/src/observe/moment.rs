@@ -4,6 +4,7 @@ use sxir_grammar::{FuncId, Inst, Memory, Module, Scalar, Span, Ty};
 
 use crate::Buffer;
 use crate::engine::Batch;
+use crate::names::Name;
 use crate::outline::{Held, Point};
 use crate::program::{self, Row, Step};
 
@@ -17,7 +18,8 @@ pub struct Moment<'a> {
 }
 
 /// One scalar of a buffer, an image or workgroup memory, in each active lane.
-pub struct Touch {
+pub struct Touch<'a> {
+    name: &'a Name,
     pub kind: Memory,
     /// Which of the dispatch's buffers it is in, unless it is workgroup memory.
     pub buffer: Option<usize>,
@@ -25,6 +27,18 @@ pub struct Touch {
     pub writes: bool,
     /// Each lane, with its byte. In workgroup memory every scalar has a word to itself, or two.
     pub bytes: Vec<(usize, u64)>,
+}
+
+impl Touch<'_> {
+    /// That of the global.
+    pub fn name(&self) -> &str {
+        &self.name.text
+    }
+
+    /// The scalar at one of its bytes, such as "`tile[3].x`".
+    pub fn element(&self, byte: u64) -> String {
+        self.name.element(byte)
+    }
 }
 
 impl<'a> Moment<'a> {
@@ -100,13 +114,14 @@ impl<'a> Moment<'a> {
     }
 
     /// None for a step that is no instruction's, or that touches only what each lane has to itself.
-    pub(super) fn touch_of(&self, step: &Step) -> Option<Touch> {
+    pub(super) fn touch_of(&self, step: &Step) -> Option<Touch<'a>> {
         let (program, access) = (self.batch.program(), step.access()?);
         let kind = program.names[access.name as usize]
             .kind
             .filter(|_| program.outline.points.contains_key(&self.site))?;
         let byte = |lane| access.byte(self.batch.in_row(step.args[0], Scalar::U32, lane).0 as u32) as u64;
         Some(Touch {
+            name: &program.names[access.name as usize],
             kind,
             buffer: matches!(program.memories[access.memory], program::Memory::Buffer(_))
                 .then_some(access.memory),

@@ -99,7 +99,15 @@ impl Completer for Helper {
                     string.start + start,
                     paths
                         .into_iter()
-                        .map(|pair| Pair { display: sxir_grammar::printable(&pair.display), ..pair })
+                        .map(|pair| Pair {
+                            display: sxir_grammar::printable(&pair.display),
+                            replacement: if pair.replacement.ends_with('/') || line[cursor..].starts_with('"')
+                            {
+                                pair.replacement
+                            } else {
+                                pair.replacement + "\""
+                            },
+                        })
                         .collect(),
                 ));
             }

@@ -26,7 +26,7 @@ use crate::session::{Event, Mode, Options, Session, Status};
 pub fn run(options: Options, script: Option<(&Path, &Launch)>) -> Status {
     let is_attended = io::stdin().is_terminal();
     let session = Session::new(Options { is_attended, has_colour: terminal::has_colour(), ..options });
-    let mut repl = Repl { session, is_attended, worst: Status::Held, draft: None };
+    let mut repl = Repl { session, is_attended, worst: Status::Held, draft: None, copies: 0 };
     if is_attended {
         let _ = ctrlc::set_handler(|| MONITOR.set_stopped(true));
     }
@@ -40,11 +40,8 @@ pub fn run(options: Options, script: Option<(&Path, &Launch)>) -> Status {
     } else {
         repl.read_pipe().map_err(|error| error.to_string())
     };
-    if is_attended && repl.session.is_unsaved() {
-        let copy = repl
-            .keep_a_copy()
-            .map_or_else(|error| error.message, |path| format!("there is a copy in `{}`", path.display()));
-        terminal::say(&format!("; this session was not saved; {copy}\n"));
+    if repl.session.is_unsaved() {
+        repl.keep_a_copy("this session", Session::text);
     }
     match ended {
         Err(error) => terminal::report(
@@ -69,6 +66,7 @@ struct Repl {
     worst: Status,
     /// An edit that did not verify: the text that it began from, and what it had made of that.
     draft: Option<(String, String)>,
+    copies: u32,
 }
 
 impl Repl {
@@ -92,7 +90,7 @@ impl Repl {
             .build();
         let mut editor: Editor<Helper, FileHistory> = Editor::with_config(config)?;
         // The REPL works as well without a history, so a failure to keep one goes unsaid.
-        let (history, mut motion) = (own_folder().map(|folder| folder.join("history")), String::new());
+        let (history, mut motion) = (own_folder().map(|folder| folder.join("history")), "(step)".to_owned());
         history.iter().for_each(|file| drop(editor.load_history(file)));
         terminal::say(&match self.session.is_paused() {
             true => {
@@ -114,9 +112,14 @@ impl Repl {
             };
             history.iter().for_each(|file| drop(editor.append_history(file)));
             // While paused, an empty line moves the same way again.
-            match entry.trim() {
-                "(step)" | "(next)" | "(back)" | "(continue)" | "(rewind)" => motion = entry.clone(),
-                "" if self.session.is_paused() => entry = motion.clone(),
+            match entry.trim().split([' ', ')']).next().unwrap_or_default() {
+                "(step" | "(next" | "(finish" | "(back" | "(continue" | "(rewind"
+                    if entry.matches('(').count() == 1 =>
+                {
+                    motion = entry.clone()
+                }
+                "(debug" | "(writer" => motion = "(step)".to_owned(),
+                _ if entry.trim().is_empty() && self.session.is_paused() => entry = motion.clone(),
                 _ => {}
             }
             if self.eval(&format!("<entry {number}>"), &entry, 1).is_break() {
@@ -126,10 +129,20 @@ impl Repl {
         Ok(())
     }
 
-    fn keep_a_copy(&self) -> Result<PathBuf, Diagnostic> {
-        let folder = own_folder().ok_or_else(|| Diagnostic::new("there is no folder to keep a copy in"))?;
-        let path = folder.join(format!("unsaved-{}.sexp", std::process::id()));
-        files::write(&path, self.session.text(&folder)?.as_bytes()).map(|()| path)
+    /// For a person, who may not have meant to lose it.
+    fn keep_a_copy(&mut self, what: &str, text: fn(&Session, &Path) -> Result<String, Diagnostic>) {
+        if !self.is_attended {
+            return;
+        }
+        self.copies += 1;
+        let kept = own_folder()
+            .ok_or_else(|| Diagnostic::new("there is no folder to keep a copy in"))
+            .and_then(|folder| {
+                let path = folder.join(format!("unsaved-{}-{}.sexp", std::process::id(), self.copies));
+                files::write(&path, text(&self.session, &folder)?.as_bytes())
+                    .map(|()| format!("there is a copy in `{}`", path.display()))
+            });
+        terminal::say(&format!("; {what} was not saved; {}\n", kept.unwrap_or_else(|error| error.message)));
     }
 
     /// rustyline would drop an entry that is still open at the end, so a pipe is read here.
@@ -165,6 +178,7 @@ impl Repl {
         for event in events {
             match event {
                 Event::Edit(name, text) => self.edit(&name, text),
+                Event::Abandoned => self.keep_a_copy("the session before this", Session::abandoned_text),
                 Event::Quit => return ControlFlow::Break(()),
                 _ => {}
             }
