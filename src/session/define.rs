@@ -1,6 +1,6 @@
 //! Making and changing the module. A change that does not verify leaves it as it was.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use sxir_grammar::print::{self, Style};
@@ -109,6 +109,50 @@ impl Session {
         self.replace_module(text, is_revision)?;
         self.events.push(Event::Noted(format!("defined {names}")));
         Ok(())
+    }
+
+    /// A module that has been printed afresh, with each definition as its author wrote it if that prints as it did `before`, and
+    /// otherwise with the comments above it.
+    pub(super) fn keeping_comments(&self, fresh: ModuleText, before: &str) -> ModuleText {
+        let (Some(old), Ok(before)) =
+            (self.state.document.current(), syntax::parse(before, Default::default()))
+        else {
+            return fresh;
+        };
+        let unchanged = HashSet::<String>::from_iter(
+            before.forms.iter().flat_map(Form::tail).map(|form| Doc::from(form).one_line()),
+        );
+        let written =
+            HashMap::<_, _>::from_iter(old.definitions.iter().map(|own| (read::defined_name(&own.0), own)));
+        let merged = |keeps_text: bool| {
+            let each =
+                fresh.definitions.iter().map(|(form, chunk)| match written.get(&read::defined_name(form)) {
+                    Some(&own)
+                        if keeps_text
+                            && unchanged.contains(&Doc::from(form).one_line())
+                            && own.0.head() == form.head() =>
+                    {
+                        own.clone()
+                    }
+                    Some((_, old)) => {
+                        let mut old = old.clone();
+                        old.replace(chunk.clone().replace(Doc::word("")));
+                        (form.clone(), old)
+                    }
+                    None => (form.clone(), chunk.clone()),
+                });
+            Vec::from_iter(each)
+        };
+        // What is left unsaid, such as a binding, may no longer come out the same.
+        let (kept, text) = (merged(true), |module: &Module| print::module(module, Style::Nested).ok());
+        let empty = Module::new(&fresh.module.name, fresh.module.floats);
+        match read::define(empty, &Vec::from_iter(kept.iter().map(|(form, _)| form)))
+            .ok()
+            .filter(|own| text(own) == text(&fresh.module))
+        {
+            Some(module) => ModuleText { definitions: kept, module: Arc::new(module), ..fresh },
+            None => ModuleText { definitions: merged(false), ..fresh },
+        }
     }
 
     /// Makes `module` the one that runs, with these values for those of its constants that they name.

@@ -168,7 +168,10 @@ impl Session {
         let printed = print::module(&*self.optimised(module, is_shader, &passes, show)?, Style::Nested)?;
         if args.flag("apply") {
             let (form, chunk) = self.generate("<opt>", printed.clone())?;
-            let text = ModuleText { frame, specialized, ..module_text(form, chunk)? };
+            let text = self.keeping_comments(
+                ModuleText { frame, specialized, ..module_text(form, chunk)? },
+                before.as_deref().unwrap_or_default(),
+            );
             self.adopt(&text.module, &self.state.specialized.clone())?;
             let document = &mut self.state.document;
             if is_revision && document.is_relied_on() {

@@ -79,6 +79,10 @@ fn an_applied_pass_is_shown_as_a_diff() {
         &["\n-    (store y (call f (load y)))", "\n+    (store y (* 2 (load y)))"],
     );
     assert_eq!(talk.ask("(opt inline :apply)"), "; nothing has changed\n");
+    let written = "(module m\n  ;; Above.\n  (func f ((x i32)) i32\n    ;; Inside.\n    (+ x 0x10))\n\n  ;; Folded.\n  (func g () i32\n    (+ 1 2)))\n";
+    let mut talk = Talk::after(written);
+    talk.ask("(opt fold :apply)");
+    assert_eq!(text(&talk), written.replace("(+ 1 2)", "3"));
 }
 
 fn a_script_cannot_edit() {

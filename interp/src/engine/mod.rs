@@ -5,6 +5,7 @@
 //! for: it only checks that everyone is there.
 
 mod chunk;
+mod control;
 mod fault;
 mod isa;
 mod kernel;
@@ -19,8 +20,9 @@ mod subgroup;
 mod what_if;
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 
+use control::Frame;
 pub use isa::Isa;
 pub(crate) use kernel::{Kernel, Kernels};
 use marks::Marks;
@@ -32,7 +34,7 @@ use rows::{Rows, width};
 use subgroup::Exchange;
 use sxir_grammar::{Diagnostic, FaultCode};
 
-use crate::program::{Kind, Memory, Others, Preset, Program, Row, Step, Tracking};
+use crate::program::{Kind, Memory, Preset, Program, Row, Step, Tracking};
 use crate::race::{Ordering, Shadow, Tally};
 use crate::recipe::BreachKind;
 use crate::{Monitor, Order, Settings, scalar};
@@ -66,15 +68,6 @@ pub(crate) struct Warning {
 
 /// What a step that goes lane by lane costs, so that an endless loop of them is found out about as soon.
 const SLOW_TRIPS: u64 = 10;
-
-/// An open construct.
-#[derive(Clone, Default)]
-struct Frame {
-    entered: Mask,
-    arrived: Mask,
-    /// Lanes that wait for a later arm, or for the loop's next trip.
-    waiting: Mask,
-}
 
 /// One thread's state. It is used for one batch after another.
 pub(crate) struct Batch<'a> {
@@ -288,94 +281,6 @@ impl<'a> Batch<'a> {
     }
 
     #[inline(always)]
-    fn control(&mut self, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
-        let nobody = Mask::default();
-        let skip = match step.kind {
-            Kind::Enter { depth, is_loop } => {
-                self.frames[depth] = Frame {
-                    entered: self.mask,
-                    arrived: nobody,
-                    waiting: if is_loop { nobody } else { self.mask },
-                };
-                return Ok(None);
-            }
-            Kind::If { depth, taken, has_else, skip } => {
-                let (condition, wanted) = (self.rows.view(step.args[0], 1), u32::from(taken));
-                // If no lane takes the only arm, all have arrived already, and even the `End` can be skipped.
-                if !has_else
-                    && condition.is_uniform()
-                    && !self.rows.any(step.args[0], &self.mask, wanted..=wanted)
-                {
-                    return Ok(Some(skip + 1));
-                }
-                // An arm that only leaves a construct needs no frame.
-                if let (false, Some([Step { kind: Kind::Exit { depth: outer }, .. }, end])) =
-                    (has_else, self.program.steps.get(at + 1..=skip))
-                    && *outer < depth
-                    && self.tracking != Tracking::Ranges
-                {
-                    self.rows.divert(
-                        condition,
-                        wanted..=wanted,
-                        &mut self.mask,
-                        &mut self.frames[*outer].arrived,
-                    );
-                    return Ok(if self.mask.is_empty() { end.jump() } else { Some(skip + 1) });
-                }
-                let frame = &mut self.frames[depth];
-                *frame = Frame { entered: self.mask, arrived: nobody, waiting: nobody };
-                self.rows.divert(
-                    condition,
-                    1 - wanted..=1 - wanted,
-                    &mut self.mask,
-                    if has_else { &mut frame.waiting } else { &mut frame.arrived },
-                );
-                if !has_else && self.mask.is_empty() {
-                    self.mask = frame.entered;
-                    return Ok(Some(skip + 1));
-                }
-                skip
-            }
-            Kind::Case { depth, ref values, skip } => {
-                (self.mask, self.frames[depth].waiting) = self.select_case(step, depth, values);
-                skip
-            }
-            Kind::Else { depth, skip } => {
-                self.mask = self.frames[depth].waiting;
-                skip
-            }
-            Kind::Exit { depth } => {
-                self.frames[depth].arrived.add(&self.mask);
-                return Ok(None);
-            }
-            Kind::Continue { depth } => {
-                self.frames[depth].waiting.add(&self.mask);
-                return Ok(None);
-            }
-            Kind::Repeat { depth, top } => {
-                self.mask = self.frames[depth].waiting;
-                self.frames[depth].waiting = nobody;
-                self.spend(1);
-                if self.trips > self.max_trips && !self.mask.is_empty() {
-                    return Err(self.hang(top..at));
-                }
-                if self.shared.first_fault.load(Relaxed) < self.first_group {
-                    return Err(Stop::Overtaken);
-                }
-                self.poll()?;
-                return Ok((!self.mask.is_empty()).then_some(top));
-            }
-            Kind::End { depth, skip } => {
-                self.mask = self.frames[depth].arrived;
-                skip
-            }
-            Kind::Unreachable => return Err(self.reached_unreachable(step)),
-            _ => unreachable!("every other step is executed"),
-        };
-        Ok(self.mask.is_empty().then_some(skip))
-    }
-
-    #[inline(always)]
     fn poll(&self) -> Result<(), Stop> {
         if self.settings.monitor.is_some_and(Monitor::is_stopped) {
             Err(Monitor::interruption().into())
@@ -389,41 +294,10 @@ impl<'a> Batch<'a> {
         self.trips += trips * u64::from(self.mask.live().count_ones());
     }
 
-    /// Whether there are any such lanes.
-    #[inline(always)]
-    fn exist(&self, others: Others) -> bool {
-        let are_elsewhere = |depth: usize| !self.mask.same(&self.frames[depth].entered);
-        match others {
-            Others::None => false,
-            Others::Arrived(depth) => !self.frames[depth].arrived.is_empty(),
-            Others::Entered(depth) => are_elsewhere(depth),
-            Others::Continued { depth, nested } => {
-                !self.frames[depth].waiting.is_empty() || nested && are_elsewhere(depth + 1)
-            }
-        }
-    }
-
     /// A step's operand in one lane.
     fn arg(&self, step: &Step, index: usize, lane: usize) -> u64 {
         let words = width(step.arg_tys[index].bits());
         self.rows.get(self.rows.view(step.args[index], words), words, lane)
-    }
-
-    /// The waiting lanes that take a case, and those that still wait.
-    fn select_case(&self, step: &Step, depth: usize, values: &[u64]) -> (Mask, Mask) {
-        let (mut taken, mut waiting) = (Mask::default(), self.frames[depth].waiting);
-        let words = width(step.arg_tys[0].bits());
-        let selector = self.rows.view(step.args[0], words);
-        for &value in values {
-            let mut matching = std::mem::take(&mut waiting);
-            for (half, word) in [value as u32, (value >> 32) as u32].into_iter().enumerate().take(words) {
-                let mut unequal = std::mem::take(&mut matching);
-                self.rows.divert(selector.half(half), word..=word, &mut unequal, &mut matching);
-                waiting.add(&unequal);
-            }
-            taken.add(&matching);
-        }
-        (taken, waiting)
     }
 
     #[inline(always)]

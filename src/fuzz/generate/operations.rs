@@ -24,7 +24,25 @@ impl Generator<'_> {
             let from =
                 last.map(|(_, value)| value).or_else(waiting).filter(|_| index > 0 || self.random.bool());
             last = self.operation(op, from).map(|result| (op, result)).or(last);
+            last = self.undone().or(last);
         }
+    }
+
+    /// Now and then follows an instruction with what seems to undo it, as in `(/ (* a b) b)`.
+    fn undone(&mut self) -> Option<(Op, Value)> {
+        use Op::*;
+        let last = self.b.insts.last()?;
+        let pairs = [[Add, Sub], [Mul, Div], [Shl, Shr], [Min, Max]];
+        let op = pairs
+            .into_iter()
+            .find(|pair| pair.contains(&last.op))
+            .filter(|_| self.random.percent(20))?
+            .into_iter()
+            .find(|&op| op != last.op)?;
+        let operands = [last.result(), last.operands[1]];
+        let result = self.b.op(op, &operands);
+        self.offer(result);
+        Some((op, result))
     }
 
     fn operation(&mut self, op: Op, from: Option<Value>) -> Option<Value> {

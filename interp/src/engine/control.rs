@@ -1,0 +1,159 @@
+//! The steps that move lanes between masks.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::mask::Mask;
+use super::rows::width;
+use super::{Batch, Stop};
+use crate::program::{Kind, Others, Step, Tracking};
+
+/// An open construct.
+#[derive(Clone, Default)]
+pub(super) struct Frame {
+    pub entered: Mask,
+    pub arrived: Mask,
+    /// Lanes that wait for a later arm, or for the loop's next trip.
+    pub waiting: Mask,
+}
+
+impl Batch<'_> {
+    #[inline(always)]
+    pub(super) fn control(&mut self, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
+        // Some pairs of steps are quicker as one, but ranges must see each.
+        let (nobody, program, tracking) = (Mask::default(), self.program, self.tracking);
+        let next =
+            || program.steps.get(at + 1).filter(|_| tracking != Tracking::Ranges).map(|next| &next.kind);
+        let skip = match step.kind {
+            Kind::Enter { depth, is_loop } => {
+                self.frames[depth] = Frame {
+                    entered: self.mask,
+                    arrived: nobody,
+                    waiting: if is_loop { nobody } else { self.mask },
+                };
+                return Ok(None);
+            }
+            Kind::If { depth, taken, has_else, skip } => {
+                let (condition, wanted) = (self.rows.view(step.args[0], 1), u32::from(taken));
+                // If no lane takes the only arm, all have arrived already, and even the `End` can be skipped.
+                if !has_else
+                    && condition.is_uniform()
+                    && !self.rows.any(step.args[0], &self.mask, wanted..=wanted)
+                {
+                    return Ok(Some(skip + 1));
+                }
+                // An arm that only leaves a construct needs no frame.
+                if let (false, Some([Step { kind: Kind::Exit { depth: outer }, .. }, end])) =
+                    (has_else, self.program.steps.get(at + 1..=skip))
+                    && *outer < depth
+                    && self.tracking != Tracking::Ranges
+                {
+                    self.rows.divert(
+                        condition,
+                        wanted..=wanted,
+                        &mut self.mask,
+                        &mut self.frames[*outer].arrived,
+                    );
+                    return Ok(if self.mask.is_empty() { end.jump() } else { Some(skip + 1) });
+                }
+                let frame = &mut self.frames[depth];
+                *frame = Frame { entered: self.mask, arrived: nobody, waiting: nobody };
+                self.rows.divert(
+                    condition,
+                    1 - wanted..=1 - wanted,
+                    &mut self.mask,
+                    if has_else { &mut frame.waiting } else { &mut frame.arrived },
+                );
+                if !has_else && self.mask.is_empty() {
+                    self.mask = frame.entered;
+                    return Ok(Some(skip + 1));
+                }
+                skip
+            }
+            Kind::Case { depth, ref values, skip } => {
+                (self.mask, self.frames[depth].waiting) = self.select_case(step, depth, values);
+                skip
+            }
+            Kind::Else { depth, skip } => {
+                self.mask = self.frames[depth].waiting;
+                skip
+            }
+            Kind::Exit { depth } if matches!(next(), Some(&Kind::End { depth: own, .. }) if own == depth) => {
+                self.mask.add(&self.frames[depth].arrived);
+                return Ok(Some(at + 2));
+            }
+            Kind::Exit { depth } => {
+                self.frames[depth].arrived.add(&self.mask);
+                return Ok(None);
+            }
+            Kind::Continue { depth } => match next() {
+                Some(&Kind::Repeat { depth: own, top })
+                    if own == depth && self.frames[depth].waiting.is_empty() =>
+                {
+                    return self.repeat(top..at + 1);
+                }
+                _ => {
+                    self.frames[depth].waiting.add(&self.mask);
+                    return Ok(None);
+                }
+            },
+            Kind::Repeat { depth, top } => {
+                self.mask = self.frames[depth].waiting;
+                self.frames[depth].waiting = nobody;
+                return self.repeat(top..at);
+            }
+            Kind::End { depth, skip } => {
+                self.mask = self.frames[depth].arrived;
+                skip
+            }
+            Kind::Unreachable => return Err(self.reached_unreachable(step)),
+            _ => unreachable!("every other step is executed"),
+        };
+        Ok(self.mask.is_empty().then_some(skip))
+    }
+
+    /// Starts another trip of a loop's `body`, if any lane is active.
+    #[inline(always)]
+    fn repeat(&mut self, body: Range<usize>) -> Result<Option<usize>, Stop> {
+        self.spend(1);
+        if self.trips > self.max_trips && !self.mask.is_empty() {
+            return Err(self.hang(body));
+        }
+        if self.shared.first_fault.load(Relaxed) < self.first_group {
+            return Err(Stop::Overtaken);
+        }
+        self.poll()?;
+        Ok((!self.mask.is_empty()).then_some(body.start))
+    }
+
+    /// Whether there are any such lanes.
+    #[inline(always)]
+    pub(super) fn exist(&self, others: Others) -> bool {
+        let are_elsewhere = |depth: usize| !self.mask.same(&self.frames[depth].entered);
+        match others {
+            Others::None => false,
+            Others::Arrived(depth) => !self.frames[depth].arrived.is_empty(),
+            Others::Entered(depth) => are_elsewhere(depth),
+            Others::Continued { depth, nested } => {
+                !self.frames[depth].waiting.is_empty() || nested && are_elsewhere(depth + 1)
+            }
+        }
+    }
+
+    /// The waiting lanes that take a case, and those that still wait.
+    pub(super) fn select_case(&self, step: &Step, depth: usize, values: &[u64]) -> (Mask, Mask) {
+        let (mut taken, mut waiting) = (Mask::default(), self.frames[depth].waiting);
+        let words = width(step.arg_tys[0].bits());
+        let selector = self.rows.view(step.args[0], words);
+        for &value in values {
+            let mut matching = std::mem::take(&mut waiting);
+            for (half, word) in [value as u32, (value >> 32) as u32].into_iter().enumerate().take(words) {
+                let mut unequal = std::mem::take(&mut matching);
+                self.rows.divert(selector.half(half), word..=word, &mut unequal, &mut matching);
+                waiting.add(&unequal);
+            }
+            taken.add(&matching);
+        }
+        (taken, waiting)
+    }
+}
