@@ -30,6 +30,7 @@ fn main() {
         };
         let [programs, seconds, share] =
             ["programs", "seconds", "driver_share"].map(|key| summary[key].as_f64().unwrap_or(f64::NAN));
-        println!("| {device} | {:.0} | {:.0}% |", programs / seconds, 100.0 * share);
+        let share = if share > 0.0 { format!("{:.0}%", 100.0 * share) } else { String::new() };
+        println!("| {device} | {:.0} | {share} |", programs / seconds);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sxir_grammar::{Severity, Sources};
+use sxir_grammar::{FaultCode, Severity, Sources};
 
 use super::{Failure, Specimen, Suspect, reduce, test};
 use crate::check::Judge;
@@ -25,11 +25,25 @@ impl Culprit {
 
     /// With as small a specimen as still fails in the same way. A try that `is_stopped` has cut short counts for nothing.
     pub fn reduced(self, is_late: &dyn Fn() -> bool, is_stopped: &dyn Fn() -> bool) -> Self {
-        let Self { suspect, specimen, mut failure } = self;
+        let Self { suspect, mut specimen, mut failure } = self;
+        let is_hang =
+            failure.diagnostics.iter().any(|said| said.severity == Severity::Fault(FaultCode::Hang));
         let mut still_fails = |candidate: &Specimen| {
             let again = attempt(&*suspect, candidate).filter(|own| own.kind == failure.kind && !is_stopped());
             again.map(|own| failure = own).is_some()
         };
+        // Many tries lose a loop's exit, and each would use up the whole budget of trips. So it is cut to about what is needed.
+        let with_budget = |max_trips| {
+            let mut own = specimen.clone();
+            own.case.settings.max_trips = max_trips;
+            own
+        };
+        let mut budgets = (3..9)
+            .map(|power| 10u64.pow(power))
+            .filter(|&trips| !is_hang && 10 * trips < specimen.case.settings.max_trips);
+        if let Some(enough) = budgets.find(|&trips| still_fails(&with_budget(trips))) {
+            specimen = with_budget(10 * enough);
+        }
         let specimen = reduce(specimen, &mut still_fails, &|| is_late() || is_stopped());
         Self { suspect, specimen, failure }
     }
