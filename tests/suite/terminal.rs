@@ -81,6 +81,8 @@ fn an_entry_has_a_hint_colours_and_many_lines() {
     terminal.expect(")\r", "5 ; i32");
     terminal.expect("(func f () i32 (+ 1 2))\r", "defined");
     terminal.expect("(func f () i32 4)\r", "defined");
+    // What is typed ahead is not lost.
+    terminal.expect("1\r(* 6 7)\r", "42 ; i32");
     terminal.expect("(undo)\r", "\x1b[32m+    (+ 1 2)");
 }
 

@@ -94,7 +94,7 @@ impl Repl {
         history.iter().for_each(|file| drop(editor.load_history(file)));
         terminal::say(&match self.session.is_paused() {
             true => {
-                "Try (step), (back), (lanes) or any expression. (help debug) says more, and Ctrl-D leaves.\n"
+                "Try (step), (back), (lanes) or any expression. (help) lists the rest, and Ctrl-D leaves.\n"
                     .to_owned()
             }
             false => format!(
