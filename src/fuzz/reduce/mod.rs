@@ -132,6 +132,13 @@ impl Specimen {
             (module.globals[id].name, module.globals[id].binding) =
                 (module.unused_name(stem), Some(Binding { set: 0, index }));
         }
+        // A run that stops at a fault never finds out that its kernel has lost its end.
+        if let [.., before, end] = &mut module.funcs[self.case.kernel].body.region.insts[..]
+            && end.op == Op::Unreachable
+            && !before.op.is_construct()
+        {
+            end.op = Op::Return;
+        }
         if !module.reaches(self.case.kernel, |inst| inst.op == Op::Loop) {
             tidied.case.settings.max_trips = Settings::default().max_trips;
         }
