@@ -13,7 +13,7 @@ use sxir_grammar::{Diagnostic, Op, Severity, Sources};
 use sxir_passes::{PASSES, Pipeline, Purpose};
 
 use super::finding::group;
-use super::{Failure, Finding, Specimen, Suspect, generate, reduce, test};
+use super::{Failure, Finding, Specimen, Suspect, generate, reduce, test, test_afresh};
 use crate::check::{Judge, Verdict};
 use crate::device::time_waited;
 use crate::files;
@@ -242,13 +242,7 @@ impl Work {
 
         let (start, mut latest) = (Instant::now(), failure.clone());
         let mut still_fails = |candidate: &Specimen| {
-            let outcome = test(
-                suspect,
-                candidate,
-                &mut Judge::new(&candidate.case, &candidate.inputs),
-                false,
-                &mut Sources::default(),
-            );
+            let outcome = test_afresh(suspect, candidate, false, &mut Sources::default());
             outcome
                 .err()
                 .filter(|own| own.kind == failure.kind && !self.is_stopped())
@@ -307,18 +301,8 @@ impl Work {
 /// What can be told of a failure without reducing it: its kind, and the pass or the instruction where it starts.
 fn likeness(suspect: &dyn Suspect, specimen: &Specimen, failure: &Failure) -> String {
     let is_mismatch = failure.kind == "mismatch";
-    let hunted = is_mismatch
-        .then(|| {
-            test(
-                suspect,
-                specimen,
-                &mut Judge::new(&specimen.case, &specimen.inputs),
-                true,
-                &mut Sources::default(),
-            )
-            .err()
-        })
-        .flatten();
+    let hunted =
+        is_mismatch.then(|| test_afresh(suspect, specimen, true, &mut Sources::default()).err()).flatten();
     let start =
         hunted.and_then(|own| own.verdict.divergence).or(failure.verdict.blamed.clone()).unwrap_or_default();
     format!("{} {} {}", suspect.name(), failure.kind, start.split('`').nth(1).unwrap_or_default())

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use sxir_grammar::{FaultCode, Severity, Sources};
 
-use super::{Failure, Specimen, Suspect, reduce, test};
-use crate::check::Judge;
+use super::{Failure, Specimen, Suspect, reduce, test_afresh};
 
 pub struct Culprit {
     pub suspect: Arc<dyn Suspect>,
@@ -50,13 +49,7 @@ impl Culprit {
 }
 
 fn attempt(suspect: &dyn Suspect, specimen: &Specimen) -> Option<Box<Failure>> {
-    let outcome = test(
-        suspect,
-        specimen,
-        &mut Judge::new(&specimen.case, &specimen.inputs),
-        false,
-        &mut Sources::default(),
-    );
+    let outcome = test_afresh(suspect, specimen, false, &mut Sources::default());
     outcome.err().filter(|failure| {
         failure.diagnostics.iter().any(|said| !matches!(said.severity, Severity::Tolerated(_)))
     })

@@ -9,8 +9,8 @@ use serde::Serialize;
 use sxir_grammar::{Diagnostic, Op, Report, Sources};
 use sxir_passes::instructions;
 
-use super::{Failure, Specimen, Suspect, test};
-use crate::check::{Judge, Verdict};
+use super::{Failure, Specimen, Suspect, test_afresh};
+use crate::check::Verdict;
 use crate::files;
 use crate::session::{Options, Session};
 
@@ -95,9 +95,7 @@ impl Finding {
             passes: specimen.passes.clone(),
         });
         let mut sources = session.into_sources();
-        let again = read.and_then(|read| {
-            test(suspect, &read, &mut Judge::new(&read.case, &read.inputs), true, &mut sources).err()
-        });
+        let again = read.and_then(|read| test_afresh(suspect, &read, true, &mut sources).err());
         if let Some(failure) = again {
             self.message = failure
                 .diagnostics

@@ -19,4 +19,5 @@ pub(crate) use finding::{command, quoted_for_shell};
 pub use generate::{generable, generate};
 pub use reduce::reduce;
 pub use specimen::Specimen;
+use suspect::test_afresh;
 pub use suspect::{Failure, Suspect, suspects, test};

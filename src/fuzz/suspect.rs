@@ -68,6 +68,16 @@ pub fn suspects(options: &Options) -> Result<Vec<Arc<dyn Suspect>>, Diagnostic> 
     Ok(suspects)
 }
 
+/// As `test`, for a specimen whose reference run no other suspect shares.
+pub(super) fn test_afresh(
+    suspect: &dyn Suspect,
+    specimen: &Specimen,
+    hunts: bool,
+    sources: &mut Sources,
+) -> Result<Verdict, Box<Failure>> {
+    test(suspect, specimen, &mut Judge::new(&specimen.case, &specimen.inputs), hunts, sources)
+}
+
 /// Judges a suspect. It `hunts` for the first divergence only if asked, and a fault on the reference is a failure too.
 pub fn test(
     suspect: &dyn Suspect,

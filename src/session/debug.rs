@@ -321,11 +321,15 @@ fn not_paused() -> Diagnostic {
 pub(super) fn group_number(case: &Case, form: Option<&Form>) -> Result<u64, Diagnostic> {
     let [x, y, z] = case.groups.map(u64::from);
     let Some(form) = form else {
-        return if x * y * z == 0 { Err(Diagnostic::new("the dispatch has no workgroups")) } else { Ok(0) };
+        return if case.group_count() == 0 {
+            Err(Diagnostic::new("the dispatch has no workgroups"))
+        } else {
+            Ok(0)
+        };
     };
     let outside = || form.unwanted(&format!("one of the dispatch's {x}×{y}×{z} workgroups"));
     match form.items().iter().map(|item| item.u32().map(u64::from)).collect::<Result<Vec<_>, _>>()?[..] {
-        [number] if number < x * y * z => Ok(number),
+        [number] if number < case.group_count() => Ok(number),
         [i, j] if i < x && j < y && z > 0 => Ok(j * x + i),
         [i, j, k] if i < x && j < y && k < z => Ok((k * y + j) * x + i),
         _ => Err(outside()),

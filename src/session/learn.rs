@@ -81,8 +81,8 @@ impl Session {
             "\n`(submit)` checks your answer. There are also `(hint)` and `(answer)`.\n".to_owned(),
         ));
 
-        (self.saved, self.lesson) =
-            (self.state.document.edition, Some(Progress { lesson: Arc::new(lesson), hints: 0 }));
+        self.mark_saved();
+        self.lesson = Some(Progress { lesson: Arc::new(lesson), hints: 0 });
         Ok(())
     }
 
