@@ -34,6 +34,7 @@ impl Scalar {
     }
 
     /// Its size in memory. A bool, which no buffer may hold, takes a word.
+    #[inline]
     pub fn bytes(self) -> u32 {
         if self == Self::Bool { 4 } else { self.bits() / 8 }
     }

@@ -3,6 +3,7 @@
 use sxir_grammar::{Floats, Op, Scalar, Scan, Scope, Span, Sync};
 
 use crate::Order;
+use crate::engine::Kernel;
 use crate::names::Name;
 use crate::outline::Outline;
 use crate::race::Watch;
@@ -154,6 +155,8 @@ pub(crate) enum Memory {
 
 pub(crate) struct Step {
     pub kind: Kind,
+    /// The loop of a primitive, once the program is linked.
+    pub kernel: Option<Kernel>,
     pub out: Row,
     pub args: [Row; 3],
     /// The type of `out`, or of what is stored.
@@ -165,9 +168,10 @@ pub(crate) struct Step {
 }
 
 /// Control steps name a construct by its depth, and jump to a step by its position.
+#[repr(u8)]
 pub(crate) enum Kind {
-    /// A primitive. Its loop is attached when the program is linked.
-    Compute(Op, Option<crate::engine::Kernel>),
+    /// A primitive.
+    Compute(Op),
     /// Copies the active lanes, and may copy the others unless they matter.
     Move(Others),
     /// Makes `out` an undefined value, from the variable with this name or else from `undef`.

@@ -52,7 +52,7 @@ pub(super) fn allocate(
         // A primitive may overwrite an operand, since it goes chunk by chunk. Nothing else may.
         let overwrites = steps
             .get(row.born)
-            .is_some_and(|step| matches!(step.kind, Kind::Compute(..)) && step.out.index() == index);
+            .is_some_and(|step| matches!(step.kind, Kind::Compute(_)) && step.out.index() == index);
         let horizon = row.born + usize::from(overwrites);
         while let Some(&std::cmp::Reverse((_, dead))) = dying.peek().filter(|top| top.0.0 < horizon) {
             dying.pop();

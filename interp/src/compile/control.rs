@@ -114,7 +114,7 @@ impl<'a> Compiler<'a> {
             let taken = if has_else { self.variation.turns() == Order::Usual } else { !is_empty(0) };
             // The branch can do the work of a `not` that comes just before it.
             let is_negation = |last: &&Step| {
-                matches!(last.kind, Kind::Compute(Op::Not, _))
+                matches!(last.kind, Kind::Compute(Op::Not))
                     && last.out == operands[0]
                     && self.tracking != Tracking::Ranges
             };

@@ -5,6 +5,7 @@
 
 mod allocate;
 mod control;
+mod fold;
 mod image;
 mod lives;
 mod memory;
@@ -22,13 +23,13 @@ use sxir_grammar::{
     Scope, Sync, Value, limits,
 };
 
-use crate::engine::Kernels;
+use crate::engine::link;
 use crate::names::Name;
 use crate::outline::Outline;
 use crate::program::{Access, Geometry, Kind, Memory, Others, Preset, Program, Row, Site, Step, Tracking};
 use crate::race::{Watch, find_deciders};
 use crate::recipe::{BreachKind, Node, Recipe};
-use crate::{Buffer, Dispatch, Order, Variation, scalar};
+use crate::{Buffer, Dispatch, Order, Variation};
 
 /// Steps that a program may have. Only composites of thousands of scalars come near it.
 const MOST_STEPS: usize = 16 << 20;
@@ -70,7 +71,7 @@ pub(crate) fn compile(
     if tracking == Tracking::Faults {
         program.watch = Watch::plan(&mut program);
     }
-    Kernels::new(dispatch.settings.isa).link(&mut program.steps, variation);
+    link(&mut program.steps, dispatch.settings.isa, variation);
     Ok(program)
 }
 
@@ -266,6 +267,7 @@ impl<'a> Compiler<'a> {
         let ty = if matches!(kind, Kind::Store(_)) { self.ty(args[1]) } else { self.ty(out) };
         self.steps.push(Step {
             kind,
+            kernel: None,
             out,
             args,
             ty,
@@ -284,22 +286,6 @@ impl<'a> Compiler<'a> {
 
     fn copy(&mut self, row: Row) -> Row {
         self.step(Kind::Move(Others::None), self.ty(row), &[row])
-    }
-
-    fn compute(&mut self, op: Op, ty: Scalar, args: &[Row]) -> Row {
-        let known: Vec<Option<u64>> = args.iter().map(|&arg| self.known(arg)).collect();
-        let is_exact = self.tracking != Tracking::Ranges && self.variation == Variation::None
-            || !ty.is_float() && !self.ty(args[0]).is_float() && op != Op::Rem;
-        if is_exact && known.iter().all(Option::is_some) {
-            let bits = std::array::from_fn(|index| known.get(index).copied().flatten().unwrap_or(0));
-            return self.constant(ty, scalar::function(op, self.ty(args[0]), ty)(bits));
-        }
-        // These clear away most of what recipes and addresses add for the general case.
-        match (op, &known[..]) {
-            (Op::BitOr, [Some(1), _]) if ty == Scalar::Bool => args[0],
-            (Op::Mul, [_, Some(1)]) | (Op::Add, [_, Some(0)]) if ty.is_integer() => args[0],
-            _ => self.step(Kind::Compute(op, None), ty, args),
-        }
     }
 
     /// Works out every position at the start. Those that nothing uses are dropped later.
@@ -471,13 +457,11 @@ impl<'a> Compiler<'a> {
         match (op, imm) {
             (Op::Shuffle, _) => self.step(Kind::Shuffle, ty, args),
             (Op::BroadcastFirst, _) => self.step(Kind::BroadcastFirst, ty, args),
-            (_, &Imm::Scan(scan)) => {
-                self.step(Kind::Reduce(op.combiner().expect("a reduction combines"), scan), ty, args)
-            }
+            (_, &Imm::Scan(scan)) => self.reduce(op.combiner().expect("a reduction combines"), scan, args[0]),
             (_, &Imm::Axis(axis)) => self.positions[&(op, axis)],
             // Where a device's lanes lie may not be known, and only a step can be marked as in doubt.
             _ if args.is_empty() && self.tracking == Tracking::Ranges => {
-                self.step(Kind::Compute(Op::Bitcast, None), ty, &[self.positions[&(op, 0)]])
+                self.step(Kind::Compute(Op::Bitcast), ty, &[self.positions[&(op, 0)]])
             }
             _ if args.is_empty() => self.positions[&(op, 0)],
             _ => self.varied(op, ty, args),

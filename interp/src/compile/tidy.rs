@@ -67,7 +67,7 @@ fn write_in_place(steps: &mut [Step], rows: &[RowData], dropped: &mut [bool]) {
             continue;
         };
         let is_untouched = |times: &[Vec<usize>]| !any_between(&times[target.index()], made, at);
-        if matches!(steps[made].kind, Kind::Compute(..))
+        if matches!(steps[made].kind, Kind::Compute(_))
             && lives.reads[source.index()] == [at]
             && lives.depths[made] == lives.depths[at]
             && rows[target.index()].born <= made
@@ -96,7 +96,7 @@ fn hoist(steps: &mut Vec<Step>, rows: &mut [RowData], dropped: &mut Vec<bool>) {
         match step.kind {
             Kind::Enter { .. } | Kind::If { .. } => open.push(at),
             Kind::End { .. } => drop(open.pop()),
-            Kind::Compute(..)
+            Kind::Compute(_)
                 if !dropped[at]
                     && lives.writes[step.out.index()] == [at]
                     && rows[step.out.index()].born == at =>

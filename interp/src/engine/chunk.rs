@@ -5,14 +5,14 @@ use std::ops::RangeInclusive;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{mask32x16, u32x16};
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::program::CHUNK;
 
 /// Lanes in one vector.
 pub(super) const RUN: usize = 16;
 
-#[derive(Clone, Copy, FromBytes, IntoBytes)]
+#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C, align(64))]
 pub(super) struct Chunk(pub [u32; CHUNK]);
 

@@ -17,31 +17,38 @@ pub(super) struct Frame {
     pub waiting: Mask,
 }
 
+impl Frame {
+    #[inline(always)]
+    fn open(&mut self, entered: &Mask) {
+        self.entered = *entered;
+        self.arrived.clear();
+        self.waiting.clear();
+    }
+}
+
 impl Batch<'_> {
     #[inline(always)]
     pub(super) fn control(&mut self, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
         // Some pairs of steps are quicker as one, but ranges must see each.
-        let (nobody, program, tracking) = (Mask::default(), self.program, self.tracking);
+        let (program, tracking) = (self.program, self.tracking);
         let next =
             || program.steps.get(at + 1).filter(|_| tracking != Tracking::Ranges).map(|next| &next.kind);
         let skip = match step.kind {
             Kind::Enter { depth, is_loop } => {
-                self.frames[depth] = Frame {
-                    entered: self.mask,
-                    arrived: nobody,
-                    waiting: if is_loop { nobody } else { self.mask },
-                };
+                let frame = &mut self.frames[depth];
+                frame.open(&self.mask);
+                if !is_loop {
+                    frame.waiting = self.mask;
+                }
                 return Ok(None);
             }
             Kind::If { depth, taken, has_else, skip } => {
-                let (condition, wanted) = (self.rows.view(step.args[0], 1), u32::from(taken));
+                let wanted = u32::from(taken);
                 // If no lane takes the only arm, all have arrived already, and even the `End` can be skipped.
-                if !has_else
-                    && condition.is_uniform()
-                    && !self.rows.any(step.args[0], &self.mask, wanted..=wanted)
-                {
+                if !has_else && self.rows.uniform(step.args[0]).is_some_and(|bits| bits != u64::from(taken)) {
                     return Ok(Some(skip + 1));
                 }
+                let condition = self.rows.view(step.args[0], 1);
                 // An arm that only leaves a construct needs no frame.
                 if let (false, Some([Step { kind: Kind::Exit { depth: outer }, .. }, end])) =
                     (has_else, self.program.steps.get(at + 1..=skip))
@@ -57,7 +64,7 @@ impl Batch<'_> {
                     return Ok(if self.mask.is_empty() { end.jump() } else { Some(skip + 1) });
                 }
                 let frame = &mut self.frames[depth];
-                *frame = Frame { entered: self.mask, arrived: nobody, waiting: nobody };
+                frame.open(&self.mask);
                 self.rows.divert(
                     condition,
                     1 - wanted..=1 - wanted,
@@ -99,7 +106,7 @@ impl Batch<'_> {
             },
             Kind::Repeat { depth, top } => {
                 self.mask = self.frames[depth].waiting;
-                self.frames[depth].waiting = nobody;
+                self.frames[depth].waiting.clear();
                 return self.repeat(top..at);
             }
             Kind::End { depth, skip } => {

@@ -2,6 +2,11 @@
 
 use fearless_simd::{Level, Simd};
 
+use super::kernel::Loop;
+use super::mask::Mask;
+use super::rows::Rows;
+use crate::program::Step;
+
 /// An instruction set that this processor has. All give the same results.
 #[derive(Clone, Copy)]
 pub struct Isa(pub(super) Level);
@@ -38,7 +43,34 @@ impl Isa {
             _ => work(),
         }
     }
+
+    /// The same for a loop that is called often: the choice is made now, and a call goes straight to its code.
+    pub(super) fn compiled(
+        self,
+        work: impl Fn(&mut Rows, &Step, &Mask) + Send + Sync + 'static,
+    ) -> Box<Loop> {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(simd) => for_avx512(simd, work),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(simd) => for_avx2(simd, work),
+            _ => Box::new(work),
+        }
+    }
 }
+
+/// A closure has the instruction set of the function that it is written in.
+macro_rules! compilers {
+    ($($name:ident: $token:ident),*) => {$(
+        fearless_simd::kernel!(
+            fn $name(simd: $token, work: impl Fn(&mut Rows, &Step, &Mask) + Send + Sync + 'static) -> Box<Loop> {
+                Box::new(move |rows, step, mask| work(rows, step, mask))
+            }
+        );
+    )*};
+}
+
+compilers!(for_avx512: Avx512, for_avx2: Avx2);
 
 impl Default for Isa {
     fn default() -> Self {

@@ -1,10 +1,6 @@
 //! Makes a loop over rows from each primitive's closure.
 
 use std::cell::Cell;
-use std::sync::Arc;
-
-use rustc_hash::FxHashMap;
-use sxir_grammar::{Op, Scalar};
 
 use super::Isa;
 use super::chunk::Chunk;
@@ -15,44 +11,20 @@ use crate::scalar::{self, Float, Function, Lane, Visitor};
 use crate::vary::{Errors, Variation};
 
 /// Computes a step's result in at least the active lanes.
-#[derive(Clone)]
 pub(crate) struct Kernel {
-    each: Arc<Loop>,
+    pub(super) run: Box<Loop>,
     pub(super) is_costly: bool,
 }
 
-type Loop = dyn Fn(&mut Rows, &Step, &Mask) + Send + Sync;
+pub(super) type Loop = dyn Fn(&mut Rows, &Step, &Mask) + Send + Sync;
 
-impl Kernel {
-    #[inline(always)]
-    pub(super) fn run(&self, rows: &mut Rows, step: &Step, mask: &Mask) {
-        (self.each)(rows, step, mask);
-    }
-}
-
-pub(crate) struct Kernels {
-    isa: Isa,
-    made: FxHashMap<(Op, Scalar, Scalar), Kernel>,
-}
-
-impl Kernels {
-    pub fn new(isa: Isa) -> Self {
-        Self { isa, made: FxHashMap::default() }
-    }
-
-    pub fn link(&mut self, steps: &mut [Step], variation: Variation) {
-        for (at, step) in steps.iter_mut().enumerate() {
-            if let Kind::Compute(op, kernel) = &mut step.kind {
-                let (op, ty, result) = (*op, step.arg_tys[0], step.ty);
-                let made = self
-                    .made
-                    .entry((op, ty, result))
-                    .or_insert_with(|| scalar::primitive(op, ty, result, self.isa));
-                *kernel = Some(
-                    Errors::function(variation, at, op, ty, result)
-                        .map_or_else(|| made.clone(), |varied| self.isa.costly(varied)),
-                );
-            }
+/// Gives each primitive its loop.
+pub(crate) fn link(steps: &mut [Step], isa: Isa, variation: Variation) {
+    for (at, step) in steps.iter_mut().enumerate() {
+        if let Kind::Compute(op) = step.kind {
+            let (ty, result) = (step.arg_tys[0], step.ty);
+            let varied = Errors::function(variation, at, op, ty, result);
+            step.kernel = Some(varied.map_or_else(|| scalar::primitive(op, ty, result, isa), lane_by_lane));
         }
     }
 }
@@ -64,13 +36,11 @@ impl Visitor for Isa {
         self,
         f: impl Fn(A, B, C) -> R + Copy + Send + Sync + 'static,
     ) -> Kernel {
-        let each: Arc<Loop> = Arc::new(move |rows, step, mask| {
-            self.run(
-                #[inline(always)]
-                || sweep(rows, step.out, step.args, mask, f, |_, _, _| {}),
-            );
-        });
-        Kernel { each, is_costly: false }
+        let run = self.compiled(
+            #[inline(always)]
+            move |rows, step, mask| apply(rows, step.out, step.args, mask, f),
+        );
+        Kernel { run, is_costly: false }
     }
 
     fn hedged<T: Float>(
@@ -78,58 +48,87 @@ impl Visitor for Isa {
         quick: impl Fn(T, T) -> T + Copy + Send + Sync + 'static,
         sure: impl Fn(T, T) -> T + Copy + Send + Sync + 'static,
     ) -> Kernel {
-        let each: Arc<Loop> = Arc::new(move |rows, step, mask| {
-            self.run(
-                #[inline(always)]
-                || {
-                    sweep(
-                        rows,
-                        step.out,
-                        step.args,
-                        mask,
-                        #[inline(always)]
-                        move |a, b, ()| quick(a, b),
-                        #[inline(always)]
-                        move |active, [a, b], result| {
-                            let is_unsure = |bits: u32| T::from_lane(bits.into()).is_nan();
-                            if result.0.iter().fold(false, |any, &bits| any | is_unsure(bits)) {
-                                for lane in ones(active) {
-                                    if is_unsure(result.0[lane]) {
-                                        result.0[lane] =
-                                            sure(lane_of(a, lane), lane_of(b, lane)).to_lane() as u32;
-                                    }
+        let run = self.compiled(
+            #[inline(always)]
+            move |rows, step, mask| {
+                if once(rows, step.out, step.args, |a, b, ()| scalar::hedge(quick, sure, a, b)) {
+                    return;
+                }
+                sweep(
+                    rows,
+                    step.out,
+                    step.args,
+                    mask,
+                    #[inline(always)]
+                    move |a, b, ()| quick(a, b),
+                    #[inline(always)]
+                    move |active, [a, b], result| {
+                        let is_unsure = |bits: u32| T::from_lane(bits.into()).is_nan();
+                        if result.0.iter().fold(false, |any, &bits| any | is_unsure(bits)) {
+                            for lane in ones(active) {
+                                if is_unsure(result.0[lane]) {
+                                    result.0[lane] =
+                                        sure(lane_of(a, lane), lane_of(b, lane)).to_lane() as u32;
                                 }
                             }
-                        },
-                    )
-                },
-            );
-        });
-        Kernel { each, is_costly: true }
+                        }
+                    },
+                )
+            },
+        );
+        Kernel { run, is_costly: true }
     }
 }
 
-impl Isa {
-    /// Goes lane by lane.
-    fn costly(self, f: Function) -> Kernel {
-        let each: Arc<Loop> = Arc::new(move |rows, step, mask| {
-            let (widths, words) = (step.arg_tys.map(|ty| width(ty.bits())), width(step.ty.bits()));
-            let args = [0, 1, 2].map(|index| rows.view(step.args[index], widths[index]));
-            let at = |rows: &Rows, lane| f([0, 1, 2].map(|index| rows.get(args[index], widths[index], lane)));
-            if args.iter().all(|arg| arg.is_uniform()) {
-                return rows.fill(step.out, words, at(rows, 0));
-            }
-            let out = rows.renew(step.out, words, true);
-            mask.lanes().for_each(|lane| rows.set(out, words, lane, at(rows, lane)));
-        });
-        Kernel { each, is_costly: true }
-    }
+fn lane_by_lane(f: Function) -> Kernel {
+    let run: Box<Loop> = Box::new(move |rows, step, mask| {
+        let (widths, words) = (step.arg_tys.map(|ty| width(ty.bits())), width(step.ty.bits()));
+        let args = [0, 1, 2].map(|index| rows.view(step.args[index], widths[index]));
+        let at = |rows: &Rows, lane| f([0, 1, 2].map(|index| rows.get(args[index], widths[index], lane)));
+        if args.iter().all(|arg| arg.is_uniform()) {
+            return rows.fill(step.out, words, at(rows, 0));
+        }
+        let out = rows.renew(step.out, words);
+        mask.lanes().for_each(|lane| rows.set(out, words, lane, at(rows, lane)));
+    });
+    Kernel { run, is_costly: true }
 }
 
-/// Applies `f` to every lane of the live chunks, or just once if all the operands are uniform. Each chunk of results
-/// is then shown to `amend`, with the lanes that matter and the first two operands.
+/// Applies `f` to the active lanes, and maybe to others.
 #[inline(always)]
-pub(super) fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
+pub(super) fn apply<A: Lane, B: Lane, C: Lane, R: Lane>(
+    rows: &mut Rows,
+    out: Row,
+    args: [Row; 3],
+    mask: &Mask,
+    f: impl Fn(A, B, C) -> R + Copy,
+) {
+    if !once(rows, out, args, f) {
+        sweep(rows, out, args, mask, f, |_, _, _| {});
+    }
+}
+
+/// Applies `f` just once if all the operands are uniform, and says whether they were.
+#[inline(always)]
+fn once<A: Lane, B: Lane, C: Lane, R: Lane>(
+    rows: &mut Rows,
+    out: Row,
+    args: [Row; 3],
+    f: impl Fn(A, B, C) -> R,
+) -> bool {
+    let (Some(a), Some(b), Some(c)) =
+        (uniform(rows, args[0]), uniform(rows, args[1]), uniform(rows, args[2]))
+    else {
+        return false;
+    };
+    rows.fill(out, width(R::BITS), f(a, b, c).to_lane());
+    true
+}
+
+/// Applies `f` to every lane of the live chunks. Each chunk of results is then shown to `amend`, with the lanes that matter
+/// and the first two operands.
+#[inline(always)]
+fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
     rows: &mut Rows,
     out: Row,
     args: [Row; 3],
@@ -138,15 +137,7 @@ pub(super) fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
     amend: impl Fn(u32, [&[Chunk; 2]; 2], &mut Chunk),
 ) {
     let (a, b, c) = (view::<A>(rows, args[0]), view::<B>(rows, args[1]), view::<C>(rows, args[2]));
-    let varying = !(a.is_uniform() & b.is_uniform() & c.is_uniform());
-    if !varying {
-        let (a, b, c) = (first::<A>(rows, a), first::<B>(rows, b), first::<C>(rows, c));
-        let bits = f(lane_of(&a, 0), lane_of(&b, 0), lane_of(&c, 0)).to_lane();
-        let mut low = Chunk::splat(bits as u32);
-        amend(1, [&a, &b], &mut low);
-        return rows.fill(out, width(R::BITS), bits >> 32 << 32 | u64::from(low.0[0]));
-    }
-    let out = rows.renew(out, width(R::BITS), true);
+    let out = rows.renew(out, width(R::BITS));
     // Cells, since the result may take the place of an operand.
     let chunks = Cell::from_mut(&mut rows.chunks[..]).as_slice_of_cells();
     let (a, b, c, out) = (a.window(chunks), b.window(chunks), c.window(chunks), out.window(chunks));
@@ -163,14 +154,13 @@ pub(super) fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
 }
 
 #[inline(always)]
-fn view<T: Lane>(rows: &Rows, row: Row) -> View {
-    if T::BITS == 0 { View::default() } else { rows.view(row, width(T::BITS)) }
+fn uniform<T: Lane>(rows: &Rows, row: Row) -> Option<T> {
+    if T::BITS == 0 { Some(0) } else { rows.uniform(row) }.map(T::from_lane)
 }
 
 #[inline(always)]
-fn first<T: Lane>(rows: &Rows, view: View) -> [Chunk; 2] {
-    let bits = if T::BITS == 0 { 0 } else { rows.get(view, width(T::BITS), 0) };
-    [Chunk::splat(bits as u32), Chunk::splat((bits >> 32) as u32)]
+fn view<T: Lane>(rows: &Rows, row: Row) -> View {
+    if T::BITS == 0 { View::default() } else { rows.view(row, width(T::BITS)) }
 }
 
 #[inline(always)]

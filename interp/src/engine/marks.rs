@@ -144,7 +144,7 @@ impl Batch<'_> {
                 self.marks.rows.copy(step.out, sources[0], 1, &self.mask, true);
                 self.marks.marked[step.out.index()] = self.marks.rows.any(step.out, &self.everyone, MARKED);
             }
-            Kind::Compute(op, _)
+            Kind::Compute(op)
                 if !is_clean
                     && (op == Op::Select
                         || matches!(op, Op::BitAnd | Op::BitOr) && step.ty == Scalar::Bool) =>
@@ -154,15 +154,9 @@ impl Batch<'_> {
                 self.marks.marked[step.out.index()] = false;
                 marks.into_iter().for_each(|(lane, mark)| self.marks.add(step.out, lane, mark));
             }
-            Kind::Compute(..) | Kind::Move(_) if !is_clean => {
-                kernel::sweep(
-                    &mut self.marks.rows,
-                    step.out,
-                    sources,
-                    &self.mask,
-                    |a: Mark, b: Mark, c: Mark| a.max(b).max(c),
-                    |_, _, _| {},
-                );
+            Kind::Compute(_) | Kind::Move(_) if !is_clean => {
+                let latest = |a: Mark, b: Mark, c: Mark| a.max(b).max(c);
+                kernel::apply(&mut self.marks.rows, step.out, sources, &self.mask, latest);
                 self.settle(step.out);
             }
             Kind::Undefine(_) => {
@@ -170,7 +164,7 @@ impl Batch<'_> {
                 self.marks.rows.fill(step.out, 1, mark.into());
                 self.marks.marked[step.out.index()] = true;
             }
-            Kind::Compute(..) | Kind::Move(_) | Kind::WorkgroupId(_) => {
+            Kind::Compute(_) | Kind::Move(_) | Kind::WorkgroupId(_) => {
                 self.marks.marked[step.out.index()] = false
             }
             Kind::Require(breach) if breach.kind == BreachKind::Value => {
@@ -258,12 +252,12 @@ impl Batch<'_> {
         }
         let indices = self.rows.view(step.args[0], 1);
         if step.out != Row::NONE && self.marks.dirty[access.memory] {
-            let out = self.marks.rows.renew(step.out, 1, true);
+            let out = self.marks.rows.renew(step.out, 1);
             let marks = &self.marks.memories[access.memory];
             for chunk in ones(self.mask.live()) {
                 let (indices, out) =
                     (&self.rows.chunks[indices.at(chunk)], &mut self.marks.rows.chunks[out.at(chunk)]);
-                dispatch!(self.rows.isa.0, simd => memory::gather(simd, marks, indices, access, out));
+                dispatch!(self.rows.isa.0, simd => memory::gather(simd, marks, (indices, self.mask.word(chunk)), access, out));
             }
             self.settle(step.out);
         }
@@ -302,8 +296,7 @@ impl Batch<'_> {
             );
             return self.settle(step.out);
         }
-        let sources =
-            exchange.sources(&self.rows, matches!(step.kind, Kind::Shuffle).then_some(step.args[1]));
+        let sources = self.subgroups.sources(step, &self.rows, &mask);
         self.marks.marked[step.out.index()] = false;
         if exchange.from != Row::NONE {
             exchange.gather(&mut self.marks.rows, &sources);

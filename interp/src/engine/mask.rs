@@ -66,8 +66,15 @@ impl Mask {
 
     #[inline(always)]
     pub fn add(&mut self, other: &Self) {
-        self.words = std::array::from_fn(|chunk| self.words[chunk] | other.words[chunk]);
+        for chunk in 0..MOST_CHUNKS {
+            self.words[chunk] |= other.words[chunk];
+        }
         self.live |= other.live;
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        (self.words, self.live) = ([0; MOST_CHUNKS], 0);
     }
 
     /// Moves lanes to `other`: in each live chunk, those of the word that `chosen` gives for it.

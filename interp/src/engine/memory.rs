@@ -152,17 +152,16 @@ fn load(
     access: Access,
     mask: &Mask,
 ) {
-    let (index, width) = (rows.view(index, 1), width(ty.bits()));
-    let one = |index: u32| scalar_at(words, ty, access.byte(index));
-    if index.is_uniform() {
-        return rows.fill(out, width, one(rows.chunks[index.at(0)].0[0]));
+    let width = width(ty.bits());
+    if let Some(index) = rows.uniform(index) {
+        return rows.fill(out, width, scalar_at(words, ty, access.byte(index as u32)));
     }
-    let out = rows.renew(out, width, true);
+    let (index, out) = (rows.view(index, 1), rows.renew(out, width));
     let (isa, (indices, out)) = (rows.isa, rows.pair(index, out));
     dispatch!(isa.0, simd => for half in 0..width {
         let access = Access { offset: access.offset + 4 * half as u32, ..access };
         for chunk in ones(mask.live()) {
-            gather(simd, words, &indices[chunk], access, &mut out[chunk * width + half]);
+            gather(simd, words, (&indices[chunk], mask.word(chunk)), access, &mut out[chunk * width + half]);
         }
         for chunk in ones(if ty.bytes() < 4 { mask.live() } else { 0 }) {
             for (word, &index) in out[chunk].0.iter_mut().zip(&indices[chunk].0) {
@@ -184,14 +183,16 @@ fn contiguous<S: Simd, W>(words: &[W], indices: u32x16<S>, first: u32, access: A
 pub(super) fn gather<S: Simd>(
     simd: S,
     words: &[impl Word],
-    indices: &Chunk,
+    (indices, active): (&Chunk, u32),
     access: Access,
     out: &mut Chunk,
 ) {
     let last = words.len().checked_sub(1).expect("an index into empty memory is out of bounds");
     for run in 0..CHUNK / RUN {
         let (all, first, out) = (indices.run(simd, run), indices.0[run * RUN], out.run_mut(run));
-        if let Some(words) = contiguous(words, all, first, access) {
+        if active & WHOLE_RUN << (run * RUN) == 0 {
+            continue;
+        } else if let Some(words) = contiguous(words, all, first, access) {
             *out = std::array::from_fn(|lane| words[lane].get());
         } else if all.simd_eq(first).all_true() {
             *out = [words[(access.byte(first) / 4).min(last)].get(); RUN];
@@ -281,7 +282,7 @@ fn atomic(words: &[impl Word], rows: &mut Rows, step: &Step, op: Op, access: Acc
     let width = width(step.ty.bits());
     let (index, value, expected) =
         (rows.view(step.args[0], 1), rows.view(step.args[1], width), rows.view(step.args[2], width));
-    let out = (step.out != Row::NONE).then(|| rows.renew(step.out, width, true));
+    let out = (step.out != Row::NONE).then(|| rows.renew(step.out, width));
     for &lane in lanes {
         let cell = &words[access.byte(rows.get(index, 1, lane) as u32) / 4..][..width];
         let (value, expected) = (rows.get(value, width, lane), rows.get(expected, width, lane));

@@ -24,14 +24,14 @@ use std::sync::atomic::AtomicU64;
 
 use control::Frame;
 pub use isa::Isa;
-pub(crate) use kernel::{Kernel, Kernels};
+pub(crate) use kernel::{Kernel, link};
 use marks::Marks;
 use mask::Mask;
 pub(crate) use memory::Shared;
 use memory::Words;
 pub(crate) use ranges::Doubts;
 use rows::{Rows, width};
-use subgroup::Exchange;
+use subgroup::{Exchange, Subgroups};
 use sxir_grammar::{Diagnostic, FaultCode};
 
 use crate::program::{Kind, Memory, Preset, Program, Row, Step, Tracking};
@@ -78,6 +78,7 @@ pub(crate) struct Batch<'a> {
     rows: Rows,
     memories: Vec<Words<'a>>,
     frames: Vec<Frame>,
+    subgroups: Subgroups,
     /// The lanes that exist, and those that are active.
     everyone: Mask,
     mask: Mask,
@@ -109,7 +110,7 @@ impl<'a> Batch<'a> {
             match preset {
                 Preset::Constant(bits) => rows.fill(*row, width(ty.bits()), *bits),
                 Preset::PerLane(values) => {
-                    let view = rows.renew(*row, 1, true);
+                    let view = rows.renew(*row, 1);
                     values
                         .iter()
                         .enumerate()
@@ -134,6 +135,7 @@ impl<'a> Batch<'a> {
             rows,
             memories: memories.collect(),
             frames: vec![Frame::default(); program.depth],
+            subgroups: Subgroups::new(program.geometry),
             everyone: Mask::default(),
             mask: Mask::default(),
             trips: 0,
@@ -189,10 +191,10 @@ impl<'a> Batch<'a> {
 
     #[inline(always)]
     fn run_steps(&mut self, mut show: impl FnMut(&Self, &Step) -> Result<(), Stop>) -> Result<(), Stop> {
-        let mut at = 0;
-        while let Some(step) = self.program.steps.get(at) {
+        let (mut at, steps, is_checked) = (0, &self.program.steps[..], self.tracking == Tracking::Faults);
+        while let Some(step) = steps.get(at) {
             show(self, step)?;
-            if self.tracking == Tracking::Faults && self.marks.concern(step) {
+            if is_checked && self.marks.concern(step) {
                 self.track(at)?;
             }
             at = self.execute(at, step)?.unwrap_or(at + 1);
@@ -203,20 +205,21 @@ impl<'a> Batch<'a> {
     /// Gives the step to go to, if it is not the next.
     #[inline(always)]
     fn execute(&mut self, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
-        let words = width(step.ty.bits());
-        match step.kind {
-            Kind::Compute(_, ref kernel) => {
-                let kernel = kernel.as_ref().expect("the program is linked");
-                if kernel.is_costly {
-                    self.spend(SLOW_TRIPS);
-                }
-                kernel.run(&mut self.rows, step, &self.mask)
+        // The commonest steps by far are spared the jump through a table.
+        if let Some(kernel) = &step.kernel {
+            if kernel.is_costly {
+                std::hint::cold_path();
+                self.spend(SLOW_TRIPS);
             }
+            (kernel.run)(&mut self.rows, step, &self.mask);
+            return Ok(None);
+        }
+        match step.kind {
             Kind::Move(others) => match self.exist(others) {
                 false if step.is_last_use => self.rows.swap(step.out, step.args[0]),
-                keep => self.rows.copy(step.out, step.args[0], words, &self.mask, keep),
+                keep => self.rows.copy(step.out, step.args[0], width(step.ty.bits()), &self.mask, keep),
             },
-            Kind::Undefine(_) => self.rows.fill(step.out, words, 0),
+            Kind::Undefine(_) => self.rows.fill(step.out, width(step.ty.bits()), 0),
             Kind::WorkgroupId(axis) => self.workgroup_id(step, axis),
             Kind::Require(breach) => {
                 if breach.kind != BreachKind::Value && self.rows.any(step.args[0], &self.mask, 0..=0) {
@@ -307,7 +310,7 @@ impl<'a> Batch<'a> {
         if geometry.groups_per_batch == 1 || geometry.groups[axis] == 1 {
             return self.rows.fill(step.out, 1, id(0).into());
         }
-        let out = self.rows.renew(step.out, 1, true);
+        let out = self.rows.renew(step.out, 1);
         let lanes = geometry.group_lanes();
         let words = self.rows.words_mut(out);
         (0..geometry.groups_per_batch).for_each(|group| words[group * lanes..][..lanes].fill(id(group)));
@@ -328,8 +331,10 @@ impl<'a> Batch<'a> {
             let turns = if step.ty.is_float() { self.settings.variation.turns() } else { Order::Usual };
             return exchange.reduce(&mut self.rows, scan, turns, scalar::identity(op, step.ty), &scanner);
         }
-        let sources =
-            exchange.sources(&self.rows, matches!(step.kind, Kind::Shuffle).then_some(step.args[1]));
+        if let (Kind::BroadcastFirst, Some(bits)) = (&step.kind, self.rows.uniform(step.args[0])) {
+            return self.rows.fill(step.out, width, bits);
+        }
+        let sources = self.subgroups.sources(step, &self.rows, &self.mask);
         exchange.gather(&mut self.rows, &sources);
     }
 }

@@ -8,7 +8,7 @@ use sxir_grammar::{Op, Scalar, Scan};
 
 use super::Batch;
 use super::mask::Mask;
-use super::subgroup::{self, Exchange};
+use super::subgroup;
 use super::what_if::Branches;
 use crate::program::{Access, Kind, Memory, Program, Row, Step};
 use crate::range::{
@@ -154,7 +154,7 @@ impl<'a> Batch<'a> {
         let (step, site) = (&self.program.steps[at], self.program.site(at));
         let (latitude, undefined) = (self.doubts().latitude, site.doubt(Freedom::Fault));
         let result = match step.kind {
-            Kind::Compute(op, _) => self.range_of_primitive(at, op),
+            Kind::Compute(op) => self.range_of_primitive(at, op),
             Kind::Move(others) if self.exist(others) => {
                 let (source, mask) = (self.doubts().rows[step.args[0].index()].clone(), self.mask);
                 let changes = mask.lanes().map(|lane| {
@@ -354,10 +354,7 @@ impl<'a> Batch<'a> {
         if let Kind::Reduce(op, scan) = step.kind {
             self.reduce_ranges(at, op, scan, &mut row);
         } else {
-            let exchange =
-                Exchange { geometry, mask: &self.mask, out: step.out, from: step.args[0], width: 1 };
-            let sources =
-                exchange.sources(&self.rows, matches!(step.kind, Kind::Shuffle).then_some(step.args[1]));
+            let sources = self.subgroups.sources(step, &self.rows, &self.mask);
             for lane in self.mask.lanes() {
                 let named = doubts.get(step.args[1], lane).range.doubt().ok_or(sources.of(lane));
                 row[lane] = match named {

@@ -1,8 +1,8 @@
 //! The values of a batch: a row for each, in chunks of 32 lanes.
 //!
 //! Whether a row is *uniform*, the same in every lane that matters, is found out as the kernel runs. A
-//! uniform row uses only its first chunk, so arithmetic on loop counters and the like costs next to
-//! nothing. A scalar is held in the low bits of a word; a 64-bit one has a chunk for each half.
+//! uniform row is one scalar, and one chunk of that for where it meets a row that varies, so arithmetic on loop counters and
+//! the like costs next to nothing. A scalar is held in the low bits of a word; a 64-bit one has a chunk for each half.
 
 use std::cell::Cell;
 use std::ops::RangeInclusive;
@@ -49,7 +49,8 @@ impl View {
 
     #[inline(always)]
     fn fixed_window<T>(self, chunks: &[T]) -> &[T; 2 * MOST_CHUNKS] {
-        chunks[self.first..].first_chunk().expect("the last row is followed by a window's room")
+        let window = chunks.get(self.first..self.first + 2 * MOST_CHUNKS).and_then(<[T]>::as_array);
+        window.expect("the last row is followed by a window's room")
     }
 }
 
@@ -67,11 +68,19 @@ impl<'a> Window<'a> {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Place {
+    /// The row's first chunk, which changes when two rows are swapped.
+    first: u32,
+    varies: bool,
+    /// Its value, unless it varies.
+    bits: u64,
+}
+
 #[derive(Clone)]
 pub(super) struct Rows {
     pub chunks: Vec<Chunk>,
-    /// For each row: its first chunk, which changes when two rows are swapped, and whether its lanes vary.
-    places: Vec<(u32, bool)>,
+    places: Vec<Place>,
     /// Chunks of lanes in the batch.
     length: usize,
     pub isa: Isa,
@@ -88,7 +97,7 @@ impl Rows {
         let zeroed = Chunk::new_vec_zeroed(chunks + 2 * MOST_CHUNKS).expect("the size of a batch is limited");
         Self {
             chunks: zeroed,
-            places: (0..chunks as u32).map(|first| (first, false)).collect(),
+            places: (0..chunks as u32).map(|first| Place { first, varies: false, bits: 0 }).collect(),
             length: lanes.div_ceil(CHUNK),
             isa,
         }
@@ -96,23 +105,33 @@ impl Rows {
 
     #[inline(always)]
     pub fn view(&self, row: Row, width: usize) -> View {
-        let (first, varying) = self.places[row.index()];
-        let stride = width * usize::from(varying);
+        let Place { first, varies, .. } = self.places[row.index()];
+        let stride = width * usize::from(varies);
         View { first: first as usize + stride, stride }
     }
 
-    /// Where to write a row afresh.
+    /// The value of a row that is uniform.
     #[inline(always)]
-    pub fn renew(&mut self, row: Row, width: usize, varying: bool) -> View {
-        self.places[row.index()].1 = varying;
+    pub fn uniform(&self, row: Row) -> Option<u64> {
+        let Place { varies, bits, .. } = self.places[row.index()];
+        (!varies).then_some(bits)
+    }
+
+    /// Where to write a row afresh, lane by lane.
+    #[inline(always)]
+    pub fn renew(&mut self, row: Row, width: usize) -> View {
+        self.places[row.index()].varies = true;
         self.view(row, width)
     }
 
     #[inline(always)]
     pub fn fill(&mut self, row: Row, width: usize, bits: u64) {
-        let view = self.renew(row, width, false);
-        (0..width)
-            .for_each(|half| self.chunks[view.half(half).at(0)] = Chunk::splat((bits >> (32 * half)) as u32));
+        let place = &mut self.places[row.index()];
+        (place.varies, place.bits) = (false, bits);
+        self.chunks[place.first as usize] = Chunk::splat(bits as u32);
+        if width == 2 {
+            self.chunks[place.first as usize + 1] = Chunk::splat((bits >> 32) as u32);
+        }
     }
 
     #[inline(always)]
@@ -148,7 +167,7 @@ impl Rows {
     }
 
     pub fn set_all(&mut self, row: Row, width: usize, values: &[u64]) {
-        let view = self.renew(row, width, true);
+        let view = self.renew(row, width);
         self.isa.run(
             #[inline(always)]
             || {
@@ -184,20 +203,22 @@ impl Rows {
     /// A copy that costs nothing, from a row that is as wide and is not needed again.
     #[inline(always)]
     pub fn swap(&mut self, to: Row, from: Row) {
-        self.places.swap(to.index(), from.index());
+        // Field by field, as they have just been written: a wider load would have to wait for those stores.
+        let (Place { first, varies, bits }, old) = (self.places[from.index()], self.places[to.index()].first);
+        let place = &mut self.places[to.index()];
+        (place.first, place.varies, place.bits) = (first, varies, bits);
+        self.places[from.index()].first = old;
     }
 
     /// Copies the lanes of `mask` from one row to another, and keeps the other lanes if `keep`.
     #[inline(always)]
     pub fn copy(&mut self, to: Row, from: Row, width: usize, mask: &Mask, keep: bool) {
-        let source = self.view(from, width);
-        let target = if keep { self.spread(to, width) } else { self.renew(to, width, !source.is_uniform()) };
-        let chunks = &mut self.chunks[..];
-        if target.is_uniform() {
-            return (0..width)
-                .for_each(|half| chunks[target.half(half).at(0)] = chunks[source.half(half).at(0)]);
+        if let (false, Some(bits)) = (keep, self.uniform(from)) {
+            return self.fill(to, width, bits);
         }
-        let chunks = Cell::from_mut(chunks).as_slice_of_cells();
+        let source = self.view(from, width);
+        let target = if keep { self.spread(to, width) } else { self.renew(to, width) };
+        let chunks = Cell::from_mut(&mut self.chunks[..]).as_slice_of_cells();
         let (source, target) = (source.window(chunks), target.window(chunks));
         dispatch!(self.isa.0, simd => for half in 0..width.min(2) {
             let (source, target, others) = (source, target, if keep { 0 } else { u32::MAX });
@@ -213,7 +234,7 @@ impl Rows {
     #[inline(always)]
     pub fn spread(&mut self, row: Row, width: usize) -> View {
         let old = self.view(row, width);
-        let new = self.renew(row, width, true);
+        let new = self.renew(row, width);
         for half in (0..width).filter(|_| old.is_uniform()) {
             let all = self.chunks[old.half(half).at(0)];
             (0..self.length).for_each(|chunk| self.chunks[new.half(half).at(chunk)] = all);
@@ -226,7 +247,9 @@ impl Rows {
     pub fn divert(&self, view: View, range: RangeInclusive<u32>, from: &mut Mask, to: &mut Mask) {
         if !view.is_uniform() {
             let chunks = view.fixed_window(&self.chunks);
-            dispatch!(self.isa.0, simd => from.give(to, #[inline(always)] |chunk| chunks[chunk * view.stride % chunks.len()].within(simd, &range)));
+            // Apart, for the same reason as in `swap`.
+            let (least, most) = range.into_inner();
+            dispatch!(self.isa.0, simd => from.give(to, #[inline(always)] |chunk| chunks[chunk * view.stride % chunks.len()].within(simd, &(least..=most))));
         } else if range.contains(&self.chunks[view.at(0)].0[0]) {
             to.add(&std::mem::take(from));
         }
@@ -235,10 +258,10 @@ impl Rows {
     /// Whether a one-word row is within `range` in any lane of `mask`.
     #[inline(always)]
     pub fn any(&self, row: Row, mask: &Mask, range: RangeInclusive<u32>) -> bool {
-        let view = self.view(row, 1);
-        if view.is_uniform() {
-            return range.contains(&self.chunks[view.at(0)].0[0]);
+        if let Some(bits) = self.uniform(row) {
+            return range.contains(&(bits as u32));
         }
+        let view = self.view(row, 1);
         dispatch!(self.isa.0, simd => {
             let (mut found, chunks, range) = (0, view.fixed_window(&self.chunks), range.clone());
             for chunk in ones(mask.live()) {

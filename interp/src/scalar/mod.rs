@@ -10,7 +10,7 @@ mod transcendental;
 use std::ops::{Add, Div, Mul, Sub};
 
 use half::Half;
-use sxir_grammar::{Op, Scalar, number};
+use sxir_grammar::{Op, Scalar, Scan, number};
 use transcendental::transcendental;
 
 /// A Rust type that stands for a [`Scalar`]. The unit type stands for an operand that is not there.
@@ -42,8 +42,15 @@ pub(crate) trait Visitor: Sized {
         quick: impl Fn(T, T) -> T + Copy + Send + Sync + 'static,
         sure: impl Fn(T, T) -> T + Copy + Send + Sync + 'static,
     ) -> Self::Output {
-        self.binary(move |a, b| Some(quick(a, b)).filter(|own| !own.is_nan()).unwrap_or_else(|| sure(a, b)))
+        self.binary(move |a, b| hedge(quick, sure, a, b))
     }
+}
+
+/// What [`Visitor::hedged`] means.
+#[inline(always)]
+pub(crate) fn hedge<T: Float>(quick: impl Fn(T, T) -> T, sure: impl Fn(T, T) -> T, a: T, b: T) -> T {
+    let estimate = quick(a, b);
+    if estimate.is_nan() { sure(a, b) } else { estimate }
 }
 
 /// A primitive, on bits.
@@ -193,8 +200,8 @@ pub(crate) fn function(op: Op, ty: Scalar, result: Scalar) -> Function {
     primitive(op, ty, result, OnBits)
 }
 
-/// Replaces each of some values with the combination of a first one, those before it, and itself.
-pub(crate) type Scanner = Box<dyn Fn(u64, &mut [u64])>;
+/// Reduces or scans some values in place, in runs of the given size, each from the given identity.
+pub(crate) type Scanner = Box<dyn Fn(Scan, u64, usize, &mut [u64])>;
 
 pub(crate) fn scanner(combiner: Op, ty: Scalar) -> Scanner {
     struct Scanning;
@@ -206,10 +213,18 @@ pub(crate) fn scanner(combiner: Op, ty: Scalar) -> Scanner {
         }
 
         fn binary<A: Lane, R: Lane>(self, f: impl Fn(A, A) -> R + 'static) -> Scanner {
-            Box::new(move |mut so_far, values| {
-                for value in values {
-                    so_far = f(A::from_lane(so_far), A::from_lane(*value)).to_lane();
-                    *value = so_far;
+            let combine = move |so_far, value| f(A::from_lane(so_far), A::from_lane(value)).to_lane();
+            Box::new(move |scan, identity, size, values| {
+                for run in values.chunks_mut(size) {
+                    let mut so_far = identity;
+                    for value in &mut *run {
+                        let before = so_far;
+                        so_far = combine(before, *value);
+                        *value = if scan == Scan::Exclusive { before } else { so_far };
+                    }
+                    if let Scan::Reduce | Scan::Cluster(_) = scan {
+                        run.fill(so_far);
+                    }
                 }
             })
         }
