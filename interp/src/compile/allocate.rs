@@ -15,7 +15,8 @@ pub(super) fn allocate(
     tracking: Tracking,
     outline: Option<&mut Outline>,
 ) -> (Vec<(Row, Scalar, Preset)>, usize) {
-    let dropped = if outline.is_some() { vec![false; steps.len()] } else { tidy(steps, &mut rows, tracking) };
+    let dropped =
+        if outline.is_some() { vec![false; steps.len()] } else { tidy(steps, &mut rows, geometry, tracking) };
     let mut lives = Lives::of(steps, &rows, &dropped);
     if outline.is_some() {
         lives.last.fill(Some(usize::MAX));

@@ -12,6 +12,7 @@ mod memory;
 mod outline;
 mod resource;
 mod tidy;
+mod together;
 mod vary;
 
 use cranelift_entity::SecondaryMap;

@@ -2,16 +2,23 @@
 
 use super::RowData;
 use super::lives::Lives;
-use crate::program::{Kind, Others, Row, Step, Tracking};
+use super::together::together;
+use crate::program::{Geometry, Kind, Others, Row, Step, Tracking};
 
 /// Gives the steps that are no longer needed.
-pub(super) fn tidy(steps: &mut Vec<Step>, rows: &mut [RowData], tracking: Tracking) -> Vec<bool> {
+pub(super) fn tidy(
+    steps: &mut Vec<Step>,
+    rows: &mut [RowData],
+    geometry: Geometry,
+    tracking: Tracking,
+) -> Vec<bool> {
     let mut dropped = unused(steps, rows.len());
     read_in_place(steps, rows, &mut dropped);
     // What a doubtful branch could have changed is found by looking for its moves.
     if tracking != Tracking::Ranges {
         hoist(steps, rows, &mut dropped);
-        write_in_place(steps, rows, &mut dropped);
+        let together = together(steps, rows, geometry);
+        write_in_place(steps, rows, &together, &mut dropped);
     }
     dropped
 }
@@ -56,16 +63,27 @@ fn read_in_place(steps: &mut [Step], rows: &[RowData], dropped: &mut [bool]) {
     }
 }
 
-/// Has a primitive write straight to the variable or loop parameter that its result is then moved to.
-fn write_in_place(steps: &mut [Step], rows: &[RowData], dropped: &mut [bool]) {
+/// Has a primitive write straight to the variable or loop parameter that its result is then moved to, unless other lanes
+/// may still need what is there.
+fn write_in_place(steps: &mut [Step], rows: &[RowData], together: &[bool], dropped: &mut [bool]) {
     let lives = Lives::of(steps, rows, dropped);
+    let jumps = Vec::from_iter(
+        (0..steps.len()).filter(|&at| matches!(steps[at].kind, Kind::Exit { .. } | Kind::Continue { .. })),
+    );
     for at in 0..steps.len() {
         let (target, source) = (steps[at].out, steps[at].args[0]);
+        if together[at] {
+            steps[at].kind = Kind::Move(Others::None);
+        }
         let (false, Kind::Move(Others::None), &[made]) =
             (dropped[at], &steps[at].kind, &lives.writes[source.index()][..])
         else {
             continue;
         };
+        // A variable from outside the construct must still have its old value after a jump out.
+        if together[at] && any_between(&jumps, made, at) {
+            continue;
+        }
         let is_untouched = |times: &[Vec<usize>]| !any_between(&times[target.index()], made, at);
         if matches!(steps[made].kind, Kind::Compute(_))
             && lives.reads[source.index()] == [at]
