@@ -104,9 +104,8 @@ impl Session {
         if matches!(halt, Halt::Arrived) && case.module.funcs[case.kernel].name.starts_with('<') {
             debugger.go_inside()?;
         }
-        debugger.describe(&self.sources)?;
-        self.debugger = Some((debugger, keys));
-        Ok(self.show_pause(halt)?)
+        let earlier = self.debugger.replace((debugger, keys));
+        Ok(self.show_pause(halt).inspect_err(|_| self.debugger = earlier)?)
     }
 
     fn go(&mut self, motion: Motion) -> Result<(), Diagnostic> {
