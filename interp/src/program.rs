@@ -206,11 +206,11 @@ pub(crate) enum Kind {
         depth: usize,
         is_loop: bool,
     },
-    /// Opens an `if`, and keeps the lanes whose condition is `taken`. The others wait for its `Else`, or,
-    /// if it has `none`, have arrived already. With no lanes left it goes to `skip`.
+    /// Opens an `if`, and keeps the lanes in which `args[0]` is among the words `taken`. The others wait for its `Else`, or,
+    /// if it has none, have arrived already. With no lanes left it goes to `skip`.
     If {
         depth: usize,
-        taken: bool,
+        taken: Band,
         has_else: bool,
         skip: usize,
     },
@@ -242,6 +242,33 @@ pub(crate) enum Kind {
         skip: usize,
     },
     Unreachable,
+}
+
+/// Some consecutive words, which may wrap round: never none, and never all.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Band {
+    pub first: u32,
+    /// How many follow the first.
+    pub more: u32,
+}
+
+impl Band {
+    pub const ZERO: Self = Self::only(0);
+
+    pub const fn only(word: u32) -> Self {
+        Self { first: word, more: 0 }
+    }
+
+    #[inline(always)]
+    pub fn has(self, word: u32) -> bool {
+        word.wrapping_sub(self.first) <= self.more
+    }
+
+    /// All the other words.
+    #[inline(always)]
+    pub const fn outside(self) -> Self {
+        Self { first: self.first.wrapping_add(self.more).wrapping_add(1), more: u32::MAX - 1 - self.more }
+    }
 }
 
 /// Which lanes, besides the active ones, may still need what a `Move` overwrites.

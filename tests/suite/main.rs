@@ -6,6 +6,7 @@
 //! - `snapshots`: printed IR, emitted code and diagnostics.
 //! - `operations`: every operation on edge values, for every type that it takes.
 //! - `properties`: seeded random programs.
+//! - `shortcuts`: what the interpreter settles before it runs.
 //! - `rules`, `autodiff`, `outside` and `workbench`: the passes that a user writes, names or asks about.
 //! - `races` and `ranges`: the two judges of whose fault it is, each from both sides.
 //! - `evidence`: sweeps, records and dumps.
@@ -42,6 +43,7 @@ mod ranges;
 mod rules;
 mod seeing;
 mod shaders;
+mod shortcuts;
 mod snapshots;
 mod terminal;
 mod verdicts;
@@ -62,6 +64,7 @@ fn main() {
         snapshots::add,
         operations::add,
         properties::add,
+        shortcuts::add,
         rules::add,
         autodiff::add,
         outside::add,

@@ -5,7 +5,7 @@ use sxir_grammar::{FuncId, Inst, Label, Op, Region, Scalar};
 
 use super::{Compiled, Compiler, Frame};
 use crate::Order;
-use crate::program::{Kind, Others, Row, Step, Tracking};
+use crate::program::{Kind, Others, Row};
 
 /// A construct or call that is being compiled.
 pub(super) struct Open {
@@ -112,16 +112,10 @@ impl<'a> Compiler<'a> {
             let is_empty = |arm: usize| matches!(&inst.regions[arm].insts[..], [exit] if exit.exits(inst.label()) && exit.operands.is_empty());
             let has_else = !is_empty(0) && !is_empty(1);
             let taken = if has_else { self.variation.turns() == Order::Usual } else { !is_empty(0) };
-            // The branch can do the work of a `not` that comes just before it.
-            let is_negation = |last: &&Step| {
-                matches!(last.kind, Kind::Compute(Op::Not))
-                    && last.out == operands[0]
-                    && self.tracking != Tracking::Ranges
-            };
-            let negated = self.steps.last().filter(is_negation).map(|not| not.args[0]);
+            let (tested, band) = self.test_for(operands[0]);
             self.skipping(
-                Kind::If { depth, taken: taken != negated.is_some(), has_else, skip: 0 },
-                &[negated.unwrap_or(operands[0])],
+                Kind::If { depth, taken: if taken { band } else { band.outside() }, has_else, skip: 0 },
+                &[tested],
             );
             self.region(frame, &inst.regions[usize::from(!taken)]);
             if has_else {

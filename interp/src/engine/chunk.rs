@@ -1,13 +1,11 @@
 //! Thirty-two lanes of one word each. The compiler vectorises arithmetic on them by itself, but not the
 //! way between lanes and the bits of a mask, so that is spelt out here.
 
-use std::ops::RangeInclusive;
-
 use fearless_simd::prelude::*;
 use fearless_simd::{mask32x16, u32x16};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::program::CHUNK;
+use crate::program::{Band, CHUNK};
 
 /// Lanes in one vector.
 pub(super) const RUN: usize = 16;
@@ -32,12 +30,12 @@ impl Chunk {
         &mut self.0.as_chunks_mut().0[run]
     }
 
-    /// A mask word of the lanes that are within `range`.
+    /// A mask word of the lanes that are within `band`.
     #[inline(always)]
-    pub fn within<S: Simd>(&self, simd: S, range: &RangeInclusive<u32>) -> u32 {
+    pub fn within<S: Simd>(&self, simd: S, band: Band) -> u32 {
         let mut word = 0;
         for run in 0..CHUNK / RUN {
-            let inside = (self.run(simd, run) - *range.start()).simd_le(range.end() - range.start());
+            let inside = (self.run(simd, run) - band.first).simd_le(band.more);
             word |= (inside.to_bitmask() as u32) << (run * RUN);
         }
         word

@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
+use fearless_simd::{Simd, dispatch};
+
 use super::mask::Mask;
 use super::rows::width;
 use super::{Batch, Stop};
-use crate::program::{Kind, Others, Step, Tracking};
+use crate::program::{Band, Kind, Others, Step, Tracking};
 
 /// An open construct.
 #[derive(Clone, Default)]
@@ -28,7 +30,7 @@ impl Frame {
 
 impl Batch<'_> {
     #[inline(always)]
-    pub(super) fn control(&mut self, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
+    pub(super) fn control(&mut self, simd: impl Simd, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
         // Some pairs of steps are quicker as one, but ranges must see each.
         let (program, tracking) = (self.program, self.tracking);
         let next =
@@ -43,9 +45,8 @@ impl Batch<'_> {
                 return Ok(None);
             }
             Kind::If { depth, taken, has_else, skip } => {
-                let wanted = u32::from(taken);
                 // If no lane takes the only arm, all have arrived already, and even the `End` can be skipped.
-                if !has_else && self.rows.uniform(step.args[0]).is_some_and(|bits| bits != u64::from(taken)) {
+                if !has_else && self.rows.uniform(step.args[0]).is_some_and(|bits| !taken.has(bits as u32)) {
                     return Ok(Some(skip + 1));
                 }
                 let condition = self.rows.view(step.args[0], 1);
@@ -56,8 +57,9 @@ impl Batch<'_> {
                     && self.tracking != Tracking::Ranges
                 {
                     self.rows.divert(
+                        simd,
                         condition,
-                        wanted..=wanted,
+                        taken,
                         &mut self.mask,
                         &mut self.frames[*outer].arrived,
                     );
@@ -66,8 +68,9 @@ impl Batch<'_> {
                 let frame = &mut self.frames[depth];
                 frame.open(&self.mask);
                 self.rows.divert(
+                    simd,
                     condition,
-                    1 - wanted..=1 - wanted,
+                    taken.outside(),
                     &mut self.mask,
                     if has_else { &mut frame.waiting } else { &mut frame.arrived },
                 );
@@ -156,7 +159,7 @@ impl Batch<'_> {
             let mut matching = std::mem::take(&mut waiting);
             for (half, word) in [value as u32, (value >> 32) as u32].into_iter().enumerate().take(words) {
                 let mut unequal = std::mem::take(&mut matching);
-                self.rows.divert(selector.half(half), word..=word, &mut unequal, &mut matching);
+                dispatch!(self.rows.isa.0, simd => self.rows.divert(simd, selector.half(half), Band::only(word), &mut unequal, &mut matching));
                 waiting.add(&unequal);
             }
             taken.add(&matching);

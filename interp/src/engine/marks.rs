@@ -13,14 +13,14 @@ use super::mask::ones;
 use super::rows::Rows;
 use super::subgroup::Exchange;
 use super::{Batch, Isa, Stop, kernel, memory};
-use crate::program::{Access, Kind, Memory, Program, Row, Step, Tracking};
+use crate::program::{Access, Band, Kind, Memory, Program, Row, Step, Tracking};
 use crate::recipe::BreachKind;
 use crate::scalar;
 
 /// Zero, or one more than the position of an [`Origin`].
 pub(super) type Mark = u32;
 
-const MARKED: std::ops::RangeInclusive<Mark> = 1..=Mark::MAX;
+const MARKED: Band = Band::ZERO.outside();
 
 /// Origins in one batch that keep their operands' values. Later ones name only their instruction.
 const MOST_DETAILED: usize = 4096;
@@ -141,7 +141,7 @@ impl Batch<'_> {
         match step.kind {
             Kind::Move(others) if self.exist(others) => {
                 self.marks.refresh(step.out);
-                self.marks.rows.copy(step.out, sources[0], 1, &self.mask, true);
+                dispatch!(self.rows.isa.0, simd => self.marks.rows.copy(simd, step.out, sources[0], 1, &self.mask, true));
                 self.marks.marked[step.out.index()] = self.marks.rows.any(step.out, &self.everyone, MARKED);
             }
             Kind::Compute(op)
@@ -168,7 +168,7 @@ impl Batch<'_> {
                 self.marks.marked[step.out.index()] = false
             }
             Kind::Require(breach) if breach.kind == BreachKind::Value => {
-                for lane in self.rows.lanes_within(step.args[0], &self.mask, 0..=0).lanes() {
+                for lane in self.rows.lanes_within(step.args[0], &self.mask, Band::ZERO).lanes() {
                     let mark = self
                         .marks
                         .detailed(at, self.marks.has_room().then(|| self.explain(step, breach, lane)));

@@ -23,6 +23,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 
 use control::Frame;
+use fearless_simd::{Simd, dispatch};
 pub use isa::Isa;
 pub(crate) use kernel::{Kernel, link};
 use marks::Marks;
@@ -34,7 +35,7 @@ use rows::{Rows, width};
 use subgroup::{Exchange, Subgroups};
 use sxir_grammar::{Diagnostic, FaultCode};
 
-use crate::program::{Kind, Memory, Preset, Program, Row, Step, Tracking};
+use crate::program::{Band, Kind, Memory, Preset, Program, Row, Step, Tracking};
 use crate::race::{Ordering, Shadow, Tally};
 use crate::recipe::BreachKind;
 use crate::{Monitor, Order, Settings, scalar};
@@ -179,10 +180,7 @@ impl<'a> Batch<'a> {
             }
             return Ok(());
         }
-        let ran = self.settings.isa.run(
-            #[inline(always)]
-            || self.run_steps(show),
-        );
+        let ran = dispatch!(self.settings.isa.0, simd => self.run_steps(simd, show));
         match (ran, self.suspect.take()) {
             (Ok(()) | Err(Stop::Fault(_)), Some((_, fault))) => Err(fault.into()),
             (ran, _) => ran,
@@ -190,21 +188,25 @@ impl<'a> Batch<'a> {
     }
 
     #[inline(always)]
-    fn run_steps(&mut self, mut show: impl FnMut(&Self, &Step) -> Result<(), Stop>) -> Result<(), Stop> {
+    fn run_steps(
+        &mut self,
+        simd: impl Simd,
+        mut show: impl FnMut(&Self, &Step) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
         let (mut at, steps, is_checked) = (0, &self.program.steps[..], self.tracking == Tracking::Faults);
         while let Some(step) = steps.get(at) {
             show(self, step)?;
             if is_checked && self.marks.concern(step) {
                 self.track(at)?;
             }
-            at = self.execute(at, step)?.unwrap_or(at + 1);
+            at = self.execute(simd, at, step)?.unwrap_or(at + 1);
         }
         Ok(())
     }
 
     /// Gives the step to go to, if it is not the next.
     #[inline(always)]
-    fn execute(&mut self, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
+    fn execute(&mut self, simd: impl Simd, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
         // The commonest steps by far are spared the jump through a table.
         if let Some(kernel) = &step.kernel {
             if kernel.is_costly {
@@ -217,24 +219,27 @@ impl<'a> Batch<'a> {
         match step.kind {
             Kind::Move(others) => match self.exist(others) {
                 false if step.is_last_use => self.rows.swap(step.out, step.args[0]),
-                keep => self.rows.copy(step.out, step.args[0], width(step.ty.bits()), &self.mask, keep),
+                keep => self.rows.copy(simd, step.out, step.args[0], width(step.ty.bits()), &self.mask, keep),
             },
             Kind::Undefine(_) => self.rows.fill(step.out, width(step.ty.bits()), 0),
             Kind::WorkgroupId(axis) => self.workgroup_id(step, axis),
             Kind::Require(breach) => {
-                if breach.kind != BreachKind::Value && self.rows.any(step.args[0], &self.mask, 0..=0) {
+                if breach.kind != BreachKind::Value && self.rows.any(step.args[0], &self.mask, Band::ZERO) {
                     self.breached(step, breach)?;
                 }
             }
             Kind::Bounds(length, ref what) => {
-                if step.arg_tys[0].bits() != 32 || self.rows.any(step.args[0], &self.mask, length..=u32::MAX)
+                let beyond = Band { first: length, more: u32::MAX - length };
+                if length == 0
+                    || step.arg_tys[0].bits() != 32
+                    || self.rows.any(step.args[0], &self.mask, beyond)
                 {
                     self.check_bounds(step, length, what)?;
                 }
             }
 
             Kind::Assert(ref text) => {
-                if self.rows.any(step.args[0], &self.mask, 0..=0) {
+                if self.rows.any(step.args[0], &self.mask, Band::ZERO) {
                     return Err(self.failed_assertion(step, text));
                 }
             }
@@ -278,7 +283,7 @@ impl<'a> Batch<'a> {
             Kind::Fence => self.synchronise(at)?,
 
             Kind::Reduce(..) | Kind::Shuffle | Kind::BroadcastFirst => self.exchange(step),
-            _ => return self.control(at, step),
+            _ => return self.control(simd, at, step),
         }
         Ok(None)
     }

@@ -5,15 +5,14 @@
 //! the like costs next to nothing. A scalar is held in the low bits of a word; a 64-bit one has a chunk for each half.
 
 use std::cell::Cell;
-use std::ops::RangeInclusive;
 
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, dispatch};
 use zerocopy::FromZeros;
 
 use super::Isa;
 use super::chunk::Chunk;
 use super::mask::{MOST_CHUNKS, Mask, ones};
-use crate::program::{CHUNK, Row};
+use crate::program::{Band, CHUNK, Row};
 
 /// Where a row's chunks are. A uniform row's are all in one place.
 #[derive(Clone, Copy, Default)]
@@ -212,7 +211,7 @@ impl Rows {
 
     /// Copies the lanes of `mask` from one row to another, and keeps the other lanes if `keep`.
     #[inline(always)]
-    pub fn copy(&mut self, to: Row, from: Row, width: usize, mask: &Mask, keep: bool) {
+    pub fn copy(&mut self, simd: impl Simd, to: Row, from: Row, width: usize, mask: &Mask, keep: bool) {
         if let (false, Some(bits)) = (keep, self.uniform(from)) {
             return self.fill(to, width, bits);
         }
@@ -220,14 +219,16 @@ impl Rows {
         let target = if keep { self.spread(to, width) } else { self.renew(to, width) };
         let chunks = Cell::from_mut(&mut self.chunks[..]).as_slice_of_cells();
         let (source, target) = (source.window(chunks), target.window(chunks));
-        dispatch!(self.isa.0, simd => for half in 0..width.min(2) {
-            let (source, target, others) = (source, target, if keep { 0 } else { u32::MAX });
-            for chunk in ones(mask.live()) {
-                let (mut held, new) = (target.at(chunk, width.min(2), half).get(), source.at(chunk, width.min(2), half).get());
-                held.blend(simd, &new, mask.word(chunk) | others);
-                target.at(chunk, width.min(2), half).set(held);
+        let others = if keep { 0 } else { u32::MAX };
+        for chunk in ones(mask.live()) {
+            for half in 0..width.min(2) {
+                let (source, target) =
+                    (source.at(chunk, width.min(2), half), target.at(chunk, width.min(2), half));
+                let mut held = target.get();
+                held.blend(simd, &source.get(), mask.word(chunk) | others);
+                target.set(held);
             }
-        });
+        }
     }
 
     /// Gives every lane its own copy of a row, so that some can be changed.
@@ -242,39 +243,42 @@ impl Rows {
         new
     }
 
-    /// Moves the lanes in which the words of `view` are within `range` from one mask to another.
+    /// Moves the lanes in which the words of `view` are within `band` from one mask to another.
     #[inline(always)]
-    pub fn divert(&self, view: View, range: RangeInclusive<u32>, from: &mut Mask, to: &mut Mask) {
+    pub fn divert(&self, simd: impl Simd, view: View, band: Band, from: &mut Mask, to: &mut Mask) {
         if !view.is_uniform() {
             let chunks = view.fixed_window(&self.chunks);
-            // Apart, for the same reason as in `swap`.
-            let (least, most) = range.into_inner();
-            dispatch!(self.isa.0, simd => from.give(to, #[inline(always)] |chunk| chunks[chunk * view.stride % chunks.len()].within(simd, &(least..=most))));
-        } else if range.contains(&self.chunks[view.at(0)].0[0]) {
+
+            from.give(
+                to,
+                #[inline(always)]
+                |chunk| chunks[chunk * view.stride % chunks.len()].within(simd, band),
+            );
+        } else if band.has(self.chunks[view.at(0)].0[0]) {
             to.add(&std::mem::take(from));
         }
     }
 
-    /// Whether a one-word row is within `range` in any lane of `mask`.
+    /// Whether a one-word row is within `band` in any lane of `mask`.
     #[inline(always)]
-    pub fn any(&self, row: Row, mask: &Mask, range: RangeInclusive<u32>) -> bool {
+    pub fn any(&self, row: Row, mask: &Mask, band: Band) -> bool {
         if let Some(bits) = self.uniform(row) {
-            return range.contains(&(bits as u32));
+            return band.has(bits as u32);
         }
         let view = self.view(row, 1);
         dispatch!(self.isa.0, simd => {
-            let (mut found, chunks, range) = (0, view.fixed_window(&self.chunks), range.clone());
+            let (mut found, chunks) = (0, view.fixed_window(&self.chunks));
             for chunk in ones(mask.live()) {
-                found |= chunks[chunk].within(simd, &range) & mask.word(chunk);
+                found |= chunks[chunk].within(simd, band) & mask.word(chunk);
             }
             found != 0
         })
     }
 
-    /// The lanes of `mask` in which a one-word row is within `range`.
-    pub fn lanes_within(&self, row: Row, mask: &Mask, range: RangeInclusive<u32>) -> Mask {
+    /// The lanes of `mask` in which a one-word row is within `band`.
+    pub fn lanes_within(&self, row: Row, mask: &Mask, band: Band) -> Mask {
         let mut inside = Mask::default();
-        self.divert(self.view(row, 1), range, &mut { *mask }, &mut inside);
+        dispatch!(self.isa.0, simd => self.divert(simd, self.view(row, 1), band, &mut { *mask }, &mut inside));
         inside
     }
 }

@@ -8,6 +8,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use fearless_simd::dispatch;
 use rustc_hash::FxHashMap;
 
 use super::mask::Mask;
@@ -70,7 +71,7 @@ impl Batch<'_> {
         branches.fuel += if is_supposed { 0 } else { FUEL_PER_STEP };
         let next = match step.kind {
             Kind::Store(_) | Kind::Atomic(..) | Kind::Barrier if is_supposed => at + 1,
-            _ => self.execute(at, step)?.unwrap_or(at + 1),
+            _ => dispatch!(self.settings.isa.0, simd => self.execute(simd, at, step))?.unwrap_or(at + 1),
         };
         if let Some((lanes, doubt)) = doubtful {
             self.doubt_branch(at, lanes, if next == at + 1 { self.mask } else { Mask::default() }, doubt);
