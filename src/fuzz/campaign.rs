@@ -76,6 +76,11 @@ struct Work {
 
 impl Campaign {
     pub fn run(self, mut progress: impl FnMut(&Summary)) -> Result<Summary, Diagnostic> {
+        if self.subgroup_size < 4 {
+            let message =
+                "the fuzzer's programs use quads and clusters of 4 lanes, so its subgroups cannot be smaller";
+            return Err(Diagnostic::new(message).unsupported());
+        }
         let summary = Summary {
             next_seed: self.seeds.start,
             outcomes: vec![BTreeMap::new(); self.suspects.len()],

@@ -28,6 +28,7 @@ const WRONG_TOOL: &str = "sed 's/(bit-xor /(bit-or /'";
 pub fn add(suite: &mut Suite) {
     tests!(suite;
         sxir_itself_gives_no_finding,
+        no_subgroup_size_gives_a_finding,
         a_seed_is_the_same_program_everywhere,
         planted_miscompiles_are_found_and_shrunk,
         nothing_is_written_when_nothing_is_found,
@@ -86,6 +87,16 @@ fn sxir_itself_gives_no_finding() {
         case.module.walk_reachable(case.kernel, |_, inst| covered.extend([inst.op]));
     }
     assert_eq!(covered, fuzz::generable());
+}
+
+fn no_subgroup_size_gives_a_finding() {
+    let fuzz = |options: &str| Folder::new().sxir(&format!("fuzz --on cpu --count 60 {options}"));
+    let ran = fuzz("--subgroup-size 4");
+    assert!(ran.exit == 0 && ran.out.contains("60 same"), "{ran:?}");
+    let ran = fuzz("--subgroup-size 64 --passes for-ptx");
+    assert!(ran.exit == 0 && ran.out.contains("skipped"), "{ran:?}");
+    let ran = fuzz("--subgroup-size 2");
+    assert!(ran.exit == 3 && ran.err.contains("clusters of 4"), "{ran:?}");
 }
 
 fn no_alarm(device: Arc<dyn Device>) {
