@@ -57,6 +57,7 @@ pub const WIDE: &[Kernel] = &[
     exact("workgroup-7", 65535, "(random 458745)", 458745),
     exact("workgroup-1024", 512, "(random 524288)", 524288),
     exact("one-workgroup", 1, "(random 64)", 64),
+    exact("one-workgroup-7", 1, "(random 64)", 7),
     exact("one-invocation", 1, "(random 64)", 1),
 ];
 
