@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sxir_grammar::target::{FloatModes, Format, Target};
-use sxir_grammar::{Diagnostic, FuncId, GlobalId, Inst, Mode, Module, Op, Severity, Sources, Span};
+use sxir_grammar::{Diagnostic, FuncId, GlobalId, Group, Mode, Module, Severity, Sources, Span};
 use sxir_interp::{Addressed, Author, Bound, Buffer, Dispatch, Settings, View};
 use sxir_passes::{Fired, Pipeline};
 
@@ -79,13 +79,17 @@ impl Case {
         sxir_passes::keep_only(&mut module, &kept);
         let fired = passes.run(&mut module)?;
         passes.ends_at().map_or(Ok(()), |target| ensure_fit(&module, target))?;
-        let size = self.settings.subgroup_size;
-        if size > 32 && uses_warps(&module) && !uses_warps(&self.module) {
+        let (case, size) = (self.with_module(Arc::new(module), None)?, self.settings.subgroup_size);
+        if size > 32 && case.uses_warps() && !self.uses_warps() {
             let message =
                 format!("these passes lower subgroups to warps of at most 32 lanes, and this one has {size}");
             return Err(Diagnostic::at(self.span, message).unsupported());
         }
-        Ok((self.with_module(Arc::new(module), None)?, fired))
+        Ok((case, fired))
+    }
+
+    fn uses_warps(&self) -> bool {
+        self.module.reaches(self.kernel, |inst| inst.op.group() == Group::Warp)
     }
 
     /// The same dispatch of other SPIR-V, specialised alike.
@@ -182,11 +186,6 @@ impl Case {
             }
         }
     }
-}
-
-fn uses_warps(module: &Module) -> bool {
-    let is_warp = |inst: &Inst| matches!(inst.op, Op::WarpBallot | Op::WarpShuffle | Op::WarpBarrier);
-    module.funcs.values().any(|func| func.body.region.any(&is_warp))
 }
 
 /// The globals that a kernel needs data for. A driver wants all that the original names, even where that has no effect.

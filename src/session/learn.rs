@@ -80,7 +80,6 @@ impl Session {
         self.events.push(Event::Shown(
             "\n`(submit)` checks your answer. There are also `(hint)` and `(answer)`.\n".to_owned(),
         ));
-
         self.mark_saved();
         self.lesson = Some(Progress { lesson: Arc::new(lesson), hints: 0 });
         Ok(())

@@ -248,7 +248,6 @@ impl Rows {
     pub fn divert(&self, simd: impl Simd, view: View, band: Band, from: &mut Mask, to: &mut Mask) {
         if !view.is_uniform() {
             let chunks = view.fixed_window(&self.chunks);
-
             from.give(
                 to,
                 #[inline(always)]
