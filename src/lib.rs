@@ -40,6 +40,7 @@ pub mod import;
 pub mod inspect;
 mod library;
 pub mod outside;
+mod process;
 pub mod session;
 pub mod target;
 

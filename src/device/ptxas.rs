@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sxir_grammar::Diagnostic;
 
-use crate::outside::Tool;
+use crate::outside::checked_output;
 
 pub(crate) fn version() -> Result<String, Diagnostic> {
     static VERSION: OnceLock<Option<String>> = OnceLock::new();
@@ -26,6 +26,7 @@ pub(crate) fn version() -> Result<String, Diagnostic> {
 }
 
 pub(crate) fn assemble(ptx: String, time_limit: Duration) -> Result<(), Diagnostic> {
-    let command = "ptxas -arch sm_75 -o /dev/null - && echo".to_owned();
-    Tool { command, is_text: true, time_limit }.execute(ptx.into_bytes()).map(drop)
+    let mut command = Command::new("ptxas");
+    command.args(["-arch", "sm_75", "-o", if cfg!(windows) { "NUL" } else { "/dev/null" }, "-"]);
+    checked_output("ptxas", command, ptx.into_bytes(), time_limit).map(drop)
 }
