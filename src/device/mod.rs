@@ -168,11 +168,19 @@ pub struct WorkerOptions {
     pub validate: bool,
     /// When it is stopped, so is any driver that is being waited for.
     pub monitor: Option<&'static Monitor>,
+    /// Environment variables for the workers, such as `VK_DRIVER_FILES` to choose a driver.
+    pub environment: Vec<(String, String)>,
 }
 
 impl Default for WorkerOptions {
     fn default() -> Self {
-        Self { program: "sxir".into(), time_limit: Duration::from_secs(30), validate: false, monitor: None }
+        Self {
+            program: "sxir".into(),
+            time_limit: Duration::from_secs(30),
+            validate: false,
+            monitor: None,
+            environment: Vec::new(),
+        }
     }
 }
 

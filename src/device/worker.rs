@@ -55,6 +55,7 @@ impl Worker {
     fn start(api: Api, options: &WorkerOptions) -> io::Result<Self> {
         let mut command = Command::new(&options.program);
         command.args(["worker", &api.to_string()]).args(options.validate.then_some("--validate"));
+        command.envs(options.environment.iter().cloned());
         // Ctrl-C is for sxir, and a worker that died of it would look like a crash. It ends when its input does.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);

@@ -26,27 +26,39 @@ pub struct Suite {
     /// The first Vulkan device; and the same under the validation layer, which tests prefer.
     pub vulkan: Option<Arc<dyn Device>>,
     pub validated: Option<Arc<dyn Device>>,
+    /// That device, and the first of each driver whose manifest is listed in `SXIR_TEST_DRIVERS`.
+    pub drivers: Vec<Arc<dyn Device>>,
     pub cuda: Option<Arc<dyn Device>>,
     pub ptxas: Option<()>,
     pub glslang: Option<()>,
+    pub slangc: Option<()>,
+    pub spirv_opt: Option<()>,
 }
 
 impl Suite {
     pub fn new() -> Self {
-        let first = |api, validate| {
-            let devices =
-                Devices::new(WorkerOptions { program: SXIR.into(), validate, ..WorkerOptions::default() });
-            devices.of_api(api).ok().map(|found| found[0].clone())
-        };
-        let tool = |name| Command::new(name).arg("--version").output().ok().map(drop);
-        let validated = first(Api::Vulkan, true);
+        let options = WorkerOptions { program: SXIR.into(), ..WorkerOptions::default() };
+        let validating = WorkerOptions { validate: true, ..options.clone() };
+        let validated = first_device(Api::Vulkan, validating);
+        let vulkan = validated.clone().or_else(|| first_device(Api::Vulkan, options.clone()));
+
+        let mut drivers = Vec::from_iter(vulkan.clone());
+        let manifests = std::env::var_os("SXIR_TEST_DRIVERS").unwrap_or_default();
+        for manifest in std::env::split_paths(&manifests).filter(|manifest| manifest.is_file()) {
+            let variables = ["VK_DRIVER_FILES", "VK_ICD_FILENAMES"];
+            let environment = variables.map(|name| (name.to_owned(), manifest.display().to_string())).into();
+            drivers.extend(first_device(Api::Vulkan, WorkerOptions { environment, ..options.clone() }));
+        }
         Self {
             trials: Vec::new(),
-            vulkan: validated.clone().or_else(|| first(Api::Vulkan, false)),
+            vulkan,
             validated,
-            cuda: first(Api::Cuda, false),
-            ptxas: tool("ptxas"),
-            glslang: tool("glslang"),
+            drivers,
+            cuda: first_device(Api::Cuda, options),
+            ptxas: on_path("ptxas"),
+            glslang: on_path("glslang").or(on_path("glslangValidator")),
+            slangc: on_path("slangc"),
+            spirv_opt: on_path("spirv-opt"),
         }
     }
 
@@ -95,6 +107,14 @@ impl Suite {
         let Self { trials, .. } = self;
         libtest_mimic::run(&Arguments::from_args(), trials).exit();
     }
+}
+
+fn first_device(api: Api, options: WorkerOptions) -> Option<Arc<dyn Device>> {
+    Devices::new(options).of_api(api).ok().map(|found| found[0].clone())
+}
+
+fn on_path(program: &str) -> Option<()> {
+    which::which(program).ok().map(drop)
 }
 
 /// The .sexp files in a folder of the project.

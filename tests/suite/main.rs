@@ -23,30 +23,38 @@ mod amber;
 mod autodiff;
 mod cli;
 mod course;
+mod data_files;
 mod debugger;
 mod docs;
 mod editing;
 mod evidence;
 mod executor;
+mod false_alarms;
 mod floats;
 mod fuzzing;
 mod generator;
+mod hangs;
 mod harness;
+mod imports;
+mod language;
 mod mutations;
 mod operations;
 mod outside;
 mod planted;
+mod platforms;
 mod programs;
 mod properties;
 mod races;
 mod ranges;
 mod rules;
+mod safety;
 mod seeing;
 mod shaders;
 mod shortcuts;
 mod snapshots;
 mod terminal;
 mod verdicts;
+mod wgsl;
 mod workbench;
 mod workers;
 
@@ -75,6 +83,14 @@ fn main() {
         evidence::add,
         fuzzing::add,
         workers::add,
+        imports::add,
+        language::add,
+        false_alarms::add,
+        hangs::add,
+        wgsl::add,
+        platforms::add,
+        data_files::add,
+        safety::add,
         debugger::add,
         seeing::add,
         editing::add,
