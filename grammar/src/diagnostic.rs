@@ -8,7 +8,7 @@ words! {
     /// The ways in which a running kernel can be at fault.
     pub enum FaultCode {
         Bounds = "bounds",
- Race = "race",
+        Race = "race",
         Uninit = "uninit",
         Barrier = "barrier",
         Undefined = "undefined",
@@ -16,8 +16,6 @@ words! {
         Assert = "assert",
     }
 }
-
-const INVALID_OUTPUT: &str = "unless the module breaks a rule that is named there, it is a bug in sxir";
 
 /// Whose problem a diagnostic is, which decides the exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +31,8 @@ pub enum Severity {
     Error,
     /// The input is valid, but this machine or target cannot do it.
     Unsupported,
+    /// A bug in sxir: it made something invalid, or cannot read something valid.
+    Internal,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,13 +96,10 @@ impl Diagnostic {
         self.note(format!("the choices are {}", list_of(known.map(quoted), "and")))
     }
 
-    /// Marks it as being about something invalid that sxir has made itself.
-    pub fn invalid_output(self) -> Self {
-        self.note(INVALID_OUTPUT).unsupported()
-    }
-
-    pub fn is_invalid_output(&self) -> bool {
-        self.notes.iter().any(|note| note == INVALID_OUTPUT)
+    /// Marks the diagnostic as a bug in sxir.
+    pub fn internal(self) -> Self {
+        self.note("this is a bug in sxir, and not in your code, tools or driver; please report it")
+            .severity(Severity::Internal)
     }
 
     pub fn is_warning(&self) -> bool {
@@ -112,7 +109,11 @@ impl Diagnostic {
     pub fn code(&self) -> Option<String> {
         match self.severity {
             Severity::Fault(code) | Severity::Tolerated(code) => Some(format!("fault::{code}")),
-            Severity::Warning | Severity::Failure | Severity::Error | Severity::Unsupported => None,
+            Severity::Warning
+            | Severity::Failure
+            | Severity::Error
+            | Severity::Unsupported
+            | Severity::Internal => None,
         }
     }
 }

@@ -178,7 +178,7 @@ impl Pipeline {
             if (cfg!(debug_assertions) || number == self.steps.len())
                 && let Err(mut errors) = verify(module)
             {
-                let error = errors.remove(0).invalid_output();
+                let error = errors.remove(0).internal();
                 return Err(Diagnostic {
                     message: format!("after the pass `{step}`: {}", error.message),
                     ..error

@@ -245,6 +245,7 @@ impl<'a> Judge<'a> {
             let why = match problem.severity {
                 Severity::Fault(_) => "fault",
                 Severity::Unsupported => "skipped",
+                Severity::Internal => "internal",
                 Severity::Warning | Severity::Tolerated(_) | Severity::Failure | Severity::Error => "failed",
             };
             verdict.unjudged.insert(why, 1);

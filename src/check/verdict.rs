@@ -14,7 +14,7 @@ pub struct Verdict {
     pub permitted: u64,
     pub undecided: u64,
     pub mismatch: u64,
-    /// Dispatches that gave no outputs to judge: `fault`, `failed` or `skipped`, each with a diagnostic.
+    /// Dispatches that gave no outputs to judge: `fault`, `failed`, `skipped` or `internal`, each with a diagnostic.
     pub unjudged: BTreeMap<&'static str, u64>,
     /// The first pass or outside tool that changed a result.
     pub blamed: Option<String>,
@@ -57,8 +57,12 @@ impl Verdict {
     /// The worst that it holds.
     pub fn word(&self) -> &'static str {
         let unjudged = |why| self.unjudged.get(why).copied().unwrap_or(0);
-        let counts =
-            [("mismatch", self.mismatch), ("fault", unjudged("fault")), ("failed", unjudged("failed"))];
+        let counts = [
+            ("internal", unjudged("internal")),
+            ("mismatch", self.mismatch),
+            ("fault", unjudged("fault")),
+            ("failed", unjudged("failed")),
+        ];
         let counts = counts.into_iter().chain([
             ("skipped", unjudged("skipped")),
             ("undecided", self.undecided),

@@ -79,7 +79,7 @@ pub fn run(files: &Files, launch: &Launch, errand: &Errand, options: Options) ->
         }
     });
     if paths.len() > 1 && !files.json {
-        let kinds = [Status::Held, Status::Failed, Status::BadInput, Status::Unsupported];
+        let kinds = [Status::Held, Status::Failed, Status::BadInput, Status::Unsupported, Status::Internal];
         let counts = kinds.map(|kind| (statuses.iter().filter(|&&status| status == kind).count(), kind));
         let counts = counts
             .iter()
@@ -96,6 +96,7 @@ fn word(status: Status) -> &'static str {
         Status::Failed => "failed",
         Status::BadInput => "in error",
         Status::Unsupported => "not possible here",
+        Status::Internal => "stopped by a bug in sxir",
     }
 }
 
@@ -216,6 +217,7 @@ pub fn describe(
             Severity::Failure => "failure",
             Severity::Error => "error",
             Severity::Unsupported => "unsupported",
+            Severity::Internal => "internal",
         },
         "code": diagnostic.code(),
         "message": diagnostic.message,

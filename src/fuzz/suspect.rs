@@ -108,9 +108,7 @@ pub fn test(
             Verdict::default()
         }
     };
-    let is_failure = |said: &&Diagnostic| {
-        !said.is_warning() && said.severity != Severity::Unsupported || said.is_invalid_output()
-    };
+    let is_failure = |said: &&Diagnostic| !said.is_warning() && said.severity != Severity::Unsupported;
     let kind = match diagnostics.iter().find(is_failure) {
         // Even a harmless race is no place for a reducer to wander to.
         _ if diagnostics.iter().any(|said| matches!(said.severity, Severity::Tolerated(code) if !specimen.case.settings.allowed.has(code))) => "a warning".to_owned(),

@@ -78,6 +78,8 @@ pub enum Status {
     /// It ran and is at fault.
     Failed,
     BadInput,
+    /// A bug in sxir.
+    Internal,
 }
 
 impl Status {
@@ -89,7 +91,7 @@ impl Status {
         match self {
             Self::Held => 0,
             Self::Failed => 1,
-            Self::BadInput => 2,
+            Self::BadInput | Self::Internal => 2,
             Self::Unsupported => 3,
         }
     }
@@ -102,6 +104,7 @@ impl From<&Diagnostic> for Status {
             Severity::Fault(_) | Severity::Failure => Self::Failed,
             Severity::Error => Self::BadInput,
             Severity::Unsupported => Self::Unsupported,
+            Severity::Internal => Self::Internal,
         }
     }
 }

@@ -52,7 +52,7 @@ pub fn spirv(module: &Module, target: &Target) -> Result<Spirv, Diagnostic> {
     emitter.out.header = Some(header);
     let spirv = Spirv { words: emitter.out.assemble(), features, environment, origins: emitter.origins };
     spirv.validate().map_err(|said| {
-        Diagnostic::new("the validator refuses the SPIR-V for this module").note(said).invalid_output()
+        Diagnostic::new("the validator refuses the SPIR-V for this module").note(said).internal()
     })?;
     Ok(spirv)
 }

@@ -31,7 +31,7 @@ pub fn run(options: Options, script: Option<(&Path, &Launch)>) -> Status {
         let _ = ctrlc::set_handler(|| MONITOR.set_stopped(true));
     }
     if let Some((path, launch)) = script
-        && let status @ (Status::BadInput | Status::Unsupported) = repl.debug(path, launch)
+        && let status @ (Status::BadInput | Status::Unsupported | Status::Internal) = repl.debug(path, launch)
     {
         return status;
     }
