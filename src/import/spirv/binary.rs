@@ -11,10 +11,10 @@ use sxir_grammar::{Diagnostic, Span, Word};
 
 use super::document::Named;
 
-pub(super) const HEADER: usize = 5;
+pub(crate) const HEADER: usize = 5;
 
 #[derive(Clone, Copy)]
-pub(super) struct Instruction<'a> {
+pub(crate) struct Instruction<'a> {
     pub op: Op,
     /// Its result's type and id, or zero for what it lacks.
     pub ty: Id,
@@ -107,7 +107,7 @@ pub(super) fn unsupported(span: Span, kind: &str, name: impl std::fmt::Debug) ->
 }
 
 /// `spans` has a place for each instruction, or is empty.
-pub(super) fn decode<'a>(words: &'a [u32], spans: &[Span]) -> Result<Vec<Instruction<'a>>, Diagnostic> {
+pub(crate) fn decode<'a>(words: &'a [u32], spans: &[Span]) -> Result<Vec<Instruction<'a>>, Diagnostic> {
     match *words {
         [spv::MAGIC_NUMBER, version @ 0x1_0700..0x2_0000, _, _, _, ..] if version & 0xff == 0 => {
             return Err(unsupported(Span::default(), "version", format!("1.{}", version >> 8 & 0xff))
@@ -157,7 +157,7 @@ pub(super) fn decode<'a>(words: &'a [u32], spans: &[Span]) -> Result<Vec<Instruc
 }
 
 /// The text at the start of some operands, and those after it.
-pub(super) fn string(operands: &[u32]) -> (String, &[u32]) {
+pub(crate) fn string(operands: &[u32]) -> (String, &[u32]) {
     let bytes =
         Vec::from_iter(operands.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0));
     (String::from_utf8_lossy(&bytes).into_owned(), operands.get(bytes.len() / 4 + 1..).unwrap_or_default())

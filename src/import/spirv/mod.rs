@@ -5,7 +5,7 @@
 //! root and a path until something goes through it, so it never has to cross control flow. Last, the `tidy`
 //! pass makes the result read like its source.
 
-mod binary;
+pub(crate) mod binary;
 mod bulk;
 mod constants;
 mod control;
