@@ -59,6 +59,7 @@ impl Shaders {
             defines,
             includes,
             environment: *target_env,
+            ..import::Options::default()
         }
     }
 }
