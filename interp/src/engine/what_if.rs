@@ -135,7 +135,7 @@ impl Batch<'_> {
         (doubts.branches.depth, doubts.branches.fuel) =
             (doubts.branches.depth + 1, doubts.branches.fuel - cost);
         let ranges = (doubts.rows.clone(), doubts.branches.unsure.clone(), doubts.apart);
-        let values = (self.rows.clone(), self.frames.clone(), self.mask, self.trips);
+        let values = (self.rows.clone(), self.frames.clone(), self.mask);
 
         let (Kind::If { depth, skip, .. } | Kind::Case { depth, skip, .. }) = self.program.steps[at].kind
         else {
@@ -158,7 +158,7 @@ impl Batch<'_> {
             next = can_go_on.then(|| self.step_with_ranges(at).ok()).flatten();
         }
 
-        (self.rows, self.frames, self.mask, self.trips) = values;
+        (self.rows, self.frames, self.mask) = values;
         let doubts = self.doubts_mut();
         (doubts.rows, doubts.branches.unsure, doubts.apart) = ranges;
         doubts.branches.depth -= 1;
