@@ -186,6 +186,7 @@ fn print_json(name: &str, events: &[Event], sources: &Sources) {
         "faults": Vec::from_iter(expected.chain(faults.into_iter().map(|fault| describe(fault, false)))),
         "diagnostics": Vec::from_iter(others.into_iter().map(|diagnostic| describe(diagnostic, false))),
         "verdicts": tally.verdicts,
+        "compilers": Vec::from_iter(events.iter().filter_map(|event| if let Event::Compiled(text) = event { Some(text) } else { None })),
         "rules": fired(events),
         "sweeps": Vec::from_iter(events.iter().filter_map(|event| if let Event::Swept(rows, _) = event { Some(rows) } else { None })),
         "ranges": Vec::from_iter(events.iter().flat_map(|event| if let Event::Ranged(ranges) = event { &ranges[..] } else { &[] })),

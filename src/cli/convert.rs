@@ -139,6 +139,7 @@ fn convert(
     for event in &events {
         match event {
             Event::Traced(drawing) => terminal::draw_aside(drawing),
+            Event::Compiled(_) => terminal::show(event),
             Event::Fired(counts) => terminal::remark(&terminal::fired(counts)),
             _ => {}
         }

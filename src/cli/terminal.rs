@@ -69,6 +69,7 @@ pub fn show(event: &Event) {
     match event {
         Event::Shown(text) => say(text),
         Event::Drawn(drawing) | Event::Traced(drawing) => draw_on(io::stdout(), drawing),
+        Event::Compiled(text) => remark(&format!("; {text}\n")),
         Event::Swept(rows, _) => say(&sweep(rows)),
         Event::Tested(rule, tested) => say(&format!("; `{rule}` is {tested}\n")),
         _ => {}

@@ -24,6 +24,8 @@ pub enum Event {
     Traced(Drawing),
     /// A word for a person that something has been done.
     Noted(String),
+    /// Says which compiler read a shader, where several could have.
+    Compiled(String),
     /// A rule that has passed its tests.
     Tested(String, Tested),
     /// How many times each of the user's rules fired in one run of some passes.
