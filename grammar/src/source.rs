@@ -55,6 +55,11 @@ impl Sources {
         self.get(source).map_or("", |source| &source.name)
     }
 
+    /// The names of all the texts.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(|source| &*source.name)
+    }
+
     pub fn text(&self, source: SourceId) -> &str {
         self.get(source).map_or("", |source| &source.text)
     }
