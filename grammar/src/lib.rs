@@ -41,7 +41,7 @@ pub use op::{Effect, Group, Op, OpInfo, Options};
 pub use report::{Report, printable};
 pub use shape::{Run, Shape};
 pub use source::{SourceId, Sources, Span};
-pub use stage::{Builtin, Connection, Entry, Interface, Mode, Qualifier, Stage};
+pub use stage::*;
 pub use types::*;
 pub use uniformity::Uniformity;
 pub use verify::{verify, warnings};
