@@ -72,11 +72,11 @@ pub const DEFINITIONS: &[Syntax] = &[
         summary: "A function that gives FUNC's results, and then its gradient by each parameter. N bounds its loops.",
     },
     Syntax {
-        usage: "(kernel NAME :workgroup SIZE [:modes MODES] [:export STRING] body...)",
+        usage: "(kernel NAME :workgroup SIZE [:robust] [:modes MODES] [:export STRING] body...)",
         summary: "A compute entry point. Its size is `64`, `(8 8)` or `(4 4 4)`, and may name constants.",
     },
     Syntax {
-        usage: "(shader NAME :stage STAGE [:modes MODES] [:export STRING] body...)",
+        usage: "(shader NAME :stage STAGE [:robust] [:modes MODES] [:export STRING] body...)",
         summary: "An entry point of a graphics stage. `:export` is its name in SPIR-V, if that is another.",
     },
 ];
