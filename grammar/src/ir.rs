@@ -12,8 +12,8 @@ use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap, entity_impl};
 use indexmap::IndexSet;
 
 use crate::{
-    Array, Derivative, Entry, Explicit, Extra, Interface, Op, Pointer, Scalar, Span, Stage, Struct, StructId,
-    Ty, Word, words,
+    Array, Derivative, Diagnostic, Entry, Explicit, Extra, Interface, Op, Pointer, Scalar, Span, Stage,
+    Struct, StructId, Ty, Word, words,
 };
 
 /// The names of a vector's components, and of a dispatch's dimensions.
@@ -48,6 +48,8 @@ pub struct Module {
     pub constants: PrimaryMap<ConstantId, Constant>,
     pub globals: PrimaryMap<GlobalId, Global>,
     pub funcs: PrimaryMap<FuncId, Func>,
+    /// What the reader found suspect in the module's text. A module that was not read from text has none.
+    pub reader_warnings: Vec<Diagnostic>,
     pub(crate) arrays: IndexSet<Array>,
     pub(crate) pointers: IndexSet<Pointer>,
     pub(crate) layouts: IndexSet<Explicit>,
@@ -218,7 +220,7 @@ pub enum Imm {
     Uniform,
     /// The pointer type that a `deref` gives, and whether every access through it must really be made.
     Deref(Ty, bool),
-    /// What a `print` or an `assert` says.
+    /// What a `print`, an `assert` or a `warn` says.
     Text(String),
 }
 
@@ -325,23 +327,18 @@ impl Module {
 
     /// A copy with everything but its functions.
     pub fn declarations(&self) -> Self {
-        let Self { name, floats, structs, constants, globals, funcs: _, arrays, pointers, layouts, literals } =
-            self;
-        let (name, structs, constants, globals) =
-            (name.clone(), structs.clone(), constants.clone(), globals.clone());
-        let (arrays, pointers, layouts, literals) =
-            (arrays.clone(), pointers.clone(), layouts.clone(), literals.clone());
         Self {
-            name,
-            floats: *floats,
-            structs,
-            constants,
-            globals,
+            name: self.name.clone(),
+            floats: self.floats,
+            structs: self.structs.clone(),
+            constants: self.constants.clone(),
+            globals: self.globals.clone(),
             funcs: PrimaryMap::new(),
-            arrays,
-            pointers,
-            layouts,
-            literals,
+            reader_warnings: Vec::new(),
+            arrays: self.arrays.clone(),
+            pointers: self.pointers.clone(),
+            layouts: self.layouts.clone(),
+            literals: self.literals.clone(),
         }
     }
 

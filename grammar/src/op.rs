@@ -575,6 +575,8 @@ operations! {
         Print "print" (values: Rest) -> Custom, Writes, Text;
         /// On the interpreter, a fault in any lane where the condition is false.
         Assert "assert" (condition: Is(BOOL)) -> Nothing, Writes, Text;
+        /// On the interpreter, gives the text as a warning, once in a dispatch. The run goes on.
+        Warn "warn" () -> Nothing, Writes, Text;
     }
 }
 

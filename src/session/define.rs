@@ -158,10 +158,12 @@ impl Session {
     /// Makes `module` the one that runs, with these values for those of its constants that they name.
     pub(super) fn adopt(&mut self, module: &Arc<Module>, values: &[(String, Form)]) -> Result<(), Errors> {
         let module = specialized(module, values)?;
-        let known = warnings(&self.state.module);
-        self.events.extend(
-            warnings(&module).into_iter().filter(|warning| !known.contains(warning)).map(Event::Said),
-        );
+        let known = all_warnings(&self.state.module);
+        for warning in all_warnings(&module) {
+            if !known.contains(&warning) {
+                self.events.push(Event::Said(warning));
+            }
+        }
         self.state.module = module;
         Ok(())
     }
@@ -220,6 +222,11 @@ pub(super) fn specialized(module: &Arc<Module>, values: &[(String, Form)]) -> Re
         verify(&module)?;
     }
     Ok(module)
+}
+
+/// Returns the reader's warnings about a module's text, and the verifier's about its code.
+fn all_warnings(module: &Module) -> Vec<Diagnostic> {
+    [module.reader_warnings.clone(), warnings(module)].concat()
 }
 
 fn with_derivatives(mut module: Module) -> Result<Arc<Module>, Diagnostic> {

@@ -52,6 +52,8 @@ impl Places {
 impl Expression {
     pub fn read(module: &Module, form: &Form) -> Result<Self, Errors> {
         let mut module = module.clone();
+        // The module's own warnings have been shown, so only the expression's are kept.
+        module.reader_warnings.clear();
         let func = read::expression(&mut module, &[], form)?;
         Self::of(module, func)
     }

@@ -200,7 +200,7 @@ impl Function<'_, '_> {
                 return self.emit_all(Core::FunctionCall, &results, operands);
             }
 
-            Op::Print | Op::Assert => unreachable!("`{}` has been dropped", inst.op),
+            Op::Print | Op::Assert | Op::Warn => unreachable!("`{}` has been dropped", inst.op),
             Op::WorkgroupSize => return vec![self.workgroup_size(inst)],
             Op::GlobalId
             | Op::LocalId

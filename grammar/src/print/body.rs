@@ -7,10 +7,12 @@
 use std::borrow::Cow;
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::literals::widening_conversions;
 use super::loops::{self, Counted};
 use super::{Annotate, Style, flags, layout_option, names, option, scalar_docs, type_doc};
+use crate::read::dropped::is_pure;
 use crate::syntax::Doc;
 use crate::typing::Takes;
 use crate::{
@@ -54,6 +56,10 @@ pub(super) struct Printer<'a> {
     /// The last comment that it gave, which is not repeated.
     annotation: Option<String>,
     counted: FxHashMap<Label, Counted>,
+    /// The results of the conversions that would give a wider type to bare literals in their operands.
+    widening: FxHashSet<Local>,
+    /// Whether the operand of such a conversion is being written.
+    types_literals: bool,
     uses: SecondaryMap<Local, u32>,
     /// Exits and continues that are not simply the end of their construct's region.
     jumps: SecondaryMap<Label, u32>,
@@ -88,6 +94,8 @@ impl<'a> Printer<'a> {
             annotate,
             annotation: None,
             counted: loops::counted(module, body, &is_temporary),
+            widening: widening_conversions(module, body, &is_temporary),
+            types_literals: false,
             uses,
             jumps,
             exited,
@@ -259,7 +267,9 @@ impl<'a> Printer<'a> {
         let is_dropped = |&local: &Local| {
             inst.regions.is_empty() && self.uses[local] == 0 && self.body.locals[local].name.is_none()
         };
-        if inst.results.iter().all(is_dropped) {
+        // The reader warns of a pure value that is dropped without a `let`.
+        let is_written_bare = inst.results.iter().all(is_dropped) && !is_pure(self.module, self.body, inst);
+        if inst.results.is_empty() || is_written_bare {
             return self.expression(tree);
         }
         let mut names: Vec<Doc> = inst.results.iter().map(|&local| self.name(local)).collect();
@@ -291,7 +301,10 @@ impl<'a> Printer<'a> {
             }
             _ => {}
         }
+        let outer = self.types_literals;
+        self.types_literals |= inst.results.first().is_some_and(|result| self.widening.contains(result));
         items.extend(self.operands(tree));
+        self.types_literals = outer;
         let keyed = items.split_off(items.len() - inst.extras().len());
         items.extend(
             inst.extras().iter().zip(keyed).flat_map(|(extra, doc)| [Doc::word(format!(":{extra}")), doc]),
@@ -305,7 +318,7 @@ impl<'a> Printer<'a> {
         let mut docs = match (&inst.imm, inst.op.default_imm()) {
             (Imm::Axis(axis), _) => vec![keyword(axis)],
             (Imm::Uniform, _) => vec![Doc::word(":uniform")],
-            (Imm::Text(text), _) if inst.op == Op::Assert && !text.is_empty() => vec![Doc::string(text)],
+            (Imm::Text(text), _) if inst.op != Op::Print && !text.is_empty() => vec![Doc::string(text)],
             (&Imm::Deref(_, volatile), _) => {
                 let layout = layout_option(self.module, self.module.pointer_of(self.body, inst.result()));
                 layout.into_iter().chain(flags([("volatile", volatile)])).collect()
@@ -419,11 +432,10 @@ impl<'a> Printer<'a> {
         let ty = type_doc(self.module, literal.ty);
         let mut scalars = scalar_docs(self.module, literal);
         let is_plain = matches!(literal.ty, Ty::Scalar(Scalar::I32 | Scalar::F32 | Scalar::Bool));
+        let is_bare = !self.types_literals && hint.map_or(is_plain, |hint| hint == literal.ty);
         match (scalars.len(), literal.ty) {
             (0, _) => Doc::form("undef", [ty]),
-            (1, Ty::Scalar(_) | Ty::Vector(..)) if hint.map_or(is_plain, |hint| hint == literal.ty) => {
-                scalars.remove(0)
-            }
+            (1, Ty::Scalar(_) | Ty::Vector(..)) if is_bare => scalars.remove(0),
             (1, Ty::Scalar(_)) => Doc::list(vec![ty, scalars.remove(0)]),
             _ => Doc::form("const", [ty].into_iter().chain(scalars)),
         }

@@ -1,9 +1,10 @@
 //! Finds the loops that are exactly what the reader makes of a `for`.
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Body, Inst, Label, Local, Module, Op, Region, Value};
+use crate::read::counting::{Direction, is_negation};
+use crate::{Body, Inst, Label, Local, Module, Op, Region, Ty, Value};
 
 /// A loop whose one parameter goes up or down by `step` until it reaches `end`.
 #[derive(Clone, Copy)]
@@ -24,6 +25,7 @@ pub(super) fn counted(
         open: FxHashMap::default(),
         found: FxHashMap::default(),
         depths: SecondaryMap::new(),
+        negations: FxHashSet::default(),
     };
     finder.region(&body.region, 0);
     finder.found
@@ -46,6 +48,8 @@ struct Finder<'a> {
     found: FxHashMap<Label, Counted>,
     /// How many constructs are around each value's definition.
     depths: SecondaryMap<Local, usize>,
+    /// The reader refuses these as the step of an unsigned counter.
+    negations: FxHashSet<Value>,
 }
 
 impl Finder<'_> {
@@ -64,6 +68,9 @@ impl Finder<'_> {
                 Op::Loop => {
                     let counted = self.close(inst);
                     self.found.extend(counted.map(|counted| (inst.label(), counted)));
+                }
+                _ if is_negation(self.module, inst) => {
+                    self.negations.insert(inst.result());
                 }
                 _ => {}
             }
@@ -89,15 +96,46 @@ impl Finder<'_> {
 
     fn close(&mut self, inst: &Inst) -> Option<Counted> {
         let (counter, depth, step) = self.open.remove(&inst.label())?;
-        let (step, comparison) = (step?, &inst.regions[0].insts[0]);
-        let end = self.applied(comparison, test(self.body, inst, 1)?, (counter, depth))?;
-        let ty = self
-            .module
-            .ty(self.body, counter)
-            .components()
-            .filter(|&(ty, length)| ty.is_integer() && length == 1)?
-            .0;
-        let falls = self.module.known(step).is_some_and(|bits| ty.to_i128(bits[0]) < 0);
-        (comparison.op == if falls { Op::Le } else { Op::Ge }).then_some(Counted { end, step })
+        let step = step?;
+        let Ty::Scalar(ty) = self.module.ty(self.body, counter) else { return None };
+        if !ty.is_integer() || !ty.is_signed() && self.negations.contains(&step) {
+            return None;
+        }
+        let insts = &inst.regions[0].insts;
+        // Returns the end, if `comparison` is `(op counter end)` and its one use is as `user`.
+        let end_of = |comparison: &Inst, op: Op, user: Value| {
+            if comparison.op == op { self.applied(comparison, user, (counter, depth)) } else { None }
+        };
+        let end = match Direction::of(self.module, ty, step) {
+            Direction::Up => end_of(&insts[0], Op::Ge, test(self.body, inst, 1)?)?,
+            Direction::Down => end_of(&insts[0], Op::Le, test(self.body, inst, 1)?)?,
+            Direction::BySign => {
+                let [sign, down, up, choice, ..] = &insts[..] else { return None };
+                if choice.op != Op::Select || !self.is_only_use(choice, test(self.body, inst, 4)?) {
+                    return None;
+                }
+                let end = end_of(down, Op::Le, choice.operands[1])?;
+                let has_one_end = end_of(up, Op::Ge, choice.operands[2])? == end;
+                if !has_one_end || !self.tests_sign(sign, step) || !self.is_only_use(sign, choice.operands[0])
+                {
+                    return None;
+                }
+                end
+            }
+        };
+        Some(Counted { end, step })
+    }
+
+    /// Whether `inst` is `(< step 0)`.
+    fn tests_sign(&self, inst: &Inst, step: Value) -> bool {
+        let (Op::Lt, &[left, right @ Value::Literal(_)]) = (inst.op, &inst.operands[..]) else {
+            return false;
+        };
+        left == step && self.module.known(right) == Some(&[0])
+    }
+
+    /// Whether `operand` is the result of `inst`, and nothing else uses that.
+    fn is_only_use(&self, inst: &Inst, operand: Value) -> bool {
+        operand == inst.result() && (self.is_temporary)(inst.results[0])
     }
 }

@@ -1,6 +1,7 @@
 //! Modules to text. Reading what is printed gives the same module, and printing that gives the same text.
 
 mod body;
+mod literals;
 mod loops;
 mod names;
 mod stage;

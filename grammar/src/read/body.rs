@@ -219,12 +219,23 @@ impl<'a, 'f> Reader<'a, 'f> {
                 return Err(Diagnostic::at(form.span, "a `let` has one name and one value").note(LET).into());
             }
             (Some("var"), [name, rest @ ..]) => (vec![name.symbol("a name")?], self.variable(form, rest)),
-            _ => return self.eval(form, want),
+            _ => return self.expression_statement(form, want),
         };
         for (index, name) in names.into_iter().enumerate() {
             self.bind(name, values.as_ref().ok().map(|values| values[index]));
         }
         values.map(|_| Flow::Values(Vec::new()))
+    }
+
+    fn expression_statement(&mut self, form: &'f Form, want: &Want) -> Read<Flow> {
+        let first = self.b.insts.len();
+        let flow = self.eval(form, want)?;
+        if let (Want::Nothing, Flow::Values(values)) = (want, &flow)
+            && !values.is_empty()
+        {
+            self.drop_values(form, first);
+        }
+        Ok(flow)
     }
 
     fn variable(&mut self, form: &'f Form, rest: &'f [Form]) -> Read<Vec<Value>> {

@@ -1,10 +1,13 @@
 //! Constructs and terminators, and the shorthand that expands to them.
 
 use super::body::{Flow, Reader, Want, own_name};
+use super::counting::Range;
 use super::operation::{SHORTHAND, loose_type};
 use super::{Failed, Read, Syntax};
 use crate::syntax::{Args, Form};
-use crate::{Diagnostic, Imm, Label, Local, Op, Region, Scalar, Span, Ty, Value, limits, list_of, quoted};
+use crate::{
+    Diagnostic, Imm, Inst, Label, Local, Op, Region, Scalar, Span, Ty, Value, limits, list_of, quoted,
+};
 
 /// A construct whose regions are being read.
 pub(super) struct Open<'f> {
@@ -357,14 +360,21 @@ impl<'f> Reader<'_, 'f> {
             self.expect_types(&[value], &[ty.into()], "the counter")?;
         }
         let step = values.get(2).copied().unwrap_or_else(|| self.b.number(ty, 1));
-        let falls = self.b.module.known(step).is_some_and(|bits| ty.to_i128(bits[0]) < 0);
-        let params = [(counter.symbol("a name")?, values[0])];
-        self.looping((name, form.span), &params, &Want::Nothing, |reader, locals, _| {
+        let counted = Range { ty, start: values[0], end: values[1], step };
+        counted.check_step(&self.b, bounds[bounds.len() - 1].span)?;
+        let params = [(counter.symbol("a name")?, counted.start)];
+        let flow = self.looping((name, form.span), &params, &Want::Nothing, |reader, locals, _| {
             reader.innermost().counter = Some((locals[0].into(), step));
             reader.b.span = range.span;
-            let done = reader.b.op(if falls { Op::Le } else { Op::Ge }, &[locals[0].into(), values[1]]);
+            let done = counted.is_done(&mut reader.b, locals[0].into());
             reader.trip(done, body)
-        })
+        })?;
+        if let Some(warning) = counted.wrap_warning(self.b.module, range.span)
+            && self.b.insts.last().is_some_and(ends_only_by_its_test)
+        {
+            self.scope.warnings.push(warning);
+        }
+        Ok(flow)
     }
 
     fn go_round(&mut self, depth: usize, mut values: Vec<Value>, span: Span) -> Read<()> {
@@ -421,6 +431,20 @@ impl<'f> Reader<'_, 'f> {
         self.b.inst(Op::Return, Imm::None, &values);
         Ok(())
     }
+}
+
+/// Whether the test at the top of a `for` is the only way out of it. Labels are numbered from the outside in.
+fn ends_only_by_its_test(repeat: &Inst) -> bool {
+    let mut ways_out = 0;
+    repeat.regions[0].walk(&mut |inst| {
+        let leaves = match inst.op {
+            Op::Exit => inst.label() <= repeat.label(),
+            Op::Continue => inst.label() < repeat.label(),
+            op => op.is_terminator(),
+        };
+        ways_out += usize::from(leaves);
+    });
+    ways_out == 1
 }
 
 pub(super) fn last_item(form: &Form) -> Option<&Form> {

@@ -5,8 +5,11 @@
 
 mod body;
 mod control;
+pub(crate) mod counting;
 mod definitions;
 mod derivative;
+pub(crate) mod dropped;
+pub(crate) mod literals;
 mod operation;
 mod resource;
 mod stage;
@@ -72,7 +75,7 @@ pub fn expression(
     let mut scope = Scope::of(module);
     let id = module.funcs.push(Func { span: form.span, ..Func::default() });
     body::read_expression(module, &mut scope, id, params, form);
-    scope.finish()?;
+    scope.finish(module)?;
     Ok(id)
 }
 
@@ -131,7 +134,7 @@ impl Syntax {
 fn add(module: &mut Module, definitions: &[&Form]) -> Result<(), Vec<Diagnostic>> {
     let mut scope = Scope::of(module);
     definitions::read_all(module, &mut scope, definitions);
-    scope.finish()
+    scope.finish(module)
 }
 
 /// A failure to read, with its message unless one has been given already.
@@ -145,7 +148,7 @@ impl From<Diagnostic> for Failed {
 
 type Read<T> = Result<T, Failed>;
 
-/// The module's names, and the errors so far.
+/// The module's names, and the errors and warnings so far.
 #[derive(Default)]
 struct Scope<'f> {
     structs: FxHashMap<String, StructId>,
@@ -157,6 +160,8 @@ struct Scope<'f> {
     reading: Vec<(Namespace, &'f str)>,
     broken: FxHashSet<(Namespace, &'f str)>,
     errors: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
+    dropped: Vec<dropped::Dropped>,
 }
 
 impl Scope<'_> {
@@ -181,7 +186,14 @@ impl Scope<'_> {
         self.errors.len() > limits::ERRORS
     }
 
-    fn finish(self) -> Result<(), Vec<Diagnostic>> {
-        verify::at_most_so_many(self.errors)
+    /// Returns the errors. If there are none, it adds the warnings to the module.
+    fn finish(mut self, module: &mut Module) -> Result<(), Vec<Diagnostic>> {
+        verify::at_most_so_many(std::mem::take(&mut self.errors))?;
+        let mut warnings = self.dropped_value_warnings(module);
+        warnings.append(&mut self.warnings);
+        warnings.sort_by_key(|warning| warning.labels[0].0);
+        warnings.truncate(limits::ERRORS);
+        module.reader_warnings.append(&mut warnings);
+        Ok(())
     }
 }

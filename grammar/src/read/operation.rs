@@ -2,7 +2,7 @@
 
 use super::body::{Flow, Reader, Want};
 use super::control::last_item;
-use super::{Failed, Namespace, Read, Syntax, types};
+use super::{Failed, Namespace, Read, Syntax, literals, types};
 use crate::syntax::{Args, Form};
 use crate::typing::{Gives, Takes, TypeError};
 use crate::{
@@ -34,7 +34,7 @@ pub const SHORTHAND: &[Syntax] = &[
     },
     Syntax {
         usage: "(for [:label LABEL] (name start end [step]) body...)",
-        summary: "A `loop` that counts up to `end`, or down by a negative literal step, and stops short of it.",
+        summary: "A `loop` that counts up to `end`, or down if the step is negative, and stops short of it.",
     },
     Syntax {
         usage: "(const TYPE scalars...)",
@@ -68,6 +68,14 @@ pub(super) fn loose_type(form: &Form) -> Option<Scalar> {
     };
     // A float is later in `Scalar` than an integer, so `(+ 1 0.5)` is a float.
     deciding.into_iter().try_fold(None, |widest, item| Some(widest.max(Some(loose_type(item)?))))?
+}
+
+/// Whether `form` is a literal, or a `vector` of literals.
+fn is_literal_or_vector(form: &Form) -> bool {
+    match form.head() {
+        Some("vector") => form.tail().iter().all(|part| part.as_literal().is_some()),
+        _ => form.as_literal().is_some(),
+    }
 }
 
 impl<'f> Reader<'_, 'f> {
@@ -143,15 +151,18 @@ impl<'f> Reader<'_, 'f> {
         let suits = |loose: Scalar| {
             (loose == Scalar::Bool) == (to == Scalar::Bool) && (to.is_float() || !loose.is_float())
         };
-        let parts = if operand.head() == Some("vector") { operand.tail() } else { form.tail() };
-        let types_it =
-            parts.iter().all(|part| part.as_literal().is_some()) && loose_type(operand).is_some_and(suits);
-        let value = self.value(operand, types_it.then_some(to.into()))?;
-        if types_it {
-            Ok(vec![value])
-        } else {
-            self.emit(form, Op::Convert, Imm::Type(to.into()), &[(value, operand.span)])
+        if is_literal_or_vector(operand) && loose_type(operand).is_some_and(suits) {
+            return Ok(vec![self.value(operand, Some(to.into()))?]);
         }
+        let value = self.converted_operand(operand, to)?;
+        self.emit(form, Op::Convert, Imm::Type(to.into()), &[(value, operand.span)])
+    }
+
+    /// Reads the operand of a conversion. Arithmetic on literals is done at a type that is wide enough for `to`.
+    fn converted_operand(&mut self, operand: &'f Form, to: Scalar) -> Read<Value> {
+        let widening = literals::widen(self.b.module, operand, to);
+        self.scope.warnings.extend(widening.warning);
+        self.value(operand, widening.ty.map(Ty::from))
     }
 
     /// Appends an instruction, or says which operand is wrong.
@@ -239,6 +250,11 @@ impl<'f> Reader<'_, 'f> {
                 types::value_type(self.b.module, ty, form)?;
                 self.operands(items, &Vec::from_iter(self.b.module.member_tys(ty)))?
             }
+            Imm::Type(Ty::Scalar(to))
+                if op == Op::Convert && items.len() == 1 && !is_literal_or_vector(&items[0]) =>
+            {
+                vec![(self.converted_operand(&items[0], to)?, items[0].span)]
+            }
             _ if op == Op::Print => self.operands(items, &[])?,
             _ => self.by_the_table(op, items, hint)?,
         };
@@ -292,7 +308,7 @@ impl<'f> Reader<'_, 'f> {
                 .find(admitted)
                 .filter(|&ty| ty != Ty::I32)
         });
-        let from_result = hint.filter(|_| matches!(info.gives, Gives::Same | Gives::Both));
+        let from_result = hint.filter(|_| matches!(info.gives, Gives::Same | Gives::Both | Gives::Element));
         self.led(forms, rule, from_result.or(only.map(|ty| ty.scalar().map_or(ty, Ty::from))), |ty| ty)
     }
 
