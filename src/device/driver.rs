@@ -2,30 +2,25 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::error::JobError;
 use super::{Done, Info, Job};
 
-/// Why a driver did not do what was asked.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Refusal {
-    /// The job is beyond this device.
-    Unable(String),
-    /// The driver should have managed, and this is what it said.
-    Failed(String, String),
-}
-
-impl Refusal {
-    /// Refuses if `found` is more than the device's limit.
-    pub fn unless_within(what: &str, found: impl Into<u64>, limit: impl Into<u64>) -> Result<(), Self> {
-        let (found, limit) = (found.into(), limit.into());
-        if found > limit {
-            Err(Self::Unable(format!("this needs {found} {what}; the device allows {limit}")))
-        } else {
-            Ok(())
-        }
-    }
-}
+/// How many workers may have one GPU open. Each context takes up to hundreds of megabytes of its memory, and drivers
+/// limit their number. A few are enough to compile one job while another runs.
+pub(super) const MAX_WORKERS_PER_GPU: usize = 4;
 
 pub(super) trait Driver {
-    fn devices(&self) -> Vec<Info>;
-    fn run(&mut self, device: usize, job: Job) -> Result<Done, Refusal>;
+    /// Lists the devices, with those that sxir cannot use last.
+    fn devices(&self) -> Vec<Listed>;
+    fn run(&mut self, device: usize, job: Job) -> Result<Done, JobError>;
+}
+
+/// A device, as its driver lists it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Listed {
+    pub info: Info,
+    /// How many workers may have it open at once.
+    pub max_workers: usize,
+    /// Why sxir cannot use it at all.
+    pub problem: Option<String>,
 }

@@ -1,7 +1,7 @@
 //! One dispatch, in the terms of a driver.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,8 @@ use sxir_interp::{Buffer, Dispatch, Sampler, View};
 use sxir_passes::{Pipeline, keep_only};
 
 use super::address::{self, Relocation};
+use super::error::JobError;
+use super::image_uses::{self, ImageUse};
 use crate::import::spirv::Original;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,6 +38,7 @@ pub enum Code {
     Spirv {
         words: Vec<u32>,
         descriptors: BTreeMap<Binding, Descriptor>,
+        image_uses: BTreeSet<ImageUse>,
         /// Which of the buffers they are.
         push_constants: Option<usize>,
         /// Each specialization constant's bytes, by its id.
@@ -153,6 +156,7 @@ impl Job {
         let code = Code::Spirv {
             words: spirv.words,
             descriptors: descriptors(dispatch)?,
+            image_uses: image_uses::find(dispatch),
             push_constants: pushed.as_ref().map(|_| buffers.len()),
             constants: agreed,
         };
@@ -187,6 +191,25 @@ impl Job {
         let mut job = Self::with(dispatch, all, code, kernel.entry);
         job.relocations.append(&mut tables);
         Ok(job)
+    }
+
+    pub(super) fn workgroup_invocations(&self) -> u32 {
+        self.workgroup.iter().product()
+    }
+
+    /// Refuses a dispatch or a workgroup that is larger than a device allows.
+    pub(super) fn check_size(
+        &self,
+        max_groups: [u32; 3],
+        max_workgroup: [u32; 3],
+        max_invocations: u32,
+    ) -> Result<(), JobError> {
+        for axis in 0..3 {
+            JobError::check_limit("workgroups along one axis", self.groups[axis], max_groups[axis])?;
+            let what = "invocations along one axis of a workgroup";
+            JobError::check_limit(what, self.workgroup[axis], max_workgroup[axis])?;
+        }
+        JobError::check_limit("invocations in a workgroup", self.workgroup_invocations(), max_invocations)
     }
 
     /// Puts the device's own addresses in the buffers, given where each buffer is.

@@ -6,11 +6,16 @@
 mod address;
 mod cuda;
 mod driver;
+mod error;
+mod image_uses;
 mod job;
 mod listing;
+mod pool;
+mod protocol;
 pub(crate) mod ptxas;
 mod serve;
 mod vulkan;
+mod waiting;
 mod worker;
 
 use std::fmt;
@@ -19,6 +24,7 @@ use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub use image_uses::{ImageAccess, ImageUse, Slot};
 pub(crate) use job::ensure_whole_words;
 pub use job::{Argument, Code, Descriptor, Done, Job, Kind};
 pub use listing::describe;
@@ -27,8 +33,7 @@ pub use serve::serve;
 use sxir_grammar::target::{Format, Target};
 use sxir_grammar::{Diagnostic, Scalar, Word, count, words};
 use sxir_interp::{Buffer, Dispatch, Monitor};
-use worker::Workers;
-pub use worker::time_waited;
+pub use waiting::{Stopwatch, time_waited};
 
 use crate::import::spirv::Original;
 
@@ -51,10 +56,20 @@ pub struct Info {
 impl dyn Device {
     /// Emits the dispatch's kernel for this device, and runs it there. After a failure the buffers are as they were.
     pub fn run(&self, dispatch: &Dispatch, buffers: &mut [Buffer]) -> Result<(), Diagnostic> {
-        self.finish(Job::new(dispatch, buffers, &self.info().target), dispatch, buffers)
+        self.run_for(&self.info().target, dispatch, buffers)
     }
 
-    /// The same with the SPIR-V that the module was imported from.
+    /// The same as [`run`](Self::run), but emits the kernel for `target`, which must promise no more than this device offers.
+    pub fn run_for(
+        &self,
+        target: &Target,
+        dispatch: &Dispatch,
+        buffers: &mut [Buffer],
+    ) -> Result<(), Diagnostic> {
+        self.finish(Job::new(dispatch, buffers, target), dispatch, buffers)
+    }
+
+    /// Runs the SPIR-V that the dispatch's module was imported from.
     pub fn run_original(
         &self,
         original: &Original,
@@ -105,6 +120,9 @@ impl Api {
 
     pub fn how_to_get_one(self) -> &'static str {
         match self {
+            Self::Vulkan if cfg!(target_os = "macos") => {
+                "install MoltenVK, with `brew install molten-vk vulkan-loader` or as part of LunarG's Vulkan SDK"
+            }
             Self::Vulkan => {
                 "install your GPU's Vulkan driver, or Mesa's lavapipe, which needs no GPU (`mesa-vulkan-drivers` on Debian)"
             }
@@ -184,9 +202,42 @@ impl Default for WorkerOptions {
     }
 }
 
-/// An API's devices, or why it has none.
-type Found = Result<Vec<Arc<dyn Device>>, String>;
+/// What one API has on this machine.
+struct Found {
+    /// The devices that sxir can use, or why there is none.
+    usable: Result<Vec<Arc<dyn Device>>, String>,
+    /// These are numbered after the usable ones.
+    unusable: Vec<Unusable>,
+}
 
+/// A device that is there, but can run none of sxir's code.
+struct Unusable {
+    info: Info,
+    problem: String,
+}
+
+impl fmt::Display for Unusable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`, the {}, cannot be used: {}", self.info.name, self.info.model, self.problem)
+    }
+}
+
+impl Found {
+    fn new(usable: Vec<Arc<dyn Device>>, unusable: Vec<Unusable>) -> Self {
+        let usable = match unusable.first() {
+            _ if !usable.is_empty() => Ok(usable),
+            Some(device) => Err(device.to_string()),
+            None => Err("the driver has no device".to_owned()),
+        };
+        Self { usable, unusable }
+    }
+
+    fn none(reason: String) -> Self {
+        Self { usable: Err(reason), unusable: Vec::new() }
+    }
+}
+
+/// Each API that has no usable device, with the reason.
 type Absent = Vec<(Api, String)>;
 
 /// This machine's devices. An API is not loaded until it is asked about.
@@ -201,15 +252,16 @@ impl Devices {
         Self { options, found: Default::default() }
     }
 
-    /// Just these, in place of the machine's own.
+    /// Has just these devices, in place of the machine's own.
     pub fn of(devices: &[Arc<dyn Device>]) -> Self {
         let found = std::array::from_fn(|index| {
-            let own = devices.iter().filter(|device| Api::ALL[index].takes(device.info().target.format));
-            OnceLock::from(
-                Some(own.cloned().collect())
-                    .filter(|own: &Vec<_>| !own.is_empty())
-                    .ok_or("none was given".to_owned()),
-            )
+            let mut of_api = devices.to_vec();
+            of_api.retain(|device| Api::ALL[index].takes(device.info().target.format));
+            if of_api.is_empty() {
+                OnceLock::from(Found::none("none was given".to_owned()))
+            } else {
+                OnceLock::from(Found::new(of_api, Vec::new()))
+            }
         });
         Self { options: WorkerOptions::default(), found }
     }
@@ -218,40 +270,57 @@ impl Devices {
         self.options.time_limit
     }
 
-    pub fn of_api(&self, api: Api) -> Result<&[Arc<dyn Device>], &str> {
-        let found = self.found[api as usize].get_or_init(|| Workers::discover(api, self.options.clone()));
-        found.as_deref().map_err(String::as_str)
+    fn found(&self, api: Api) -> &Found {
+        self.found[api as usize].get_or_init(|| pool::discover(api, &self.options))
     }
 
-    /// Those that are named, or else all that there are, and why each API has none that does.
+    /// Returns an API's usable devices, or the reason why it has none.
+    pub fn of_api(&self, api: Api) -> Result<&[Arc<dyn Device>], &str> {
+        self.found(api).usable.as_deref().map_err(String::as_str)
+    }
+
+    /// Returns the named devices. If none is named, returns all of them, and the reason for each API that has none.
     pub fn among(&self, named: Option<&[DeviceName]>) -> Result<(Vec<Arc<dyn Device>>, Absent), Diagnostic> {
-        let (mut devices, mut absent) = (Vec::new(), Vec::new());
-        for &name in named.into_iter().flatten() {
-            devices.extend(self.get(name)?);
-        }
-        for &api in Api::ALL.iter().filter(|_| named.is_none()) {
-            match self.of_api(api) {
-                Ok(found) => devices.extend(found.iter().cloned()),
-                Err(why) => absent.push((api, why.to_owned())),
+        let mut devices = Vec::new();
+        let mut absent = Vec::new();
+        if let Some(names) = named {
+            for &name in names {
+                devices.extend(self.get(name)?);
+            }
+        } else {
+            for &api in Api::ALL {
+                match self.of_api(api) {
+                    Ok(found) => devices.extend(found.iter().cloned()),
+                    Err(reason) => absent.push((api, reason.to_owned())),
+                }
             }
         }
         Ok((devices, absent))
     }
 
-    /// The device with this name; none for the interpreter, or for an assembler.
+    /// Returns the device with this name. The interpreter and the assembler are not devices of that kind.
     pub fn get(&self, name: DeviceName) -> Result<Option<Arc<dyn Device>>, Diagnostic> {
         let (api, index) = match name {
             DeviceName::Cpu => return Ok(None),
             DeviceName::Ptxas => return ptxas::version().map(|_| None),
             DeviceName::Driver(api, index) => (api, index),
         };
+        let found = self.found(api);
+        let usable = found.usable.as_deref().unwrap_or_default();
+        if let Some(device) = usable.get(index) {
+            return Ok(Some(device.clone()));
+        }
+        if let Some(device) = found.unusable.get(index - usable.len()) {
+            return Err(Diagnostic::new(device.to_string()).unsupported());
+        }
         let missing =
-            |why: &str| Diagnostic::new(format!("there is no device `{name}`: {why}")).unsupported();
-        let devices = self.of_api(api).map_err(|why| missing(why).note(api.how_to_get_one()))?;
-        let found = devices.get(index).cloned().map(Some);
-        found.ok_or_else(|| {
-            missing(&format!("{api} has {}", count(devices.len(), "device")))
-                .note("`sxir devices` lists them")
-        })
+            |reason: &str| Diagnostic::new(format!("there is no device `{name}`: {reason}")).unsupported();
+        match &found.usable {
+            Err(reason) if found.unusable.is_empty() => Err(missing(reason).note(api.how_to_get_one())),
+            _ => {
+                let total = count(usable.len() + found.unusable.len(), "device");
+                Err(missing(&format!("{api} has {total}")).note("`sxir devices` lists them"))
+            }
+        }
     }
 }

@@ -7,26 +7,37 @@ use std::time::Duration;
 use sxir_grammar::Diagnostic;
 
 use crate::outside::checked_output;
+use crate::process;
+
+const VERSION_TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub(crate) fn version() -> Result<String, Diagnostic> {
-    static VERSION: OnceLock<Option<String>> = OnceLock::new();
-    let found = VERSION.get_or_init(|| {
-        let said = Command::new("ptxas").arg("--version").output().ok()?.stdout;
-        Some(format!(
-            "ptxas {}",
-            String::from_utf8_lossy(&said)
-                .split_whitespace()
-                .rfind(|word| word.starts_with('V'))
-                .unwrap_or_default()
-        ))
-    });
-    let missing = Diagnostic::new("there is no `ptxas` on the PATH")
-        .note("it is part of the CUDA toolkit, and of conda-forge's `cuda-nvcc-tools`");
-    found.clone().ok_or(missing.unsupported())
+    static VERSION: OnceLock<Result<String, Diagnostic>> = OnceLock::new();
+    VERSION.get_or_init(ask_for_version).clone()
+}
+
+fn ask_for_version() -> Result<String, Diagnostic> {
+    let mut command = Command::new("ptxas");
+    command.arg("--version");
+    let output = process::run(command, Vec::new(), VERSION_TIME_LIMIT).map_err(|error| {
+        let message = match error {
+            process::ProcessError::NotFound => "there is no `ptxas` on the PATH".to_owned(),
+            other => format!("`ptxas` {other}"),
+        };
+        Diagnostic::new(message)
+            .note("it is part of the CUDA toolkit, and of conda-forge's `cuda-nvcc-tools`")
+            .unsupported()
+    })?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    let number = text.split_whitespace().rfind(|word| word.starts_with('V'));
+    Ok(format!("ptxas {}", number.unwrap_or_default()))
 }
 
 pub(crate) fn assemble(ptx: String, time_limit: Duration) -> Result<(), Diagnostic> {
+    let folder = tempfile::tempdir().map_err(|error| {
+        Diagnostic::new(format!("cannot make a temporary folder for `ptxas`: {error}")).unsupported()
+    })?;
     let mut command = Command::new("ptxas");
-    command.args(["-arch", "sm_75", "-o", if cfg!(windows) { "NUL" } else { "/dev/null" }, "-"]);
+    command.args(["-arch", "sm_75", "-", "-o"]).arg(folder.path().join("kernel.cubin"));
     checked_output("ptxas", command, ptx.into_bytes(), time_limit).map(drop)
 }

@@ -1,49 +1,83 @@
 //! The worker process itself, which is the only one that loads a driver.
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::sync::mpsc;
 use std::thread;
 
-use super::Api;
 use super::cuda::Cuda;
-use super::driver::{Driver, Refusal};
+use super::driver::Driver;
+use super::error::JobError;
+use super::protocol::{GREETING, Reply, Request, receive, send};
 use super::vulkan::Vulkan;
-use super::worker::{Reply, Request, receive, send};
+use super::{Api, Job};
 
-/// Is a worker until standard input closes.
+/// Answers requests until standard input closes.
 pub fn serve(api: Api, validate: bool) -> io::Result<()> {
     let mut replies = take_standard_output()?;
+    replies.write_all(GREETING)?;
+
+    // Another thread reads the requests, so that sxir never blocks on a write to a driver that hangs.
     let (sender, requests) = mpsc::channel::<Request>();
     thread::spawn(move || {
         while let Ok(request) = receive(&mut io::stdin().lock()) {
             let _ = sender.send(request);
         }
-        // The main thread may be stuck in a driver, and must not outlive whoever started it.
-        std::process::exit(0);
     });
-    let mut driver: Result<Box<dyn Driver>, String> = match api {
+
+    let mut driver: Result<Box<dyn Driver>, JobError> = match api {
         Api::Vulkan => Vulkan::load(validate).map(|driver| Box::new(driver) as _),
         Api::Cuda => Cuda::load().map(|driver| Box::new(driver) as _),
     };
-    requests.into_iter().try_for_each(|request| {
+    for request in requests {
         let reply = match (&mut driver, request) {
-            (Err(why), _) => Err(Refusal::Unable(why.clone())),
-            (Ok(driver), Request::List) => Ok(Reply::Devices(driver.devices())),
-            (Ok(driver), Request::Run(device, job)) => driver.run(device, *job).map(Reply::Done),
+            (Err(error), _) => Reply::Error(error.clone()),
+            (Ok(driver), Request::List) => Reply::Devices(driver.devices()),
+            (Ok(driver), Request::Run { device, job }) => run(&mut **driver, device, *job),
         };
-        send(&mut replies, &reply)
-    })
+        send(&mut replies, &reply)?;
+    }
+    Ok(())
 }
 
-/// Drivers and layers print, so whatever else goes to standard output is sent to standard error instead.
+fn run(driver: &mut dyn Driver, device: usize, job: Job) -> Reply {
+    // Each worker lists the devices afresh, and a GPU that is being reset can be missing.
+    if driver.devices().get(device).is_none_or(|listed| listed.problem.is_some()) {
+        return Reply::Error(JobError::Busy("its driver no longer lists it".to_owned()));
+    }
+    driver.run(device, job).map_or_else(Reply::Error, Reply::Done)
+}
+
+/// Returns a private copy of standard output. Whatever a driver or a layer then prints goes to standard error.
 #[cfg(unix)]
-fn take_standard_output() -> io::Result<impl Write> {
-    let own = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?;
+fn take_standard_output() -> io::Result<File> {
+    use std::os::fd::AsFd;
+
+    let copy = io::stdout().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdout(io::stderr())?;
-    Ok(std::fs::File::from(own))
+    Ok(File::from(copy))
 }
 
-#[cfg(not(unix))]
-fn take_standard_output() -> io::Result<impl Write> {
-    Ok(io::stdout())
+/// Returns a private copy of standard output. Whatever a driver or a layer then prints goes to standard error.
+#[cfg(windows)]
+#[allow(unsafe_code)]
+fn take_standard_output() -> io::Result<File> {
+    use std::ffi::c_int;
+    use std::os::windows::io::{AsHandle, AsRawHandle, RawHandle};
+
+    const STD_OUTPUT_HANDLE: u32 = -11_i32 as u32;
+    unsafe extern "system" {
+        fn SetStdHandle(which: u32, handle: RawHandle) -> c_int;
+    }
+    unsafe extern "C" {
+        fn _dup2(from: c_int, to: c_int) -> c_int;
+    }
+
+    let copy = io::stdout().as_handle().try_clone_to_owned()?;
+    // The shared C runtime has already read the process's handle, and keeps it as descriptor 1. A driver that has
+    // a C runtime of its own reads the handle when it is loaded. So both must change.
+    // SAFETY: descriptors 1 and 2 are open, and the handle of standard error stays open for the life of the process.
+    let is_redirected =
+        unsafe { _dup2(2, 1) == 0 && SetStdHandle(STD_OUTPUT_HANDLE, io::stderr().as_raw_handle()) != 0 };
+    if is_redirected { Ok(File::from(copy)) } else { Err(io::Error::last_os_error()) }
 }

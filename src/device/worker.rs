@@ -1,209 +1,141 @@
-//! Starts worker processes and talks to them. Messages are postcard, each after its length, over the worker's
-//! standard input and output. A worker is kept for the next job unless it has failed.
+//! One worker process, as sxir sees it.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdin, Command, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
+use std::io::{BufRead, BufReader};
+use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use sxir_grammar::{Diagnostic, Severity};
 use sxir_interp::Monitor;
+use wait_timeout::ChildExt;
 
-use super::driver::Refusal;
-use super::{Api, Device, Done, Found, Info, Job, WorkerOptions};
+use super::error::JobError;
+use super::protocol::{self, Reply, Request};
+use super::{Api, WorkerOptions};
+use crate::process::Running;
 
-#[derive(Serialize, Deserialize)]
-pub(super) enum Request {
-    List,
-    Run(usize, Box<Job>),
-}
+/// How often a wait for a reply looks for an interruption.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How long a worker that has stopped replying gets to end, so that its exit status can be shown.
+const EXIT_TIME: Duration = Duration::from_secs(5);
+/// How many of the lines that a crashed worker printed are shown, and how much of each.
+const MAX_LINES: usize = 6;
+const MAX_LINE_CHARS: usize = 200;
 
-#[derive(Serialize, Deserialize)]
-pub(super) enum Reply {
-    Devices(Vec<Info>),
-    Done(Done),
-}
-
-pub(super) fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
-    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
-    stream.write_all(&(bytes.len() as u64).to_le_bytes())?;
-    stream.write_all(&bytes)?;
-    stream.flush()
-}
-
-pub(super) fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
-    let (mut length, mut bytes) = ([0; 8], Vec::new());
-    stream.read_exact(&mut length)?;
-    stream.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
-    postcard::from_bytes(&bytes).map_err(io::Error::other)
-}
-
-struct Worker {
-    child: Child,
+/// The process is killed when this is dropped, or when sxir dies.
+pub(super) struct Worker {
+    process: Running,
     requests: ChildStdin,
-    replies: Receiver<Result<Reply, Refusal>>,
-    /// The first lines of its standard error since it was last asked, and the thread that reads them.
-    said: Arc<Mutex<Vec<String>>>,
-    listener: Option<JoinHandle<()>>,
+    replies: Receiver<Reply>,
+    /// The first lines of its standard error since the last request.
+    printed: Receiver<String>,
 }
 
 impl Worker {
-    fn start(api: Api, options: &WorkerOptions) -> io::Result<Self> {
+    pub fn start(api: Api, options: &WorkerOptions) -> Result<Self, JobError> {
         let mut command = Command::new(&options.program);
-        command.args(["worker", &api.to_string()]).args(options.validate.then_some("--validate"));
+        command.arg("worker").arg(api.to_string());
+        if options.validate {
+            command.arg("--validate");
+        }
         command.envs(options.environment.iter().cloned());
-        // Ctrl-C is for sxir, and a worker that died of it would look like a crash. It ends when its input does.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let streams = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((requests, mut output), errors) = streams.expect("the streams are piped");
-        let (sender, replies) = mpsc::channel();
-        thread::spawn(move || while receive(&mut output).is_ok_and(|reply| sender.send(reply).is_ok()) {});
-        let said = Arc::new(Mutex::new(Vec::new()));
-        let heard = said.clone();
-        let listener = thread::spawn(move || {
-            for line in BufReader::new(errors).split(b'\n').map_while(Result::ok) {
-                if let Ok(mut lines) = heard.lock()
-                    && lines.len() < 6
-                {
-                    lines.push(String::from_utf8_lossy(&line).chars().take(200).collect());
-                }
-            }
-        });
-        Ok(Self { child, requests, replies, said, listener: Some(listener) })
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // Ctrl-C is for sxir, and a worker that died of it would look like a crash. On Unix, `Running` already
+        // starts it in another process group.
+        #[cfg(windows)]
+        {
+            const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+            std::os::windows::process::CommandExt::creation_flags(&mut command, CREATE_NEW_PROCESS_GROUP);
+        }
+        let mut process = Running::start(command)
+            .map_err(|error| JobError::Unsupported(format!("`{}` {error}", options.program.display())))?;
+
+        let requests = process.child.stdin.take().expect("standard input is piped");
+        let stdout = process.child.stdout.take().expect("standard output is piped");
+        let (reply_sender, replies) = mpsc::channel();
+        thread::spawn(move || forward_replies(stdout, &reply_sender));
+        let stderr = process.child.stderr.take().expect("standard error is piped");
+        let (line_sender, printed) = mpsc::sync_channel(MAX_LINES);
+        thread::spawn(move || forward_lines(stderr, &line_sender));
+        Ok(Self { process, requests, replies, printed })
     }
 
-    fn take_said(&self) -> String {
-        self.said.lock().map(|mut lines| std::mem::take(&mut *lines).join("\n")).unwrap_or_default()
-    }
-
-    fn ask(
+    /// Sends a request and waits for the reply, unless time runs out or `monitor` is stopped.
+    pub fn ask(
         &mut self,
         request: &Request,
         time_limit: Duration,
         monitor: Option<&Monitor>,
-    ) -> Result<Reply, Refusal> {
-        self.take_said();
-        // If it has died the write fails, and then so does the read, which can say more.
-        let _ = send(&mut self.requests, request);
-        let (start, is_stopped) = (Instant::now(), || monitor.is_some_and(Monitor::is_stopped));
-        let received = loop {
-            match self
-                .replies
-                .recv_timeout(time_limit.saturating_sub(start.elapsed()).min(Duration::from_millis(50)))
-            {
-                Err(RecvTimeoutError::Timeout) if start.elapsed() < time_limit && !is_stopped() => {}
-                received => break received,
+    ) -> Result<Reply, JobError> {
+        // Lines from earlier jobs say nothing about this one.
+        self.printed.try_iter().take(MAX_LINES).for_each(drop);
+        // If the worker has died, this write fails. The read below then fails too, and can say more.
+        let _ = protocol::send(&mut self.requests, request);
+
+        let started = Instant::now();
+        loop {
+            let time_left = time_limit.saturating_sub(started.elapsed());
+            match self.replies.recv_timeout(time_left.min(POLL_INTERVAL)) {
+                Ok(Reply::Error(error)) => return Err(error),
+                Ok(reply) => return Ok(reply),
+                Err(_) if monitor.is_some_and(Monitor::is_stopped) => return Err(JobError::Interrupted),
+                Err(RecvTimeoutError::Disconnected) => return Err(self.cause_of_death()),
+                Err(RecvTimeoutError::Timeout) if time_left.is_zero() => return Err(timed_out(time_limit)),
+                Err(RecvTimeoutError::Timeout) => {}
             }
+        }
+    }
+
+    fn cause_of_death(&mut self) -> JobError {
+        let Ok(Some(status)) = self.process.child.wait_timeout(EXIT_TIME) else {
+            return JobError::failed("the driver stopped replying");
         };
-        match received {
-            Ok(reply) => reply,
-            Err(_) if is_stopped() => Err(Refusal::Failed(Monitor::interruption().message, String::new())),
-            Err(RecvTimeoutError::Timeout) => {
-                let what =
-                    format!("the driver gave no answer in {} s, and was stopped", time_limit.as_secs_f64());
-                Err(Refusal::Failed(what, "if it only needs longer, raise `--time-limit`".to_owned()))
-            }
-            Err(RecvTimeoutError::Disconnected) => {
-                let _ = self.child.kill();
-                let status =
-                    self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-                self.listener.take().map(JoinHandle::join);
-                Err(Refusal::Failed(format!("the driver crashed ({status})"), self.take_said()))
-            }
+        if was_killed(status) {
+            return JobError::Killed;
         }
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
-thread_local!(static WAITED: std::cell::Cell<Duration> = const { std::cell::Cell::new(Duration::ZERO) });
-
-/// How long this thread has waited for drivers in all.
-pub fn time_waited() -> Duration {
-    WAITED.get()
-}
-
-/// The idle workers of one API. There are as many as have been busy at once.
-pub(super) struct Workers {
-    api: Api,
-    options: WorkerOptions,
-    idle: Mutex<Vec<Worker>>,
-}
-
-impl Workers {
-    pub fn discover(api: Api, options: WorkerOptions) -> Found {
-        // A short limit is meant for kernels, and loading a driver may well take longer.
-        let time_limit = options.time_limit.max(WorkerOptions::default().time_limit);
-        let workers = Arc::new(Self { api, options, idle: Mutex::default() });
-        match workers.ask(&Request::List, time_limit) {
-            Ok(Reply::Devices(infos)) if !infos.is_empty() => Ok(infos
-                .into_iter()
-                .enumerate()
-                .map(|(index, info)| Arc::new(Remote { workers: workers.clone(), index, info }) as _)
-                .collect()),
-            Ok(_) => Err("the driver has no device".to_owned()),
-            Err(Refusal::Unable(why) | Refusal::Failed(why, _)) => Err(why),
+        let mut lines = Vec::new();
+        while lines.len() < MAX_LINES
+            && let Ok(line) = self.printed.recv_timeout(EXIT_TIME)
+        {
+            lines.push(line);
         }
-    }
-
-    fn ask(&self, request: &Request, time_limit: Duration) -> Result<Reply, Refusal> {
-        let idle = || self.idle.lock().expect("nothing panics while holding the lock");
-        let warm = idle().pop();
-        let started = warm.map_or_else(|| Worker::start(self.api, &self.options), Ok);
-        let mut worker = started.map_err(|error| {
-            Refusal::Unable(format!("cannot start `{}`: {error}", self.options.program.display()))
-        })?;
-        let (start, reply) = (
-            Instant::now(),
-            worker.ask(
-                request,
-                time_limit,
-                self.options.monitor.filter(|_| matches!(request, Request::Run(..))),
-            ),
-        );
-        WAITED.set(WAITED.get() + start.elapsed());
-        // After a failure a driver's state is anyone's guess.
-        if !matches!(reply, Err(Refusal::Failed(..))) {
-            idle().push(worker);
-        }
-        reply
+        JobError::Failed { message: format!("the driver crashed ({status})"), detail: lines.join("\n") }
     }
 }
 
-struct Remote {
-    workers: Arc<Workers>,
-    index: usize,
-    info: Info,
+fn timed_out(time_limit: Duration) -> JobError {
+    JobError::Failed {
+        message: format!("the driver gave no answer in {} s, and was stopped", time_limit.as_secs_f64()),
+        detail: "if it only needs longer, raise `--time-limit`".to_owned(),
+    }
 }
 
-impl Device for Remote {
-    fn info(&self) -> &Info {
-        &self.info
-    }
+/// Whether a process ended by SIGKILL, which no crash raises.
+#[cfg(unix)]
+fn was_killed(status: ExitStatus) -> bool {
+    use std::os::unix::process::ExitStatusExt;
 
-    fn execute(&self, job: Job) -> Result<Done, Diagnostic> {
-        match self.workers.ask(&Request::Run(self.index, Box::new(job)), self.workers.options.time_limit) {
-            Ok(Reply::Done(done)) => Ok(done),
-            Ok(Reply::Devices(_)) => unreachable!("a job is answered with its result"),
-            Err(Refusal::Unable(why)) => Err(Diagnostic::new(why).unsupported()),
-            Err(Refusal::Failed(what, said)) => {
-                let notes = Vec::from_iter(
-                    Some(said.trim().chars().take(2000).collect::<String>()).filter(|said| !said.is_empty()),
-                );
-                Err(Diagnostic { notes, ..Diagnostic::new(what).severity(Severity::Failure) })
-            }
-        }
+    status.signal() == Some(rustix::process::Signal::KILL.as_raw())
+}
+
+#[cfg(not(unix))]
+fn was_killed(_: ExitStatus) -> bool {
+    false
+}
+
+fn forward_replies(stdout: ChildStdout, sender: &Sender<Reply>) {
+    let mut stdout = BufReader::new(stdout);
+    if protocol::skip_greeting(&mut stdout).is_err() {
+        return;
+    }
+    while let Ok(reply) = protocol::receive(&mut stdout) {
+        let _ = sender.send(reply);
+    }
+}
+
+/// Lines that do not fit in the channel are discarded, so that the worker never blocks on printing.
+fn forward_lines(stderr: ChildStderr, sender: &SyncSender<String>) {
+    for line in BufReader::new(stderr).split(b'\n').map_while(Result::ok) {
+        let _ = sender.try_send(String::from_utf8_lossy(&line).chars().take(MAX_LINE_CHARS).collect());
     }
 }

@@ -15,7 +15,7 @@ use sxir_passes::{PASSES, Pipeline, Purpose};
 use super::finding::group;
 use super::{Failure, Finding, Specimen, Suspect, generate, reduce, test, test_afresh};
 use crate::check::{Judge, Verdict};
-use crate::device::time_waited;
+use crate::device::{Stopwatch, time_waited};
 use crate::files;
 
 /// How often a campaign says how it is going.
@@ -59,8 +59,8 @@ pub struct Summary {
 #[derive(Default)]
 struct Shared {
     summary: Summary,
-    /// What each thread is trying, and since when.
-    trying: BTreeMap<usize, (u64, usize, Instant)>,
+    /// What each thread is trying, and for how long. Time in a queue for a device is no sign of a hang.
+    trying: BTreeMap<usize, (u64, usize, Stopwatch)>,
     /// The threads that are still to be waited for.
     running: BTreeSet<usize>,
     /// For failures that look alike before they are reduced: how many, and the last one's group.
@@ -196,7 +196,7 @@ impl Work {
             (Judge::new(&program.case, &program.inputs), Vec::new(), Vec::new());
         for (index, suspect) in self.campaign.suspects.iter().enumerate() {
             let specimen = self.campaign.specimen(seed, &program, &**suspect);
-            self.shared().trying.insert(thread, (seed, index, Instant::now()));
+            self.shared().trying.insert(thread, (seed, index, Stopwatch::start()));
             let outcome = test(&**suspect, &specimen, &mut judge, false, &mut Sources::default());
             words.push(outcome.as_ref().map_or("failed", |verdict| suspect.word(verdict)));
             failures.extend(outcome.err().map(|failure| (&**suspect, specimen, *failure)));

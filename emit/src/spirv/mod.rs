@@ -91,6 +91,10 @@ impl Spirv {
 
     fn tools_environment(&self) -> TargetEnv {
         use TargetEnv::*;
+        // Vulkan 1.1 takes SPIR-V 1.4 through `VK_KHR_spirv_1_4`.
+        if self.environment == (Environment { spirv: 4, vulkan: 1 }) {
+            return Vulkan_1_1_Spirv_1_4;
+        }
         [Vulkan_1_0, Vulkan_1_1, Vulkan_1_2, Vulkan_1_3, Vulkan_1_4]
             [usize::from(self.environment.vulkan.min(4))]
     }

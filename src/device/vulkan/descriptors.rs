@@ -1,6 +1,6 @@
 //! A job's descriptor sets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ash::prelude::VkResult;
 use ash::vk;
@@ -8,7 +8,8 @@ use sxir_grammar::{Binding, Dim, Usage};
 use sxir_interp::View;
 
 use super::dispatch::{Held, Pair, padded};
-use crate::device::{Descriptor, Kind};
+use super::formats::sampled_formats;
+use crate::device::{Descriptor, ImageUse, Kind, Slot};
 
 fn descriptor_type(kind: Kind) -> vk::DescriptorType {
     use vk::DescriptorType as Type;
@@ -33,20 +34,23 @@ impl Held<'_> {
     pub unsafe fn describe(
         &mut self,
         descriptors: &BTreeMap<Binding, Descriptor>,
+        image_uses: &BTreeSet<ImageUse>,
         pairs: &mut [Pair],
     ) -> VkResult<Vec<vk::DescriptorSet>> {
         let (device, Some((last, _))) = (&self.on.device, descriptors.last_key_value()) else {
             return Ok(Vec::new());
         };
-        let entry = |(binding, own): (&Binding, &Descriptor)| {
+        let entry = |(binding, descriptor): (&Binding, &Descriptor)| {
             let entry = vk::DescriptorSetLayoutBinding::default()
                 .binding(binding.index)
                 .stage_flags(vk::ShaderStageFlags::COMPUTE);
-            entry.descriptor_type(descriptor_type(own.kind)).descriptor_count(own.elements.len() as u32)
+            entry
+                .descriptor_type(descriptor_type(descriptor.kind))
+                .descriptor_count(descriptor.elements.len() as u32)
         };
-        let sizes = descriptors.iter().map(entry).map(|own| vk::DescriptorPoolSize {
-            ty: own.descriptor_type,
-            descriptor_count: own.descriptor_count,
+        let sizes = descriptors.iter().map(entry).map(|entry| vk::DescriptorPoolSize {
+            ty: entry.descriptor_type,
+            descriptor_count: entry.descriptor_count,
         });
         let sizes = Vec::from_iter(sizes);
         // SAFETY: the caller has checked the job. Every structure outlives the call that it is passed to.
@@ -66,10 +70,6 @@ impl Held<'_> {
                 .descriptor_pool(self.made.descriptors)
                 .set_layouts(&self.made.set_layouts);
             let sets = device.allocate_descriptor_sets(&sets)?;
-            // A border is of integers for a texture of them, and one sampler may serve any.
-            let views =
-                descriptors.values().flat_map(|own| &own.elements).filter_map(|(view, _)| (*view)?.texels);
-            let all_integers = views.into_iter().all(|texels| texels.format.scalar().is_integer());
             self.make_images(descriptors, pairs)?;
             for (binding, descriptor) in descriptors {
                 for (&(view, sampler), element) in descriptor.elements.iter().zip(0..) {
@@ -78,18 +78,19 @@ impl Held<'_> {
                         .dst_binding(binding.index);
                     let write =
                         write.dst_array_element(element).descriptor_type(descriptor_type(descriptor.kind));
-                    let is_integer = view
-                        .and_then(|view| view.texels)
-                        .map_or(all_integers, |own| own.format.scalar().is_integer());
-                    let sampler = sampler
-                        .map(|sampler| self.sampler(sampler, is_integer))
-                        .transpose()?
-                        .unwrap_or_default();
+                    let mut sampler_handle = vk::Sampler::null();
+                    if let Some(sampler) = sampler {
+                        // A sampler's border colour must be of integers for a texture of them.
+                        let slot = Slot { binding: *binding, element: element as usize };
+                        let formats = sampled_formats(descriptors, image_uses, slot);
+                        let is_integer = formats.iter().any(|format| format.scalar().is_integer());
+                        sampler_handle = self.sampler(sampler, is_integer)?;
+                    }
                     self.write(
                         write,
                         descriptor.kind,
                         view.map(|view| (view, &pairs[view.buffer])),
-                        sampler,
+                        sampler_handle,
                     )?;
                 }
             }

@@ -1,15 +1,14 @@
 //! One job on an open device: upload, dispatch, download.
 
 use std::ffi::CString;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ash::prelude::VkResult;
-use ash::{Device, Instance, vk};
-
+use ash::{Device, Instance, khr, vk};
 use sxir_interp::Texels;
 
 use super::adapter::Adapter;
-use crate::device::driver::Refusal;
+use crate::device::error::JobError;
 use crate::device::{Code, Done, Job};
 
 pub(super) struct Opened {
@@ -17,7 +16,8 @@ pub(super) struct Opened {
     queue: vk::Queue,
     queue_family: u32,
     memory: vk::PhysicalDeviceMemoryProperties,
-    has_addresses: bool,
+    /// `vkGetBufferDeviceAddress`, if the device has that feature.
+    get_address: Option<vk::PFN_vkGetBufferDeviceAddress>,
 }
 
 /// What a job has made. A handle that is still null is harmless to destroy.
@@ -59,82 +59,76 @@ pub(super) fn padded(size: u64) -> u64 {
 }
 
 impl Opened {
-    pub fn new(instance: &Instance, adapter: &Adapter) -> VkResult<Self> {
+    pub fn new(instance: &Instance, adapter: &Adapter) -> Result<Self, JobError> {
         let device = adapter.open(instance)?;
-        // SAFETY: the device was opened with one queue of this family, from this handle.
-        let (queue, memory) = unsafe {
-            (
-                device.get_device_queue(adapter.queue_family, 0),
-                instance.get_physical_device_memory_properties(adapter.handle),
+        // SAFETY: the device was opened with one queue of this family.
+        let queue = unsafe { device.get_device_queue(adapter.queue_family, 0) };
+        // SAFETY: the handle is the instance's.
+        let memory = unsafe { instance.get_physical_device_memory_properties(adapter.handle) };
+        let get_address = if adapter.features.v12.buffer_device_address == vk::FALSE {
+            None
+        } else if adapter.features.extensions.is_enabled(khr::buffer_device_address::NAME) {
+            Some(
+                khr::buffer_device_address::Device::new(instance, &device).fp().get_buffer_device_address_khr,
             )
+        } else {
+            Some(device.fp_v1_2().get_buffer_device_address)
         };
-        let has_addresses = adapter.features.v12.buffer_device_address == vk::TRUE;
-        Ok(Self { device, queue, queue_family: adapter.queue_family, memory, has_addresses })
+        Ok(Self { device, queue, queue_family: adapter.queue_family, memory, get_address })
     }
 
-    pub fn run(&self, adapter: &Adapter, mut job: Job) -> Result<Done, Refusal> {
-        let (mut held, device, mut addresses) =
-            (Held { on: self, made: Made::default() }, &self.device, Vec::new());
+    pub fn run(&self, adapter: &Adapter, mut job: Job) -> Result<Done, JobError> {
+        let mut held = Held { on: self, made: Made::default() };
+        let mut pairs = Vec::new();
+        for buffer in &job.buffers {
+            pairs.push(held.pair(buffer.bytes().len() as u64)?);
+        }
+        let mut addresses = Vec::new();
+        if !job.relocations.is_empty() {
+            addresses = self.addresses(&pairs)?;
+            job.relocate(&addresses);
+        }
+        let Code::Spirv { descriptors, image_uses, push_constants, .. } = &job.code else {
+            unreachable!("a Vulkan job is SPIR-V")
+        };
+        let push_constants = push_constants.map_or(&[][..], |buffer| job.buffers[buffer].bytes());
+
+        let mut times = Vec::new();
         // SAFETY: the job is within the device's limits and its SPIR-V has been validated. Every handle is this
         // device's and lives until `held` is dropped, each submission is waited for, and a mapping is as long
         // as the buffer that is copied through it.
-        let times = unsafe {
-            let pairs = job.buffers.iter().map(|buffer| held.pair(buffer.bytes().len() as u64));
-            let mut pairs = pairs.collect::<VkResult<Vec<_>>>()?;
-            if !job.relocations.is_empty() {
-                let address = |pair: &Pair| {
-                    device.get_buffer_device_address(
-                        &vk::BufferDeviceAddressInfo::default().buffer(pair.on_device),
-                    )
-                };
-                addresses = pairs.iter().map(address).collect();
-                job.relocate(&addresses);
-            }
-            let Code::Spirv { descriptors, push_constants, .. } = &job.code else {
-                unreachable!("a Vulkan job is SPIR-V")
-            };
-            let push_constants = push_constants.map_or(&[][..], |buffer| job.buffers[buffer].bytes());
-            let sets = held.describe(descriptors, &mut pairs)?;
+        unsafe {
+            let sets = held.describe(descriptors, image_uses, &mut pairs)?;
             held.prepare(adapter, &job, push_constants.len())?;
             for (pair, buffer) in pairs.iter().zip(&job.buffers) {
                 pair.mapped.copy_from_nonoverlapping(buffer.bytes().as_ptr(), buffer.bytes().len());
             }
-            held.submit(|commands| pairs.iter().for_each(|pair| pair.copy(device, commands, true)))?;
-
-            let Made { layout, pipeline, .. } = held.made;
-            let dispatch = |commands| {
-                device.cmd_bind_pipeline(commands, vk::PipelineBindPoint::COMPUTE, pipeline);
-                if !sets.is_empty() {
-                    device.cmd_bind_descriptor_sets(
-                        commands,
-                        vk::PipelineBindPoint::COMPUTE,
-                        layout,
-                        0,
-                        &sets,
-                        &[],
-                    );
-                }
-                if !push_constants.is_empty() {
-                    device.cmd_push_constants(
-                        commands,
-                        layout,
-                        vk::ShaderStageFlags::COMPUTE,
-                        0,
-                        push_constants,
-                    );
-                }
-                device.cmd_dispatch(commands, job.groups[0], job.groups[1], job.groups[2]);
-            };
-            let timed =
-                |_| Ok(Instant::now()).and_then(|start| held.submit(dispatch).map(|()| start.elapsed()));
-            let times = (0..job.repeats).map(timed).collect::<VkResult<Vec<_>>>()?;
-            held.submit(|commands| pairs.iter().for_each(|pair| pair.copy(device, commands, false)))?;
+            held.submit(|commands| pairs.iter().for_each(|pair| pair.copy(&self.device, commands, true)))?;
+            for _ in 0..job.repeats {
+                times.push(
+                    held.submit(|commands| held.dispatch(commands, &sets, push_constants, job.groups))?,
+                );
+            }
+            held.submit(|commands| pairs.iter().for_each(|pair| pair.copy(&self.device, commands, false)))?;
             for (pair, buffer) in pairs.iter().zip(&mut job.buffers) {
                 pair.mapped.copy_to_nonoverlapping(buffer.bytes_mut().as_mut_ptr(), buffer.bytes().len());
             }
-            times
-        };
+        }
         Ok(Done { buffers: job.buffers, addresses, times })
+    }
+
+    fn addresses(&self, pairs: &[Pair]) -> Result<Vec<u64>, JobError> {
+        let Some(get_address) = self.get_address else {
+            return Err(JobError::Unsupported(
+                "this needs `bufferDeviceAddress`, which the device lacks".to_owned(),
+            ));
+        };
+        let address = |pair: &Pair| {
+            let info = vk::BufferDeviceAddressInfo::default().buffer(pair.on_device);
+            // SAFETY: the feature is enabled, and the buffer and its memory were made to have an address.
+            unsafe { get_address(self.device.handle(), &info) }
+        };
+        Ok(pairs.iter().map(address).collect())
     }
 }
 
@@ -160,27 +154,26 @@ impl Pair {
 }
 
 impl Held<'_> {
-    /// Memory of the first kind that has one of the `wanted` sets of properties.
+    /// Allocates memory of the first type that has one of the `wanted` sets of properties, and a large enough heap.
     pub fn allocate(
         &mut self,
         needs: vk::MemoryRequirements,
         wanted: &[vk::MemoryPropertyFlags],
     ) -> VkResult<vk::DeviceMemory> {
-        let kinds = || {
-            self.on
-                .memory
-                .memory_types_as_slice()
-                .iter()
-                .zip(0..)
-                .filter(|(_, index)| needs.memory_type_bits >> index & 1 != 0)
+        let offered = &self.on.memory;
+        let first_with = |&flags: &vk::MemoryPropertyFlags| {
+            (0..offered.memory_type_count).find(|&index| {
+                let ty = offered.memory_types[index as usize];
+                needs.memory_type_bits >> index & 1 != 0
+                    && ty.property_flags.contains(flags)
+                    && offered.memory_heaps[ty.heap_index as usize].size >= needs.size
+            })
         };
-        let kind =
-            wanted.iter().find_map(|&flags| kinds().find(|(kind, _)| kind.property_flags.contains(flags)));
-        let (_, index) = kind.ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?;
+        let index = wanted.iter().find_map(first_with).ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?;
         let mut addressable =
             vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
         let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index);
-        let info = if self.on.has_addresses { info.push_next(&mut addressable) } else { info };
+        let info = if self.on.get_address.is_some() { info.push_next(&mut addressable) } else { info };
         // SAFETY: the type is one of the device's own.
         let memory = unsafe { self.on.device.allocate_memory(&info, None) }?;
         self.made.memory.push(memory);
@@ -198,7 +191,8 @@ impl Held<'_> {
             | Usage::UNIFORM_BUFFER
             | Usage::STORAGE_TEXEL_BUFFER
             | Usage::UNIFORM_TEXEL_BUFFER;
-        let addressed = if self.on.has_addresses { Usage::SHADER_DEVICE_ADDRESS } else { Usage::empty() };
+        let addressed =
+            if self.on.get_address.is_some() { Usage::SHADER_DEVICE_ADDRESS } else { Usage::empty() };
         let usage = bound | addressed | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
         // SAFETY: the buffer is bound once, to memory of the size and type that it asks for.
         unsafe {
@@ -283,12 +277,41 @@ impl Held<'_> {
         Ok(())
     }
 
-    /// Runs the commands that `record` makes, and makes their writes visible to whatever comes next.
+    /// Records the dispatch.
+    ///
+    /// # Safety
+    ///
+    /// `commands` is recording, and the pipeline has been made for these sets and push constants.
+    unsafe fn dispatch(
+        &self,
+        commands: vk::CommandBuffer,
+        sets: &[vk::DescriptorSet],
+        push_constants: &[u8],
+        groups: [u32; 3],
+    ) {
+        let device = &self.on.device;
+        let Made { layout, pipeline, .. } = self.made;
+        let bind_point = vk::PipelineBindPoint::COMPUTE;
+        // SAFETY: the caller is recording, and has made all that is bound.
+        unsafe {
+            device.cmd_bind_pipeline(commands, bind_point, pipeline);
+            if !sets.is_empty() {
+                device.cmd_bind_descriptor_sets(commands, bind_point, layout, 0, sets, &[]);
+            }
+            if !push_constants.is_empty() {
+                device.cmd_push_constants(commands, layout, vk::ShaderStageFlags::COMPUTE, 0, push_constants);
+            }
+            device.cmd_dispatch(commands, groups[0], groups[1], groups[2]);
+        }
+    }
+
+    /// Runs the commands that `record` makes, and makes their writes visible to whatever comes next. Returns how long
+    /// they took.
     ///
     /// # Safety
     ///
     /// `record` makes only valid commands.
-    unsafe fn submit(&self, record: impl FnOnce(vk::CommandBuffer)) -> VkResult<()> {
+    unsafe fn submit(&self, record: impl FnOnce(vk::CommandBuffer)) -> Result<Duration, JobError> {
         use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
         let device = &self.on.device;
         let barrier = vk::MemoryBarrier::default().src_access_mask(Access::MEMORY_WRITE);
@@ -313,12 +336,14 @@ impl Held<'_> {
                 &[],
             );
             device.end_command_buffer(commands[0])?;
-            device.queue_submit(
-                self.on.queue,
-                &[vk::SubmitInfo::default().command_buffers(&commands)],
-                vk::Fence::null(),
-            )?;
-            device.queue_wait_idle(self.on.queue)
+
+            let submission = [vk::SubmitInfo::default().command_buffers(&commands)];
+            let started = Instant::now();
+            let submitted = device.queue_submit(self.on.queue, &submission, vk::Fence::null());
+            match submitted.and_then(|()| device.queue_wait_idle(self.on.queue)) {
+                Ok(()) => Ok(started.elapsed()),
+                Err(result) => Err(JobError::from(result).after_running_for(started.elapsed())),
+            }
         }
     }
 }

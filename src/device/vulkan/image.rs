@@ -3,16 +3,14 @@
 use std::collections::BTreeMap;
 
 use ash::prelude::VkResult;
-use ash::{Device, Instance, vk};
+use ash::{Device, vk};
 use sxir_grammar::{Binding, Dim, TexelFormat, Usage};
-use sxir_interp::{Filter, Sampler, Texels, View, Wrap};
+use sxir_interp::{Sampler, Texels, View};
 
-use super::adapter::Adapter;
 use super::dispatch::{Held, Pair};
-use crate::device::driver::Refusal;
-use crate::device::{Code, Descriptor, Job, Kind};
+use crate::device::{Descriptor, Kind};
 
-fn format(format: TexelFormat) -> vk::Format {
+pub(super) fn format(format: TexelFormat) -> vk::Format {
     use TexelFormat::*;
     use vk::Format as Vk;
     match format {
@@ -63,14 +61,13 @@ fn format(format: TexelFormat) -> vk::Format {
 }
 
 /// How to make the image for each buffer that is bound as one.
-fn images(
+pub(super) fn images(
     descriptors: &BTreeMap<Binding, Descriptor>,
 ) -> BTreeMap<usize, (vk::ImageCreateInfo<'static>, Texels)> {
     let mut images = BTreeMap::new();
-    for (kind, view) in descriptors
-        .values()
-        .flat_map(|own| own.elements.iter().filter_map(|&(view, _)| Some((own.kind, view?))))
-    {
+    for (kind, view) in descriptors.values().flat_map(|descriptor| {
+        descriptor.elements.iter().filter_map(|&(view, _)| Some((descriptor.kind, view?)))
+    }) {
         let (Kind::Image { usage, dim, .. }, Some(texels)) = (kind, view.texels) else { continue };
         let ty = match dim {
             Dim::One => vk::ImageType::TYPE_1D,
@@ -98,12 +95,12 @@ fn extent([width, height, depth]: [u32; 3]) -> vk::Extent3D {
     vk::Extent3D { width, height, depth }
 }
 
+pub(super) fn is_depth(format: TexelFormat) -> bool {
+    matches!(format, TexelFormat::Depth16 | TexelFormat::Depth32f)
+}
+
 fn aspect(texels: Texels) -> vk::ImageAspectFlags {
-    if texels.format >= TexelFormat::Depth16 {
-        vk::ImageAspectFlags::DEPTH
-    } else {
-        vk::ImageAspectFlags::COLOR
-    }
+    if is_depth(texels.format) { vk::ImageAspectFlags::DEPTH } else { vk::ImageAspectFlags::COLOR }
 }
 
 fn levels(texels: Texels, base_mip_level: u32, level_count: u32) -> vk::ImageSubresourceRange {
@@ -114,81 +111,6 @@ fn levels(texels: Texels, base_mip_level: u32, level_count: u32) -> vk::ImageSub
         base_array_layer: 0,
         layer_count: texels.layers,
     }
-}
-
-/// Refuses a job whose images or samplers the device cannot have.
-pub(super) fn check(instance: &Instance, adapter: &Adapter, job: &Job) -> Result<(), Refusal> {
-    use vk::FormatFeatureFlags as Feature;
-    let Code::Spirv { descriptors, .. } = &job.code else { unreachable!("a Vulkan job is SPIR-V") };
-    let (images, unable) =
-        (images(descriptors), |what: String| Err(Refusal::Unable(format!("the device has no {what}"))));
-    for &(info, texels) in images.values() {
-        // SAFETY: this only asks.
-        let most = unsafe {
-            instance.get_physical_device_image_format_properties(
-                adapter.handle,
-                info.format,
-                info.image_type,
-                info.tiling,
-                info.usage,
-                info.flags,
-            )
-        };
-        let Ok(most) = most else { return unable(format!("such image of the format {}", texels.format)) };
-        let limits = [most.max_extent.width, most.max_extent.height, most.max_extent.depth];
-        texels
-            .size
-            .into_iter()
-            .zip(limits)
-            .try_for_each(|(length, limit)| Refusal::unless_within("texels along one axis", length, limit))?;
-        Refusal::unless_within("layers", texels.layers, most.max_array_layers)?;
-    }
-    let elements = || {
-        descriptors
-            .values()
-            .flat_map(|own| own.elements.iter().map(|&(view, sampler)| (own.kind, view, sampler)))
-    };
-    let is_linear = |sampler: Sampler| [sampler.min, sampler.mag, sampler.mipmap].contains(&Filter::Linear);
-    for (kind, view, sampler) in elements() {
-        if sampler.is_some_and(|own| own.wrap.contains(&Wrap::MirrorClampToEdge))
-            && adapter.features.v12.sampler_mirror_clamp_to_edge == vk::FALSE
-        {
-            return unable("`samplerMirrorClampToEdge`".to_owned());
-        }
-        let Some((view, texels)) = view.and_then(|view| Some((view, view.texels?))) else { continue };
-        // SAFETY: this only asks.
-        let offered =
-            unsafe { instance.get_physical_device_format_properties(adapter.handle, format(texels.format)) };
-        match kind {
-            Kind::Image { usage, dim: Dim::Buffer, .. } if !images.contains_key(&view.buffer) => {
-                Refusal::unless_within(
-                    "texels in a buffer",
-                    texels.size[0],
-                    adapter.limits.max_texel_buffer_elements,
-                )?;
-                let needed = if usage == Usage::Storage {
-                    Feature::STORAGE_TEXEL_BUFFER
-                } else {
-                    Feature::UNIFORM_TEXEL_BUFFER
-                };
-                if !offered.buffer_features.contains(needed) {
-                    return unable(format!("such texel buffer of the format {}", texels.format));
-                }
-            }
-            Kind::Image { dim: Dim::Buffer, .. } | Kind::Buffer | Kind::Uniform
-                if images.contains_key(&view.buffer) =>
-            {
-                return unable("way to bind one memory both as an image and as a buffer".to_owned());
-            }
-            _ if sampler.is_some_and(|own| is_linear(own) && own.compare.is_none())
-                && !offered.optimal_tiling_features.contains(Feature::SAMPLED_IMAGE_FILTER_LINEAR) =>
-            {
-                return unable(format!("linear filter for the format {}", texels.format));
-            }
-            _ => {}
-        }
-    }
-    Ok(())
 }
 
 /// Records a copy of all of an image from its staging buffer, or to it.

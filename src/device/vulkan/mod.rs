@@ -7,149 +7,146 @@
 mod adapter;
 mod descriptors;
 mod dispatch;
+mod extensions;
 mod features;
+mod formats;
 mod image;
+mod limits;
+mod loader;
+mod messages;
 
-use std::ffi::{CStr, c_void};
-use std::sync::Mutex;
+use std::ffi::CStr;
+use std::mem::ManuallyDrop;
 
 use adapter::Adapter;
 use ash::ext::debug_utils;
 use ash::khr::portability_enumeration;
+use ash::prelude::VkResult;
 use ash::{Entry, Instance, vk};
 use dispatch::Opened;
 
-use super::driver::{Driver, Refusal};
-use super::{Done, Info, Job};
+use super::driver::{Driver, Listed};
+use super::error::JobError;
+use super::{Done, Job};
 
 const VALIDATION_LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
 
-/// What the validation layer has said and no job has yet failed for.
-static COMPLAINTS: Mutex<Vec<String>> = Mutex::new(Vec::new());
-
 pub(super) struct Vulkan {
-    /// It keeps the loader's library in memory.
-    _entry: Entry,
     instance: Instance,
+    /// Whether `--validate` was given. The environment can enable the layer too.
+    validate: bool,
     devices: Vec<(Adapter, Option<Opened>)>,
 }
 
-impl From<vk::Result> for Refusal {
+impl From<vk::Result> for JobError {
     fn from(result: vk::Result) -> Self {
+        let cause = format!("VK_{result:?}");
         match result {
-            vk::Result::ERROR_OUT_OF_DEVICE_MEMORY | vk::Result::ERROR_OUT_OF_HOST_MEMORY => {
-                Self::Unable(format!("out of memory ({result:?})"))
-            }
-            _ => Self::Failed(format!("the driver failed with {result:?}"), String::new()),
+            vk::Result::ERROR_OUT_OF_DEVICE_MEMORY
+            | vk::Result::ERROR_OUT_OF_HOST_MEMORY
+            | vk::Result::ERROR_MEMORY_MAP_FAILED
+            | vk::Result::ERROR_TOO_MANY_OBJECTS => Self::OutOfMemory(cause),
+            vk::Result::ERROR_DEVICE_LOST => Self::DeviceLost(cause),
+            _ => Self::failed(format!("the driver failed with {result:?}")),
         }
     }
 }
 
 impl Vulkan {
-    pub fn load(validate: bool) -> Result<Self, String> {
-        // SAFETY: loading the system's Vulkan loader runs its initialisers, which is what it is there for.
-        let entry = unsafe { Entry::load() }.map_err(|_| "the Vulkan loader is not installed")?;
-        Self::find_devices(entry, validate).map_err(|result| match result {
-            vk::Result::ERROR_INCOMPATIBLE_DRIVER | vk::Result::ERROR_INITIALIZATION_FAILED => {
-                "no Vulkan driver is installed".to_owned()
-            }
-            vk::Result::ERROR_LAYER_NOT_PRESENT => "the Khronos validation layer is not installed".to_owned(),
-            other => format!("Vulkan failed to start with {other:?}"),
-        })
+    /// Uses the first library that has a device. If none has, the first that could be loaded says why.
+    pub fn load(validate: bool) -> Result<Self, JobError> {
+        let mut first_problem = None;
+        for path in loader::candidates() {
+            // SAFETY: loading a Vulkan loader runs its initialisers, which is what it is there for.
+            let Ok(entry) = (unsafe { Entry::load_from(&path) }) else { continue };
+            // A library must stay loaded while it has an instance, even one that is of no use.
+            let entry = ManuallyDrop::new(entry);
+            let problem = match Self::start(&entry, validate) {
+                Ok(vulkan) if !vulkan.devices.is_empty() => return Ok(vulkan),
+                Ok(_) => "the driver has no device".to_owned(),
+                Err(vk::Result::ERROR_INCOMPATIBLE_DRIVER | vk::Result::ERROR_INITIALIZATION_FAILED) => {
+                    "no Vulkan driver is installed".to_owned()
+                }
+                Err(vk::Result::ERROR_LAYER_NOT_PRESENT) => {
+                    "the Khronos validation layer is not installed".to_owned()
+                }
+                Err(other) => format!("Vulkan failed to start with {other:?}"),
+            };
+            first_problem.get_or_insert(problem);
+        }
+        Err(JobError::Unsupported(first_problem.unwrap_or("the Vulkan loader is not installed".to_owned())))
     }
 
-    fn find_devices(entry: Entry, validate: bool) -> Result<Self, vk::Result> {
-        // SAFETY: every structure outlives the call that it is passed to, and every handle is the instance's own.
-        unsafe {
-            let version = entry
-                .try_enumerate_instance_version()?
-                .unwrap_or(vk::API_VERSION_1_0)
-                .min(vk::API_VERSION_1_3);
-            let application = vk::ApplicationInfo::default().application_name(c"sxir").api_version(version);
-            let layers = Vec::from_iter(validate.then_some(VALIDATION_LAYER.as_ptr()));
-            let offered = entry.enumerate_instance_extension_properties(None)?;
-            let is_offered =
-                |name: &CStr| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
-            // The layer may also have been asked for in the environment, so it is always listened to.
-            let (listens, is_portable) =
-                (validate || is_offered(debug_utils::NAME), is_offered(portability_enumeration::NAME));
-            let extensions =
-                [listens.then_some(debug_utils::NAME), is_portable.then_some(portability_enumeration::NAME)];
-            let extensions = Vec::from_iter(extensions.into_iter().flatten().map(CStr::as_ptr));
-            // Drivers that are layered on another API, such as MoltenVK, are listed only on request.
-            let flags = if is_portable {
-                vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR
-            } else {
-                Default::default()
-            };
-            let info = vk::InstanceCreateInfo::default().flags(flags).application_info(&application);
-            let instance = entry.create_instance(
-                &info.enabled_layer_names(&layers).enabled_extension_names(&extensions),
-                None,
-            )?;
-            if listens {
-                let listener = vk::DebugUtilsMessengerCreateInfoEXT::default()
-                    .message_severity(
-                        vk::DebugUtilsMessageSeverityFlagsEXT::ERROR
-                            | vk::DebugUtilsMessageSeverityFlagsEXT::WARNING,
-                    )
-                    .message_type(vk::DebugUtilsMessageTypeFlagsEXT::VALIDATION)
-                    .pfn_user_callback(Some(note_complaint));
-                debug_utils::Instance::new(&entry, &instance)
-                    .create_debug_utils_messenger(&listener, None)?;
-            }
-            let mut adapters: Vec<Adapter> = instance
-                .enumerate_physical_devices()?
-                .into_iter()
-                .filter_map(|device| Adapter::of(&instance, version, device))
-                .collect();
-            adapters.sort_by_key(|adapter| adapter.rank);
-            adapters
-                .iter_mut()
-                .enumerate()
-                .for_each(|(index, adapter)| adapter.info.name = format!("vulkan:{index}"));
-            Ok(Self {
-                _entry: entry,
-                instance,
-                devices: adapters.into_iter().map(|adapter| (adapter, None)).collect(),
-            })
+    fn start(entry: &Entry, validate: bool) -> VkResult<Self> {
+        // SAFETY: this only asks.
+        let loader_version = unsafe { entry.try_enumerate_instance_version() }?;
+        let version = loader_version.unwrap_or(vk::API_VERSION_1_0).min(vk::API_VERSION_1_3);
+        let instance = create_instance(entry, version, validate)?;
+
+        // SAFETY: the instance is live.
+        let handles = unsafe { instance.enumerate_physical_devices() }?;
+        let mut adapters: Vec<Adapter> =
+            handles.into_iter().filter_map(|handle| Adapter::of(&instance, version, handle)).collect();
+        adapters.sort_by_key(Adapter::rank);
+        for (index, adapter) in adapters.iter_mut().enumerate() {
+            adapter.info.name = format!("vulkan:{index}");
         }
+        let devices = adapters.into_iter().map(|adapter| (adapter, None)).collect();
+        Ok(Self { instance, validate, devices })
     }
 }
 
-unsafe extern "system" fn note_complaint(
-    _: vk::DebugUtilsMessageSeverityFlagsEXT,
-    _: vk::DebugUtilsMessageTypeFlagsEXT,
-    data: *const vk::DebugUtilsMessengerCallbackDataEXT<'_>,
-    _: *mut c_void,
-) -> vk::Bool32 {
-    // SAFETY: the layer passes data that is valid for the length of this call.
-    let message = unsafe { (*data).message_as_c_str() }.unwrap_or_default();
-    if let Ok(mut complaints) = COMPLAINTS.lock() {
-        complaints.push(message.to_string_lossy().into_owned());
+fn create_instance(entry: &Entry, version: u32, validate: bool) -> VkResult<Instance> {
+    // SAFETY: this only asks.
+    let offered = unsafe { entry.enumerate_instance_extension_properties(None) }?;
+    let is_offered = |name: &CStr| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name));
+
+    let mut layers = Vec::new();
+    if validate {
+        layers.push(VALIDATION_LAYER.as_ptr());
     }
-    vk::FALSE
+    let mut extensions = Vec::new();
+    let has_messages = validate || is_offered(debug_utils::NAME);
+    if has_messages {
+        extensions.push(debug_utils::NAME.as_ptr());
+    }
+    // Drivers that are layered on another API, such as MoltenVK, are listed only on request.
+    let mut flags = vk::InstanceCreateFlags::empty();
+    if is_offered(portability_enumeration::NAME) {
+        extensions.push(portability_enumeration::NAME.as_ptr());
+        flags |= vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR;
+    }
+
+    let application = vk::ApplicationInfo::default().application_name(c"sxir").api_version(version);
+    let info = vk::InstanceCreateInfo::default()
+        .flags(flags)
+        .application_info(&application)
+        .enabled_layer_names(&layers)
+        .enabled_extension_names(&extensions);
+    // SAFETY: every structure outlives the call, and `VK_EXT_debug_utils` is enabled before it is used.
+    unsafe {
+        let instance = entry.create_instance(&info, None)?;
+        if has_messages {
+            messages::listen(entry, &instance)?;
+        }
+        Ok(instance)
+    }
 }
 
 impl Driver for Vulkan {
-    fn devices(&self) -> Vec<Info> {
-        self.devices.iter().map(|(adapter, _)| adapter.info.clone()).collect()
+    fn devices(&self) -> Vec<Listed> {
+        self.devices.iter().map(|(adapter, _)| adapter.listed()).collect()
     }
 
-    fn run(&mut self, device: usize, job: Job) -> Result<Done, Refusal> {
+    fn run(&mut self, device: usize, job: Job) -> Result<Done, JobError> {
         let (adapter, opened) = &mut self.devices[device];
-        adapter.check_limits(&job)?;
-        let opened = match opened {
-            Some(opened) => opened,
-            None => opened.insert(Opened::new(&self.instance, adapter)?),
+        extensions::check_spirv(&adapter.features.extensions, &job)?;
+        limits::check(adapter, &job)?;
+        formats::check(&self.instance, adapter, &job)?;
+        let result = match opened {
+            Some(opened) => opened.run(adapter, job),
+            None => Opened::new(&self.instance, adapter).and_then(|new| opened.insert(new).run(adapter, job)),
         };
-        image::check(&self.instance, adapter, &job)?;
-        let done = opened.run(adapter, job);
-        match COMPLAINTS.lock().map(|mut complaints| std::mem::take(&mut *complaints)).unwrap_or_default() {
-            complaints if complaints.is_empty() => done,
-            complaints => {
-                Err(Refusal::Failed("the validation layer objects".to_owned(), complaints.join("\n")))
-            }
-        }
+        messages::apply(result, self.validate || adapter.has_validation_layer)
     }
 }
