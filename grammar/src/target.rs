@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Mode, Op, Scalar, Space, Word, words};
+use crate::{Floats, FuncId, Group, Mode, Module, Op, Scalar, Space, Value, Word, words};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
@@ -144,7 +144,28 @@ impl Feature {
     }
 }
 
+/// The float types, in the order of [`Target::float_modes`].
+pub const FLOAT_TYPES: [Scalar; 3] = [Scalar::F16, Scalar::F32, Scalar::F64];
+
 impl FloatModes {
+    /// The modes that an entry point itself asks for, at one width.
+    pub fn requested(module: &Module, entry: FuncId, float: Scalar) -> Self {
+        let requests = |mode| module.entry(entry).modes.contains(&(mode, Some(float.bits())));
+        Self {
+            nearest_even: requests(Mode::RoundingModeRte),
+            keeps_denormals: requests(Mode::DenormPreserve),
+            keeps_specials: requests(Mode::SignedZeroInfNanPreserve),
+        }
+    }
+
+    fn union(self, other: Self) -> Self {
+        Self {
+            nearest_even: self.nearest_even || other.nearest_even,
+            keeps_denormals: self.keeps_denormals || other.keeps_denormals,
+            keeps_specials: self.keeps_specials || other.keeps_specials,
+        }
+    }
+
     /// The execution modes that ask for them.
     pub fn offered(self) -> impl Iterator<Item = Mode> {
         let modes = [Mode::RoundingModeRte, Mode::DenormPreserve, Mode::SignedZeroInfNanPreserve];
@@ -154,8 +175,8 @@ impl FloatModes {
 }
 
 impl Target {
-    /// Any device of an environment: it may need any feature, but asks for no float mode, since a
-    /// module that asks for one runs only where that mode is offered.
+    /// Any device of an environment. A module may need any feature, but it is given only the float modes that
+    /// every such device has, since a module that declares a mode runs only where that mode is offered.
     pub fn spirv(environment: Environment) -> Self {
         let mut features: BTreeSet<Feature> = Feature::ALL.iter().copied().collect();
         features.remove(&Feature::FloatCompareExchange);
@@ -163,11 +184,13 @@ impl Target {
             features.remove(&Feature::SpecWorkgroupSize);
             features.remove(&Feature::IntegerDot);
         }
+        // Vulkan 1.4 requires `shaderSignedZeroInfNanPreserveFloat16` and `...Float32`.
+        let required = FloatModes { keeps_specials: environment.vulkan >= 4, ..FloatModes::default() };
         Self {
             format: Format::Spirv(environment),
             features,
             lacks: BTreeSet::new(),
-            float_modes: Default::default(),
+            float_modes: [required, required, FloatModes::default()],
             reconverges: false,
             is_generic: true,
         }
@@ -188,6 +211,39 @@ impl Target {
     pub fn modes(&self, float: Scalar) -> FloatModes {
         self.float_modes[float.bits().ilog2() as usize - 4]
     }
+
+    /// The float modes that hold in sxir's code for an entry point. The emitter declares these, and the judge
+    /// relies on no others: a mode that a device offers binds it only if the SPIR-V declares that mode.
+    pub fn declared_modes(&self, module: &Module, entry: FuncId) -> [FloatModes; 3] {
+        if self.format == Format::Ptx {
+            return self.float_modes;
+        }
+        let strict_types = strict_float_types(module, entry);
+        FLOAT_TYPES.map(|float| {
+            let requested = FloatModes::requested(module, entry, float);
+            if strict_types.contains(&float) { requested.union(self.modes(float)) } else { requested }
+        })
+    }
+}
+
+/// The float types in which an entry point computes strictly.
+fn strict_float_types(module: &Module, entry: FuncId) -> BTreeSet<Scalar> {
+    let mut types = BTreeSet::new();
+    module.walk_reachable(entry, |body, inst| {
+        let is_strict = if inst.op.takes_freedom() {
+            inst.floats == Floats::Strict
+        } else {
+            // These have no `:floats` of their own, so they follow the module.
+            module.floats == Floats::Strict && (inst.op == Op::Select || inst.op.group() == Group::Subgroup)
+        };
+        if is_strict {
+            let results = inst.results.iter().map(|&local| Value::from(local));
+            let values = inst.operands.iter().copied().chain(results);
+            let scalars = values.filter_map(|value| module.ty(body, value).scalar());
+            types.extend(scalars.filter(|scalar| scalar.is_float()));
+        }
+    });
+    types
 }
 
 impl Environment {

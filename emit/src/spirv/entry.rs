@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use rspirv::dr::Operand;
 use rspirv::spirv::{self as spv, Capability, ExecutionMode, Word as Id};
-use sxir_grammar::target::Feature;
-use sxir_grammar::{Diagnostic, Floats, FuncId, Length, Mode, Scalar, Stage, Ty};
+use sxir_grammar::target::{FLOAT_TYPES, Feature};
+use sxir_grammar::{Diagnostic, FuncId, Length, Mode, Scalar, Stage, Ty};
 
 use super::{Emitter, ids, spelling, statement};
 
@@ -40,16 +40,10 @@ impl Emitter<'_> {
 
     /// The entry point's own modes, and those that the target offers to keep it to the language's promises.
     fn modes_of(&self, id: FuncId) -> BTreeSet<(Mode, Option<u32>)> {
-        let (module, mut floats) = (self.module, BTreeSet::new());
-        module.walk_reachable(id, |body, inst| {
-            let values = inst.operands.iter().copied().chain(inst.results.iter().map(|&local| local.into()));
-            let scalars =
-                values.filter_map(|value| module.ty(body, value).scalar()).filter(|scalar| scalar.is_float());
-            floats.extend(scalars.filter(|_| inst.op.takes_freedom() && inst.floats == Floats::Strict));
-        });
+        let module = self.module;
         let mut modes = BTreeSet::from_iter(module.entry(id).modes.iter().copied());
-        for float in floats {
-            modes.extend(self.target.modes(float).offered().map(|mode| (mode, Some(float.bits()))));
+        for (float, declared) in FLOAT_TYPES.into_iter().zip(self.target.declared_modes(module, id)) {
+            modes.extend(declared.offered().map(|mode| (mode, Some(float.bits()))));
         }
         if self.target.reconverges {
             // This one promises all that the other does.
@@ -76,8 +70,7 @@ impl Emitter<'_> {
             }
             _ => return Ok(()),
         };
-        let float =
-            [Scalar::F16, Scalar::F32, Scalar::F64].into_iter().find(|float| Some(float.bits()) == number);
+        let float = FLOAT_TYPES.into_iter().find(|float| Some(float.bits()) == number);
         if !float.is_some_and(|float| {
             self.target.is_generic || self.target.modes(float).offered().any(|own| own == mode)
         }) {

@@ -12,7 +12,7 @@ use super::subgroup;
 use super::what_if::Branches;
 use crate::program::{Access, Kind, Memory, Program, Row, Step};
 use crate::range::{
-    Author, Contention, Doubt, Freedom, Latitude, Operand, Range, Ranges, Record, Rules, Spread,
+    Author, Contention, Doubt, Freedom, Latitude, Operand, Range, Ranges, Record, Rules, Spread, Store,
 };
 use crate::recipe::BreachKind;
 use crate::scalar;
@@ -258,48 +258,82 @@ impl<'a> Batch<'a> {
         if record.is_plain() && doubts.rows[step.args[0].index()].is_none() {
             return None;
         }
-        let may_be_stale = doubts.latitude.author == Author::Shader && !name.is_coherent;
         self.spreads(|lane| {
             let byte = access.byte(self.arg(step, 0, lane) as u32);
-            match doubts.get(step.args[0], lane).range.doubt() {
+            let address = doubts.get(step.args[0], lane).range.doubt();
+            match address.or_else(|| self.staleness(at, access, lane)) {
                 Some(doubt) => doubt.into(),
-                None if may_be_stale
-                    && record.writer(byte).is_some_and(|writer| writer < self.ordering.invocation(0)) =>
-                {
-                    site.doubt(Freedom::Incoherent).into()
-                }
                 None => record.read(step.ty, byte, self.owner(access, lane)),
             }
         })
     }
 
-    fn record_store(&mut self, at: usize, access: Access) {
+    /// Whether barriers and fences order an access against those of other invocations. sxir declares its own
+    /// buffers coherent wherever that matters, but a shader's own SPIR-V may not.
+    fn is_coherent(&self, step: &Step, access: Access) -> bool {
+        !self.doubts().latitude.author.is_shader()
+            || matches!(step.kind, Kind::Atomic(..))
+            || self.program.names[access.name as usize].is_coherent
+    }
+
+    /// The doubt that an access has if it may miss another invocation's store to the same place. That store must be
+    /// coherent to be made available, and a load must be coherent too for the store to become visible to it.
+    fn staleness(&self, at: usize, access: Access, lane: usize) -> Option<Doubt> {
+        if !self.doubts().latitude.author.is_shader() {
+            return None;
+        }
         let step = &self.program.steps[at];
+        let byte = access.byte(self.arg(step, 0, lane) as u32);
+        let earlier = self.doubts().records[access.memory].last_store(byte)?;
+        let sees_available = !matches!(step.kind, Kind::Load(_)) || self.is_coherent(step, access);
+        let is_ordered =
+            earlier.invocation == self.ordering.invocation(lane) || earlier.is_coherent && sees_available;
+        (!is_ordered).then(|| self.program.site(at).doubt(Freedom::Incoherent))
+    }
+
+    fn record_store(&mut self, at: usize, access: Access) {
         for lane in self.mask.lanes() {
-            let Operand { ty, bits, spread } = self.operand(step, 1, lane);
-            // Through another binding, a NaN may be read as an integer.
-            let is_exposed = self.doubts().facts[access.memory].is_aliased && ty.is_nan(bits);
-            self.record(
-                at,
-                access,
-                lane,
-                if is_exposed { self.program.site(at).doubt(Freedom::NanBits).into() } else { *spread },
-            );
+            self.record(at, access, lane, self.stored(at, access, lane));
         }
     }
 
+    /// What a store may leave in memory, if its address is certain.
+    fn stored(&self, at: usize, access: Access, lane: usize) -> Spread {
+        let site = self.program.site(at);
+        let doubts = self.doubts();
+        let Operand { ty, bits, spread } = self.operand(&self.program.steps[at], 1, lane);
+        // Through another binding, a NaN may be read as an integer.
+        if doubts.facts[access.memory].is_aliased && ty.is_nan(bits) {
+            return site.doubt(Freedom::NanBits).into();
+        }
+        let is_exact_zero = ty.is_float() && bits & !ty.sign_bit() == 0 && spread.range == Range::Exact;
+        // Without the mode, a zero has no sign to keep, even if it is a constant or has only been moved.
+        if is_exact_zero && !doubts.latitude.target.modes(ty).keeps_specials {
+            return spread.with_range(Range::stored_zero(ty, site.doubt(Freedom::ZeroSign)));
+        }
+        *spread
+    }
+
     fn record(&mut self, at: usize, access: Access, lane: usize, spread: Spread) {
-        let (step, owner, doubts) = (&self.program.steps[at], self.owner(access, lane), self.doubts());
-        let (byte, address) =
-            (access.byte(self.arg(step, 0, lane) as u32), doubts.get(step.args[0], lane).range.doubt());
+        let step = &self.program.steps[at];
+        let owner = self.owner(access, lane);
+        let doubts = self.doubts();
+        let byte = access.byte(self.arg(step, 0, lane) as u32);
+        let address = doubts.get(step.args[0], lane).range.doubt();
         let race = (doubts.has_races && owner.is_none()).then(|| self.program.site(at).doubt(Freedom::Fault));
-        let spread = address.or(doubts.branches.unsure(lane)).or(race).map_or(spread, Spread::from);
-        let writer = (!doubts.branches.is_supposing())
-            .then(|| (step.site, self.ordering.invocation(lane), doubts.assuming.has(lane)));
+        let doubt =
+            address.or(doubts.branches.unsure(lane)).or(race).or_else(|| self.staleness(at, access, lane));
+        let store = (!doubts.branches.is_supposing()).then(|| Store {
+            site: step.site,
+            invocation: self.ordering.invocation(lane),
+            assumes: doubts.assuming.has(lane),
+            is_coherent: self.is_coherent(step, access),
+        });
         if let Some(doubt) = address {
             self.doubts_mut().add_stray(access, step.ty, owner, doubt);
         }
-        self.doubts_mut().records[access.memory].write(step.ty, byte, &spread, writer);
+        let spread = doubt.map_or(spread, Spread::from);
+        self.doubts_mut().records[access.memory].write(step.ty, byte, &spread, store);
     }
 
     fn record_atomic(&mut self, at: usize, op: Op, access: Access) -> Option<Rc<Vec<Spread>>> {
@@ -318,7 +352,10 @@ impl<'a> Batch<'a> {
                 (&self.doubts().facts[access.memory], self.operand(step, 0, lane).spread.range.doubt());
             let is_contended = facts.is_written && meeting.is_none_or(|own| own.is_contended);
             let commutes = !is_contended || facts.commutes || meeting.is_some_and(|own| own.commutes);
-            let old = self.doubts().records[access.memory].read(step.ty, byte, None);
+            let old = match self.staleness(at, access, lane) {
+                Some(doubt) => doubt.into(),
+                None => self.doubts().records[access.memory].read(step.ty, byte, None),
+            };
             results[lane] = address.or(is_contended.then_some(order)).map_or(old, Spread::from);
             let bits = changed.entry(byte).or_insert_with(|| self.memories[access.memory].get(step.ty, byte));
             let args = [Operand { ty: step.ty, bits: *bits, spread: &old }, self.operand(step, 1, lane)];

@@ -69,9 +69,14 @@ impl Rules<'_> {
         let is_sure = args.iter().all(|arg| arg.spread.range == Range::Exact)
             && (modes.nearest_even || self.op == Op::Convert);
         let has_no_minus = nominal == 0 && args.iter().all(|arg| arg.bits != arg.ty.sign_bit());
-        !self.ty.is_float()
-            || !args[0].ty.is_float()
-            || is_sure && (modes.keeps_specials || !self.is_native && has_no_minus)
+        if !self.ty.is_float() {
+            return true;
+        }
+        if !args[0].ty.is_float() {
+            // A compiler may turn `float(int(x))` into `trunc(x)`, and `float(-i)` into `-float(i)`.
+            return modes.keeps_specials || !self.is_native;
+        }
+        is_sure && (modes.keeps_specials || !self.is_native && has_no_minus)
     }
 
     /// A sum that cancels keeps the scale of its terms, and a product keeps that in proportion.

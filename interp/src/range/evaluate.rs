@@ -19,7 +19,7 @@ impl Rules<'_> {
         [mut x, mut y, z]: [Interval; 3],
         nominal: u64,
     ) -> Option<Interval> {
-        let (from, ty, vulkan) = (args[0].ty, self.ty, Vulkan::of(self.ty));
+        let (from, ty, vulkan) = (args[0].ty, self.ty, Vulkan::of(self.computed_as(self.ty)));
         let truth =
             |always: bool, never: bool| Some(Interval { low: f64::from(always), high: f64::from(!never) });
         if self.op == Op::Mul && self.has_twins && x == y {
@@ -63,7 +63,10 @@ impl Rules<'_> {
             Op::Neg => -x,
             Op::Abs => x.abs(),
             // Once they are flushed they are equal, and either may be given back as it was.
-            Op::Min | Op::Max if self.flushes(ty, x.hull(y)) && x.hull(y).magnitude() <= least_normal(ty) => {
+            Op::Min | Op::Max
+                if self.flushes(ty, x.hull(y))
+                    && x.hull(y).magnitude() <= least_normal(self.computed_as(ty)) =>
+            {
                 x.hull(y)
             }
             Op::Min => Interval { low: x.low.min(y.low), high: x.high.min(y.high) },
@@ -84,7 +87,7 @@ impl Rules<'_> {
             Op::Div => vulkan.divide(x, y)?,
             Op::Sqrt => vulkan.root(x)?,
             Op::Fma => {
-                let product = (x * y).outward(ty);
+                let product = (x * y).outward(self.computed_as(ty));
                 let product = if self.flushes(ty, product) { product.hull(Interval::ZERO) } else { product };
                 Some(accuracy::symmetric(x * y + z, (product + z).outward(ty)))
                     .filter(|_| product.magnitude().is_finite())?

@@ -48,6 +48,10 @@ pub(super) struct Formula {
     /// How deep sums lie inside its products.
     depth: u8,
     is_sum: bool,
+    /// Whether it is a 0 or a 1 that stands for a bool, which a sum may see as `1 - float(!b)`.
+    is_indicator: bool,
+    /// Whether its roundings are those of relaxed precision.
+    pub is_relaxed: bool,
 }
 
 /// Why a product may be zero.
@@ -96,7 +100,24 @@ impl Formula {
             or_zero: Flush::Never,
             depth,
             is_sum: false,
+            is_indicator: false,
+            is_relaxed: false,
         }
+    }
+
+    /// A float that stands for a bool. `value` is 0, 1 or -1.
+    pub fn indicator(value: f64) -> Self {
+        Self { is_indicator: true, ..Self::leaf(Interval::point(value)) }
+    }
+
+    /// The same number as a difference from 1. Mesa computes `step(edge, x)` as `1 - float(x < edge)`, and
+    /// may then merge the 1 with other constants.
+    pub fn as_complement(self) -> Self {
+        Self { terms: 2.0, size: 2.0, flat: 2.0, grain: 1.0, is_sum: true, is_indicator: false, ..self }
+    }
+
+    pub fn with_relaxed(self, is_relaxed: bool) -> Self {
+        Self { is_relaxed, ..self }
     }
 
     pub fn or_zero(self, is_flushable: bool, precision: Precision) -> Self {
@@ -145,7 +166,7 @@ impl Formula {
     }
 
     pub fn plus(self, other: Self, precision: Precision) -> Self {
-        let [a, b] = [self, other].map(|own| own.as_term(precision));
+        let [a, b] = [self, other].map(|operand| operand.as_term(precision));
         if a.size == 0.0 || b.size == 0.0 {
             return if a.size == 0.0 { other } else { self };
         }
@@ -161,6 +182,8 @@ impl Formula {
             or_zero: Flush::Never,
             depth: a.depth.max(b.depth),
             is_sum: true,
+            is_indicator: false,
+            is_relaxed: false,
         };
         let error = sum.whole_error(precision);
         let is_settled = sum.depth >= MOST_NESTED
@@ -178,6 +201,7 @@ impl Formula {
                 Self { real: self.real + Interval::ZERO.widen(lost).into(), ..self }
             }
             Flush::Part | Flush::Factor => Self { real: span.hull(Interval::ZERO).into(), ..self },
+            Flush::Never if self.is_indicator => self.as_complement(),
             Flush::Never => self,
         }
     }
@@ -225,6 +249,8 @@ impl Formula {
             }),
             depth: [a, b].map(|own| own.depth.saturating_add(own.is_sum.into())).into_iter().fold(0, u8::max),
             is_sum: false,
+            is_indicator: false,
+            is_relaxed: false,
         }
     }
 

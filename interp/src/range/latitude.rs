@@ -22,6 +22,13 @@ pub enum Author {
     Tool,
 }
 
+impl Author {
+    /// Whether the code is the SPIR-V that the module was imported from.
+    pub fn is_shader(self) -> bool {
+        matches!(self, Self::Shader | Self::LooseShader)
+    }
+}
+
 macro_rules! freedoms {
     ($($freedom:ident $name:literal, $reason:literal, $remedy:literal;)*) => {
         /// A way in which a device may legally differ from the reference.
@@ -103,7 +110,7 @@ freedoms! {
         "a uniform or texture need not show what the same dispatch writes",
         "read it through a storage binding";
     Incoherent "a buffer that is not coherent",
-        "a buffer need not show another workgroup's writes unless it is coherent",
+        "a buffer need not show another invocation's writes, even after a barrier, unless it is `coherent`",
         "declare it `coherent`, or `globallycoherent` in HLSL";
     Lanes "which lanes share a subgroup",
         "it is not known which invocations share a subgroup on this device",
@@ -114,10 +121,13 @@ freedoms! {
     Remainder "the remainder of a negative",
         "Vulkan leaves the remainder of a negative number open",
         "write `a - b * (a / b)`";
+    Relaxed "relaxed precision",
+        "a device may compute a relaxed instruction in 16 bits",
+        "use `highp`, or `:floats fast` in place of `:floats relaxed`";
     Loose "relaxed precision",
         "the shader's own SPIR-V leaves more open than the module says, such as its precision",
         "use `highp`";
     Fault "a fault that was allowed",
         "the kernel has a race or an undefined value, which has been allowed",
-        "mend the fault";
+        "fix the fault";
 }

@@ -27,8 +27,8 @@ use formula::Formula;
 use interval::Interval;
 pub use latitude::{Author, Freedom, Latitude};
 pub(crate) use primitive::Operand;
-pub(crate) use record::Record;
 pub use record::{Ranges, Writer};
+pub(crate) use record::{Record, Store};
 pub(crate) use rules::Rules;
 use sxir_grammar::{Op, Scalar, Span, number};
 
@@ -88,6 +88,24 @@ pub(crate) struct Spread {
 }
 
 impl Range {
+    /// A zero that is exact but for its sign, which the store at `doubt` need not keep.
+    pub(crate) fn stored_zero(ty: Scalar, doubt: Doubt) -> Self {
+        Self::Within(Bounds { ty, values: Interval::ZERO, or_zero: false, assumes: false, scale: 0.0, doubt })
+    }
+
+    /// What a later load sees. The sign of a [stored zero](Self::stored_zero) is excused in the output alone.
+    /// Otherwise one zero among keys that are sorted by their bits would leave the whole sort undecided.
+    fn reloaded(self) -> Self {
+        match self {
+            Self::Within(Bounds { doubt, .. })
+                if doubt.freedom == Freedom::ZeroSign && matches!(doubt.op, Op::Store | Op::ImageWrite) =>
+            {
+                Self::Exact
+            }
+            other => other,
+        }
+    }
+
     /// Whether nothing rules out these bits, where the reference has others.
     pub fn allows(&self, bits: u64, reference: u64) -> bool {
         match self {
@@ -164,6 +182,10 @@ impl Doubt {
 
 impl Spread {
     pub const EXACT: Self = Self { range: Range::Exact, formula: None };
+
+    pub fn with_range(self, range: Range) -> Self {
+        Self { range, ..self }
+    }
 
     pub fn is_plain(&self) -> bool {
         matches!(self, Self { range: Range::Exact, formula: None })

@@ -76,18 +76,43 @@ impl Rules<'_> {
                 && args.iter().any(|arg| arg.ty.to_i128(arg.bits) < 0);
             return if is_open { own(Freedom::Remainder) } else { Ok(Spread::EXACT) };
         }
-        let mut values = [(Interval::ZERO, false); 3];
-        values.iter_mut().zip(args).for_each(|(values, arg)| *values = self.values(arg));
+        let values = self.operand_values(args);
         let (values, nominal) = (&values[..args.len()], self.nominal(args));
         self.exceptions(values).map_or(Ok(()), |freedom| Err(self.site.doubt(freedom)))?;
 
         if self.is_settled_by_specials(args, values, nominal)? {
             return Ok(Spread::EXACT);
         }
-        match self.free {
-            Some(freedom) => self.rewritten(args, values, nominal, freedom),
-            None => self.as_written(args, values, nominal),
+        let mut result = match self.free {
+            Some(freedom) => self.rewritten(args, values, nominal, freedom)?,
+            None => self.as_written(args, values, nominal)?,
+        };
+        if self.ty == Scalar::Bool && self.may_rearrange_comparison(args, values) {
+            return Err(self.passed_on(self.site.doubt(Freedom::Rewrites), Effect::Tipped));
         }
+        if x.ty == Scalar::Bool && self.latitude.is_fast(self.site) {
+            result.formula = Some(Formula::indicator(number::to_f64(self.ty, nominal)));
+        }
+        result.formula = result.formula.map(|formula| formula.with_relaxed(self.is_relaxed));
+        Ok(result)
+    }
+
+    /// Whether moving a term to the other side of a comparison could change its result. A compiler may turn
+    /// `x - 1 < 1e-8` into `x < 1 + 1e-8`, which rounds where the original does not.
+    fn may_rearrange_comparison(&self, args: &[Operand], values: &[Values]) -> bool {
+        let [left, right] = args else { return false };
+        if !self.latitude.is_fast(self.site) || self.has_twins {
+            return false;
+        }
+        let formulas = [left, right].map(|side| self.formula_of(side));
+        let is_compound = formulas.iter().flatten().any(|formula| !formula.is_leaf());
+        if !is_compound || values.iter().any(|side| !side.0.magnitude().is_finite()) {
+            return false;
+        }
+        let precision = self.precision(left.ty);
+        let side = |index: usize| formulas[index].unwrap_or_else(|| Formula::leaf(values[index].0));
+        let (difference, _) = side(0).plus(side(1).negated(), precision).values(precision);
+        difference.low < 0.0 && difference.high > 0.0
     }
 
     /// Deals with NaN and infinity. Intervals can go on from an infinity only where it is merely the greatest number.
@@ -131,15 +156,30 @@ impl Rules<'_> {
         let are_alike =
             arms.iter().all(|arm| arm.spread.range == Range::Exact) && arms[0].bits == arms[1].bits;
         condition.spread.range.doubt().filter(|_| !are_alike).map_or(Ok(()), Err)?;
-        let is_tiny = self.ty.is_float()
-            && chosen.bits & self.ty.infinity() == 0
-            && chosen.spread.range == Range::Exact;
-        match is_tiny && (self.feeds_free || self.is_native) {
-            true => self
-                .bound(&[chosen], self.values(&chosen), chosen.bits, Freedom::Flush, true)
-                .map(Spread::from),
-            false => Ok(*chosen.spread),
+        if !self.ty.is_float() {
+            return Ok(*chosen.spread);
         }
+        let is_exact = chosen.spread.range == Range::Exact;
+        let is_tiny = is_exact && chosen.bits & self.ty.infinity() == 0;
+        let may_be_narrowed = self.is_relaxed
+            && (is_exact || matches!(chosen.spread.range, Range::Within(bounds) if bounds.ty == self.ty));
+        let mut result = *chosen.spread;
+        if may_be_narrowed && self.ty.is_nan(chosen.bits) {
+            return Err(self.site.doubt(Freedom::Specials));
+        } else if may_be_narrowed {
+            let values = self.values(&chosen);
+            result =
+                self.bound(&[chosen], values, chosen.bits, Freedom::Relaxed, values.0.is_point())?.into();
+        } else if is_tiny && (self.feeds_free || self.is_native) {
+            result = self.bound(&[chosen], self.values(&chosen), chosen.bits, Freedom::Flush, true)?.into();
+        }
+        if self.feeds_free && is_indicator(arms) {
+            let indicator = Formula::indicator(number::to_f64(self.ty, chosen.bits));
+            let is_step = self.is_native && self.site.op == Op::Step;
+            let formula = if is_step { indicator.as_complement() } else { indicator };
+            result.formula = Some(formula.with_relaxed(self.is_relaxed));
+        }
+        Ok(result)
     }
 
     fn rewritten(
@@ -175,7 +215,7 @@ impl Rules<'_> {
         let precision = self.precision(self.ty);
         let operand = |index: usize| {
             let (values, is_flushable) = values[index];
-            let known = args[index].spread.formula.filter(|_| self.free.is_some());
+            let known = if self.free.is_some() { self.formula_of(&args[index]) } else { None };
             known
                 .unwrap_or_else(|| Formula::leaf(values))
                 .or_zero(is_flushable && !values.holds(0.0), precision)
@@ -192,7 +232,7 @@ impl Rules<'_> {
             Op::Fma => product().plus(operand(2), precision),
             Op::Div => {
                 // A divisor that is a product may be divided by a factor at a time.
-                let (vulkan, divisor) = (Vulkan::of(self.ty), operand(1));
+                let (vulkan, divisor) = (Vulkan::of(self.computed_as(self.ty)), operand(1));
                 let error = vulkan.division_error() * if divisor.is_leaf() { 1.0 } else { 2.0 };
                 let reciprocal = vulkan.reciprocal(divisor.values(precision).0).filter(|_| !values[1].1)?;
                 operand(0).times(Formula::leaf(reciprocal), error, precision)
@@ -222,7 +262,7 @@ impl Rules<'_> {
         }
 
         // Bounds are rounded outward, as in the conformance tests that drivers are held to.
-        let floats = if self.ty.is_float() { real.outward(self.ty) } else { real };
+        let floats = if self.ty.is_float() { real.outward(self.computed_as(self.ty)) } else { real };
         or_zero |= self.flushes(self.ty, real);
         let range = self.bound(args, (floats, or_zero), nominal, own, floats.is_point())?;
         let is_finite = values.iter().all(|own| own.0.magnitude().is_finite())
@@ -237,4 +277,10 @@ impl Rules<'_> {
         };
         Ok(Spread { range, formula })
     }
+}
+
+/// Whether a choice is between 0 and 1 or -1, so that a compiler may treat it as a converted bool.
+fn is_indicator(arms: [Operand; 2]) -> bool {
+    let magnitudes = arms.map(|arm| number::to_f64(arm.ty, arm.bits).abs());
+    arms.iter().all(|arm| arm.spread.range == Range::Exact) && matches!(magnitudes, [0.0, 1.0] | [1.0, 0.0])
 }

@@ -32,12 +32,12 @@ pub struct Writer {
 
 impl Ranges {
     pub fn of(&self, ty: Scalar, byte: usize) -> Range {
-        self.record.read(ty, byte, None).range
+        self.record.stray(ty, byte, None).map_or_else(|| self.as_written(ty, byte), Range::Open)
     }
 
     /// The same, if no store goes astray whose address is in doubt.
     pub fn as_written(&self, ty: Scalar, byte: usize) -> Range {
-        self.record.as_written(ty, byte)
+        self.record.combine(ty, byte, |range| range)
     }
 
     /// Notes that the host has changed the buffer from `old` to `new`. What it changed is exact.
@@ -51,7 +51,7 @@ impl Ranges {
     }
 
     pub fn writer(&self, byte: usize) -> Option<Writer> {
-        let &Cell { site, invocation, assumes, .. } = self.record.cell(byte).filter(|cell| cell.site != 0)?;
+        let Store { site, invocation, assumes, .. } = self.record.last_store(byte)?;
         Some(Writer {
             span: self.spans[site as usize],
             invocation,
@@ -79,10 +79,19 @@ pub(crate) struct Record {
 struct Cell {
     /// None if it is exact.
     range: Option<Box<Range>>,
-    /// Zero if the reference has not written it.
-    site: u32,
-    invocation: u32,
-    assumes: bool,
+    store: Store,
+}
+
+/// A store or an atomic that the reference made.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Store {
+    /// Zero in a cell that the reference has not written.
+    pub site: u32,
+    pub invocation: u32,
+    /// Whether the invocation had made a decision that rests on our assumption about rewritten arithmetic.
+    pub assumes: bool,
+    /// Whether a barrier or a fence makes it available to other invocations.
+    pub is_coherent: bool,
 }
 
 /// A store that may have gone to any element of its array.
@@ -128,7 +137,7 @@ impl Record {
                 continue;
             }
             for (cell, other) in page.iter_mut().zip(other) {
-                let [first, second] = if cell.site == 0 {
+                let [first, second] = if cell.store.site == 0 {
                     [other, std::mem::take(cell)]
                 } else {
                     [std::mem::take(cell), other]
@@ -172,23 +181,26 @@ impl Record {
         &mut self.pages[page][place]
     }
 
-    /// The invocation that last wrote a byte.
-    pub fn writer(&self, byte: usize) -> Option<u32> {
-        self.cell(byte).filter(|cell| cell.site != 0).map(|cell| cell.invocation)
+    /// The store that last wrote a byte in this dispatch.
+    pub fn last_store(&self, byte: usize) -> Option<Store> {
+        self.cell(byte).map(|cell| cell.store).filter(|store| store.site != 0)
     }
 
+    /// What a load or an atomic reads.
     pub fn read(&self, ty: Scalar, byte: usize, lane: Option<usize>) -> Spread {
-        let range = self.stray(ty, byte, lane).map_or_else(|| self.as_written(ty, byte), Range::Open);
+        let as_loaded = || self.combine(ty, byte, Range::reloaded);
+        let range = self.stray(ty, byte, lane).map_or_else(as_loaded, Range::Open);
         Spread {
             range,
             formula: self.formulas.get(&byte).copied().filter(|_| !matches!(range, Range::Open(_))),
         }
     }
 
-    fn as_written(&self, ty: Scalar, byte: usize) -> Range {
+    /// The range of a scalar, from those of its cells as `view` sees them.
+    fn combine(&self, ty: Scalar, byte: usize, view: impl Fn(Range) -> Range) -> Range {
         let of = |byte: usize| match self.cell(byte) {
-            Some(Cell { range: Some(range), .. }) => **range,
-            Some(Cell { site: 1.., .. }) => Range::Exact,
+            Some(Cell { range: Some(range), .. }) => view(**range),
+            Some(Cell { store: Store { site: 1.., .. }, .. }) => Range::Exact,
             _ => self.blank,
         };
         let (first, mut parts) = (of(byte), (byte..byte + ty.bytes() as usize).step_by(self.granule).map(of));
@@ -216,8 +228,8 @@ impl Record {
         self.strays.iter().find(reaches).map(|stray| stray.doubt)
     }
 
-    /// `writer` is its site, its invocation and whether that has made assumptions, unless the reference does not write it.
-    pub fn write(&mut self, ty: Scalar, byte: usize, spread: &Spread, writer: Option<(u32, u32, bool)>) {
+    /// There is no `store` if only a device might make it.
+    pub fn write(&mut self, ty: Scalar, byte: usize, spread: &Spread, store: Option<Store>) {
         for part in (byte..byte + ty.bytes() as usize).step_by(self.granule) {
             let cell = self.cell_mut(part);
             match (&mut cell.range, spread.range) {
@@ -225,7 +237,9 @@ impl Record {
                 (Some(range), new) => **range = new,
                 (range, new) => *range = Some(Box::new(new)),
             }
-            writer.inspect(|&writer| (cell.site, cell.invocation, cell.assumes) = writer);
+            if let Some(store) = store {
+                cell.store = store;
+            }
             if self.keeps_formulas {
                 self.formulas.remove(&part);
             }

@@ -6,7 +6,8 @@
 use sxir_grammar::target::{FloatModes, Format};
 use sxir_grammar::{Floats, Group, Op, Scalar};
 
-use super::formula::Precision;
+use super::accuracy::symmetric;
+use super::formula::{Formula, Precision};
 use super::interval::{Interval, epsilon, least_normal};
 use super::primitive::Values;
 use super::{Author, Doubt, Effect, Freedom, Latitude, Operand, Range};
@@ -26,6 +27,8 @@ pub(crate) struct Rules<'a> {
     pub(super) is_ieee: bool,
     /// Why it may be rewritten, if it may.
     pub(super) free: Option<Freedom>,
+    /// Whether its f32 arithmetic may be done in 16 bits.
+    pub(super) is_relaxed: bool,
     /// For its operands, and for its result.
     modes: [(FloatModes, Precision); 2],
     /// Whether a later instruction may be merged with it.
@@ -68,12 +71,22 @@ impl<'a> Rules<'a> {
             is_native,
             is_ieee,
             free,
+            is_relaxed: is_fast && site.floats == Floats::Relaxed,
             modes,
             feeds_free: false,
             has_twins: false,
         };
-        rules.modes = [from, ty].map(|ty| (rules.find_modes(ty), Precision::new(ty, rules.find_modes(ty))));
+        rules.modes = [from, ty].map(|ty| {
+            let modes = rules.find_modes(ty);
+            (modes, Precision::new(rules.computed_as(ty), modes))
+        });
         rules
+    }
+
+    /// The narrowest type in which the target may do this primitive's arithmetic on `ty`.
+    #[inline]
+    pub(super) fn computed_as(&self, ty: Scalar) -> Scalar {
+        if self.is_relaxed && ty == Scalar::F32 { Scalar::F16 } else { ty }
     }
 
     /// Whether exact operands give an exact result, whatever they are.
@@ -99,9 +112,10 @@ impl<'a> Rules<'a> {
                     .contains(&values[1].0.low)
                     .then_some(Freedom::Domain)
             }
-            (Op::Round, Op::Le) => (values[0] == values[1]).then_some(Freedom::Tie),
+            (Op::Round, Op::Le) => values[0].0.meets(values[1].0).then_some(Freedom::Tie),
             (op, Op::RoundEven) if op.group() == Group::Conversion => {
-                (values[0].0.low.fract().abs() == 0.5).then_some(Freedom::Tie)
+                let Interval { low, high } = values[0].0;
+                (low.fract().abs() == 0.5 || high.fract().abs() == 0.5).then_some(Freedom::Tie)
             }
             _ => None,
         }
@@ -115,7 +129,8 @@ impl<'a> Rules<'a> {
     /// The modes that bind this primitive. Few reach the extended instructions.
     fn find_modes(&self, ty: Scalar) -> FloatModes {
         let every = FloatModes { nearest_even: true, keeps_denormals: true, keeps_specials: true };
-        if self.free == Some(Freedom::AtomicSum) {
+        // No mode is specified for atomics or for a subgroup's sum or product, nor for reduced precision.
+        if matches!(self.free, Some(Freedom::AtomicSum | Freedom::Reduction)) || self.computed_as(ty) != ty {
             return FloatModes::default();
         }
         if !ty.is_float() || self.is_ieee && self.free.is_none() {
@@ -129,9 +144,16 @@ impl<'a> Rules<'a> {
         let is_extended = is_function
             || matches!(self.op, Op::Abs | Op::Min | Op::Max | Op::Fma | Op::Select)
             || self.is_native && site != self.op && site.group() != Group::Comparison;
+        // AMD's own instruction keeps its result below 1, where `x - floor(x)` would round up to 1.
+        let is_native_fract = self.is_native && site == Op::Fract;
+        let may_flush = is_loose
+            || is_function
+            || is_native_fract
+            || self.op == Op::Div
+            || site.group() == Group::Subgroup;
         FloatModes {
-            nearest_even: modes.nearest_even && !is_loose,
-            keeps_denormals: modes.keeps_denormals && !(is_loose || is_function || self.op == Op::Div),
+            nearest_even: modes.nearest_even && !(is_loose || is_native_fract),
+            keeps_denormals: modes.keeps_denormals && !may_flush,
             keeps_specials: modes.keeps_specials
                 && !(is_loose || is_extended || self.free.is_some() || self.latitude.is_fast(self.site)),
         }
@@ -145,6 +167,7 @@ impl<'a> Rules<'a> {
     /// The freedom that it has by its own inaccuracy.
     pub(super) fn freedom(&self, from: Scalar) -> Freedom {
         match self.op {
+            _ if self.is_relaxed => Freedom::Relaxed,
             op if op.is_transcendental() => Freedom::Function,
             _ if self.is_ieee || !from.is_float() => Freedom::Rounding,
             Op::Div => Freedom::Division,
@@ -154,9 +177,31 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// What it may see of an operand: a number before it was rounded, or one that has been flushed.
+    /// How an operand was computed, if a compiler could rewrite that together with this primitive.
+    /// The error of a relaxed formula is known only at its own precision, so other instructions use its bounds.
+    pub(super) fn formula_of(&self, arg: &Operand) -> Option<Formula> {
+        arg.spread.formula.filter(|formula| formula.is_relaxed == self.is_relaxed)
+    }
+
+    /// What it may see of each operand.
+    pub(super) fn operand_values(&self, args: &[Operand]) -> [Values; 3] {
+        let mut values = [(Interval::ZERO, false); 3];
+        for (values, arg) in values.iter_mut().zip(args) {
+            *values = self.values(arg);
+        }
+        // Vulkan defines these as a product with a "correctly rounded" constant, which is either neighbouring float.
+        let factor = match self.site.op {
+            Op::Radians if self.is_native => Interval::point(1f64.to_radians()),
+            Op::Degrees if self.is_native => Interval::point(1f64.to_degrees()),
+            _ => return values,
+        };
+        values[1].0 = symmetric(factor, factor.outward(self.computed_as(self.ty)));
+        values
+    }
+
+    /// What it may see of an operand: a number before it was rounded, or one that has been narrowed or flushed.
     pub(super) fn values(&self, arg: &Operand) -> Values {
-        let (values, or_zero) = match (arg.spread.range, arg.spread.formula) {
+        let (mut values, or_zero) = match (arg.spread.range, self.formula_of(arg)) {
             (Range::Within(bounds), Some(formula))
                 if self.free.is_none() && self.latitude.is_fast(self.site) =>
             {
@@ -165,12 +210,15 @@ impl<'a> Rules<'a> {
             (Range::Within(bounds), _) => (bounds.values, bounds.or_zero),
             _ => (Interval::of(arg.ty, arg.bits), false),
         };
+        if self.computed_as(arg.ty) != arg.ty && !values.low.is_nan() {
+            values = values.outward(self.computed_as(arg.ty));
+        }
         (values, or_zero || self.flushes(arg.ty, values))
     }
 
     #[inline]
     pub(super) fn flushes(&self, ty: Scalar, values: Interval) -> bool {
-        !self.modes(ty).keeps_denormals && values.has_denormals(ty)
+        !self.modes(ty).keeps_denormals && values.has_denormals(self.computed_as(ty))
     }
 
     pub(super) fn precision(&self, ty: Scalar) -> Precision {
@@ -184,7 +232,7 @@ impl Latitude<'_> {
         site.floats != Floats::Strict && (self.author == Author::Tool || self.target.format != Format::Ptx)
     }
 
-    /// Why nothing that an instruction computes is bounded.
+    /// Why nothing that an instruction computes is bounded. A tool may spread relaxed precision to other instructions.
     pub(crate) fn of_site(&self, site: &Site) -> Option<Freedom> {
         let is_relaxed = site.floats == Floats::Relaxed && self.author == Author::Tool;
         let lanes = (site.op.involves_subgroups() && !self.lanes_known).then_some(Freedom::Lanes);

@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
+use sxir_grammar::target::Target;
 use sxir_grammar::{Diagnostic, FaultCode, Span};
 
-use super::{Contention, Latitude, Ranges, Record};
+use super::{Author, Contention, Latitude, Ranges, Record};
 use crate::compile::compile;
 use crate::dispatch::{Queue, share};
 use crate::engine::{Batch, Doubts, Stop};
@@ -26,6 +27,8 @@ impl Dispatch<'_> {
         only: Option<u64>,
     ) -> Result<Vec<Ranges>, Diagnostic> {
         self.check(buffers)?;
+        let target = self.promised(latitude);
+        let latitude = Latitude { target: &target, ..latitude };
         let (program, has_races) =
             (compile(self, buffers, Tracking::Ranges, false)?, self.has_allowed_races(buffers));
         let described = Vec::from_iter(
@@ -76,6 +79,15 @@ impl Dispatch<'_> {
             .into_iter()
             .map(|record| Ranges { record, spans: spans.clone(), geometry: program.geometry })
             .collect())
+    }
+
+    /// The target with only the float modes that the code it ran declares.
+    fn promised(&self, latitude: Latitude) -> Target {
+        let mut target = latitude.target.clone();
+        if matches!(latitude.author, Author::Sxir | Author::Tool) {
+            target.float_modes = target.declared_modes(self.module, self.kernel);
+        }
+        target
     }
 
     fn has_allowed_races(&self, buffers: &[Buffer]) -> bool {
