@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sxir_grammar::target::{FloatModes, Format, Target};
+use sxir_grammar::target::{FLOAT_TYPES, FloatModes, Format, Target};
 use sxir_grammar::{Diagnostic, FuncId, GlobalId, Group, Mode, Module, Severity, Sources, Span};
 use sxir_interp::{Addressed, Author, Bound, Buffer, Dispatch, Settings, View};
 use sxir_passes::{Fired, Pipeline};
@@ -51,16 +51,12 @@ impl Case {
 
     /// What a device promises the SPIR-V that the module was imported from, which is only what that asks for itself.
     pub fn as_authored(&self, device: &Target) -> Option<(Target, Author)> {
-        let (original, entry) = (
-            self.original.as_ref().filter(|_| device.format != Format::Ptx)?,
-            self.module.entry(self.kernel),
-        );
-        let asked = |mode, bits: u32| entry.modes.contains(&(mode, Some(bits)));
-        let float_modes = [16, 32, 64].map(|bits| FloatModes {
-            nearest_even: asked(Mode::RoundingModeRte, bits),
-            keeps_denormals: asked(Mode::DenormPreserve, bits),
-            keeps_specials: asked(Mode::SignedZeroInfNanPreserve, bits),
-        });
+        if device.format == Format::Ptx {
+            return None;
+        }
+        let original = self.original.as_ref()?;
+        let entry = self.module.entry(self.kernel);
+        let float_modes = FLOAT_TYPES.map(|float| FloatModes::requested(&self.module, self.kernel, float));
         let target =
             Target { float_modes, reconverges: entry.has(Mode::MaximallyReconverges), ..device.clone() };
         Some((target, if original.is_loose { Author::LooseShader } else { Author::Shader }))

@@ -33,8 +33,16 @@ pub(crate) struct Findings<'a> {
     verdict: &'a mut Verdict,
     /// The greatest difference under each freedom.
     permitted: BTreeMap<Freedom, (Difference, Bounds)>,
-    undecided: Option<(Difference, Doubt)>,
+    /// By the freedom that leaves them so, since each has its own remedy.
+    undecided: BTreeMap<Freedom, Undecided>,
     mismatches: Vec<Difference>,
+}
+
+/// The outputs that one freedom leaves undecided.
+struct Undecided {
+    first: Difference,
+    doubt: Doubt,
+    outputs: u64,
 }
 
 pub(crate) fn differ(output: &Output, theirs: &Buffer, ours: &Buffer) -> bool {
@@ -45,7 +53,7 @@ pub(crate) fn differ(output: &Output, theirs: &Buffer, ours: &Buffer) -> bool {
 
 impl<'a> Findings<'a> {
     pub fn new(verdict: &'a mut Verdict) -> Self {
-        Self { verdict, permitted: BTreeMap::new(), undecided: None, mismatches: Vec::new() }
+        Self { verdict, permitted: BTreeMap::new(), undecided: BTreeMap::new(), mismatches: Vec::new() }
     }
 
     /// There must be ranges if they [`differ`].
@@ -94,7 +102,8 @@ impl<'a> Findings<'a> {
                 self.verdict.permitted += 1;
             }
             Range::Within(Bounds { doubt, .. }) | Range::Open(doubt) if range.allows(found, wanted) => {
-                self.undecided.get_or_insert_with(|| (describe(), doubt));
+                let first = || Undecided { first: describe(), doubt, outputs: 0 };
+                self.undecided.entry(doubt.freedom).or_insert_with(first).outputs += 1;
                 self.verdict.undecided += 1;
             }
             _ => {
@@ -108,8 +117,8 @@ impl<'a> Findings<'a> {
     pub(super) fn worst(&self) -> Option<Difference> {
         let lesser = self
             .undecided
-            .iter()
-            .map(|(first, _)| first)
+            .values()
+            .map(|undecided| &undecided.first)
             .chain(self.permitted.values().map(|(greatest, _)| greatest));
         self.mismatches.iter().chain(lesser).next().cloned()
     }
@@ -137,10 +146,10 @@ impl<'a> Findings<'a> {
             .note(greatest.describe(device))
             .note(format!("to be rid of it, {}", freedom.remedy()))
         });
-        let undecided = self.undecided.iter().map(|(first, doubt)| {
+        let undecided = self.undecided.values().map(|Undecided { first, doubt, outputs }| {
             warning(format!("undecided: {}", first.describe(device)))
                 .label(doubt.span, doubt.explain())
-                .note(format!("that leaves {} undecided", count(self.verdict.undecided, "output")))
+                .note(format!("that leaves {} undecided", count(*outputs, "output")))
                 .note(format!("to settle it, {}", doubt.freedom.remedy()))
         });
         let mismatch = self.mismatches.split_first().map(|(first, others)| {

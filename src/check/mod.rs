@@ -8,6 +8,8 @@ mod case;
 mod compare;
 mod divergence;
 mod lanes;
+mod log;
+mod on_device;
 pub mod record;
 mod round_trip;
 mod sweep;
@@ -22,15 +24,14 @@ pub use case::Case;
 pub(crate) use case::supplied;
 use compare::Difference;
 pub(crate) use compare::{Findings, MOST_ULPS, differ};
-use divergence::Hunt;
 pub use sweep::{Swept, sweep};
-use sxir_grammar::target::{Format, Target};
+use sxir_grammar::target::Target;
 use sxir_grammar::{Diagnostic, Module, Severity};
 use sxir_interp::{Author, Buffer, Latitude, Output, Settings};
 use sxir_passes::{Fired, Pipeline, keep_only};
 pub use verdict::{Used, Verdict};
 
-use crate::device::{Device, ptxas};
+use crate::device::ptxas;
 
 /// What a device made of a dispatch, and how it ran it.
 #[derive(Clone)]
@@ -105,34 +106,6 @@ impl<'a> Judge<'a> {
         Ok(case)
     }
 
-    /// Judges a device's run of the module that `passes` leave, and then of the SPIR-V that it was imported from.
-    pub fn device(&mut self, device: &(dyn Device + 'static), passes: &Pipeline) -> Vec<Verdict> {
-        let (ours, first) = (self.emitted(device, passes), self.diagnostics.len());
-        let theirs = self.original(device);
-        self.set_apart(&ours, first);
-        [ours].into_iter().chain(theirs).collect()
-    }
-
-    pub fn emitted(&mut self, device: &(dyn Device + 'static), passes: &Pipeline) -> Verdict {
-        let target = &device.info().target;
-        // sxir's PTX is exact, unless a rule has been free with it.
-        let author =
-            if target.format == Format::Ptx && passes.takes_freedom() { Author::Tool } else { Author::Sxir };
-        self.on_device(device, target, author, &|case, buffers| {
-            device.run(&case.after(passes, buffers)?.0.dispatch(), buffers)
-        })
-    }
-
-    /// None unless the module is a shader's, and the device takes SPIR-V.
-    pub fn original(&mut self, device: &(dyn Device + 'static)) -> Option<Verdict> {
-        let (target, author) = self.case.as_authored(&device.info().target)?;
-        Some(self.on_device(device, &target, author, &|case, buffers| {
-            let original =
-                case.original.as_ref().ok_or_else(|| Diagnostic::new("its SPIR-V names what has no data"))?;
-            device.run_original(original, &case.dispatch(), buffers)
-        }))
-    }
-
     /// Has ptxas assemble the PTX, which gives no outputs to judge.
     pub fn assembled(&mut self, passes: &Pipeline, time_limit: Duration) -> Verdict {
         let description = format!("{}, which only assembles", ptxas::version().unwrap_or_default());
@@ -151,89 +124,21 @@ impl<'a> Judge<'a> {
     pub fn recorded(&mut self, runs: &[Run]) -> Vec<Verdict> {
         let mut verdicts: Vec<Verdict> = Vec::new();
         for run in runs {
-            let (first, device, description) =
-                (self.diagnostics.len(), run.device.clone(), run.description.clone());
-            let verdict = self
-                .conclude(Verdict { device, description, ..Verdict::default() }, |judge, verdict| {
-                    judge.compare(verdict, run).map(drop)
-                });
-            verdicts.last().filter(|_| is_authors(run.author)).inspect(|ours| self.set_apart(ours, first));
+            let first = self.diagnostics.len();
+            let empty = Verdict {
+                device: run.device.clone(),
+                description: run.description.clone(),
+                ..Verdict::default()
+            };
+            let verdict = self.conclude(empty, |judge, verdict| judge.compare(verdict, run).map(drop));
+            if run.author.is_shader()
+                && let Some(ours) = verdicts.last()
+            {
+                self.set_apart(ours, first);
+            }
             verdicts.push(verdict);
         }
         verdicts
-    }
-
-    /// Says how what the shader's own SPIR-V gave, from diagnostic `first` on, stands to what sxir's did.
-    fn set_apart(&mut self, ours: &Verdict, first: usize) {
-        let said = self.diagnostics.split_off(first).into_iter();
-        let said = Vec::from_iter(said.filter(|said| !self.diagnostics.contains(said)));
-        self.diagnostics.extend(said.into_iter().map(|said| match said.severity {
-            Severity::Failure if matches!(ours.word(), "same" | "permitted") => said.note(format!(
-                "only the shader's own SPIR-V shows this; with sxir's build of it, the verdict is \"{}\"",
-                ours.word()
-            )),
-            Severity::Unsupported => {
-                said.severity(Severity::Warning).note("so the shader's own SPIR-V was not run")
-            }
-            _ => said,
-        }));
-    }
-
-    fn on_device(
-        &mut self,
-        device: &(dyn Device + 'static),
-        target: &Target,
-        author: Author,
-        execute: Execute,
-    ) -> Verdict {
-        let info = device.info();
-        let (name, description) = match is_authors(author) {
-            true => (format!("{}/original", info.name), "the SPIR-V as it came".to_owned()),
-            false => (info.name.clone(), format!("{}, {}", info.model, info.driver)),
-        };
-        let verdict =
-            Verdict { device: name.clone(), description: description.clone(), ..Verdict::default() };
-        self.conclude(verdict, |judge, verdict| {
-            let Case { module, kernel, settings, .. } = &judge.case;
-            let (subgroup_size, lanes_known) = match module.uses_subgroups(*kernel) {
-                true => lanes::probe(device, module.workgroup_size(*kernel), *settings)?,
-                false => (settings.subgroup_size, true),
-            };
-            verdict.subgroup_size = Some(subgroup_size);
-            // A kernel that is at fault is never sent to a device.
-            judge.reference_at(subgroup_size).map_err(|fault| {
-                fault.note(format!("this is at the subgroup size of {}, which is {subgroup_size}", info.name))
-            })?;
-            let mut outputs = judge.inputs.to_vec();
-            execute(&judge.case, &mut outputs)?;
-            let run = Run {
-                device: name,
-                description,
-                target: target.clone(),
-                author,
-                subgroup_size,
-                lanes_known,
-                outputs,
-            };
-            let worst = judge.compare(verdict, &run)?;
-            if let Some(difference) = worst.filter(|_| judge.hunts[usize::from(verdict.mismatch == 0)]) {
-                let hunt = Hunt {
-                    case: &judge.case,
-                    inputs: judge.inputs,
-                    run: &run,
-                    execute,
-                    difference,
-                    is_mismatch: verdict.mismatch > 0,
-                };
-                let found = hunt.first_divergence();
-                verdict.divergence = Some(found.message.clone());
-                judge.diagnostics.push(found);
-            }
-            if let Some(runs) = &mut judge.runs {
-                runs.push(run);
-            }
-            Ok(())
-        })
     }
 
     fn conclude(
@@ -288,10 +193,6 @@ impl<'a> Judge<'a> {
 
 /// Runs a case on a device.
 type Execute<'a> = &'a dyn Fn(&Case, &mut [Buffer]) -> Result<(), Diagnostic>;
-
-fn is_authors(author: Author) -> bool {
-    matches!(author, Author::Shader | Author::LooseShader)
-}
 
 impl Run {
     fn latitude(&self) -> Latitude<'_> {
