@@ -1,3 +1,4 @@
+;; crashes: Mesa 22.3
 ;; Lavapipe 22.3 aborts while it compiles this, with "LLVM ERROR: Cannot select: v4i32 = scalar_to_vector".
 (module broadcast-of-normalize
   (buffer x f32)

@@ -1,4 +1,5 @@
 ;; miscompiled by: Mesa 22.3, Mesa 26.2
+;; only with: AVX2
 ;; Where the lanes' values differ, lavapipe leaves a large f64 as it is.
 (module trunc-f64
   (buffer x (array f64))

@@ -1,5 +1,5 @@
-;; miscompiled by: Mesa 22.3, Mesa 26.2
-;; SPIR-V asks for an ordered comparison, but lavapipe finds NaNs equal.
+;; miscompiled by: Mesa 22.3, Mesa 26.2, SwiftShader
+;; SPIR-V asks for an ordered comparison, but these drivers find NaNs equal.
 (module vote-equal-nan
   (buffer x (array f32) :read-only)
   (buffer equal u32)

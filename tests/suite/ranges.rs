@@ -1,6 +1,9 @@
 //! Legal ranges, from both sides: a hostile device is never a mismatch, and a wrong operation is one.
 
+use std::sync::Arc;
+
 use sxir::check::{Case, Judge, Run, Verdict};
+use sxir::device::Device;
 use sxir::grammar::target::{Environment, FloatModes, Target};
 use sxir::interp::{Author, Buffer, Variation};
 use sxir::session::{Event, Mode, Options};
@@ -12,47 +15,68 @@ use crate::properties::seeds;
 
 pub fn add(suite: &mut Suite) {
     tests!(suite; a_hostile_device_is_never_a_mismatch, a_planted_subtraction_is_a_mismatch, wrong_operations_are_mismatches, legal_rewrites_are_permitted, a_stable_recurrence_keeps_its_bound, what_a_denormal_or_a_wild_exponent_decides_is_no_mismatch, what_is_exact_stays_exact);
-    suite.on_devices("ranges::no_alarm", |device| {
-        for seed in seeds(40) {
-            let (events, said) = attempt(&program(seed), only(device.clone(), Mode::Check));
-            // A driver may crash, which is no alarm of the judge's.
-            let verdicts = events
-                .iter()
-                .flat_map(|event| if let Event::Judged(verdicts, _) = event { &verdicts[..] } else { &[] });
-            assert_eq!(
-                Vec::from_iter(verdicts.map(|verdict| verdict.mismatch)),
-                [0; 3],
-                "seed {seed}:\n{said}"
-            );
-        }
-    });
+    suite.on_devices("ranges::no_alarm", no_alarm);
+}
+
+/// A driver may lack a type or crash on a program, which is no alarm of the judge's. But it must run a fair share of them.
+fn no_alarm(device: Arc<dyn Device>) {
+    let mut programs = 0;
+    let mut judged = 0;
+    for seed in seeds(40) {
+        let (events, said) = attempt(&program(seed), only(device.clone(), Mode::Check));
+        let verdicts = events.iter().find_map(|event| match event {
+            Event::Judged(verdicts, _) => Some(verdicts),
+            _ => None,
+        });
+        let verdicts = verdicts.unwrap_or_else(|| panic!("seed {seed} was not checked:\n{said}"));
+        assert!(verdicts.iter().all(|verdict| verdict.mismatch == 0), "seed {seed}:\n{said}");
+        let on_device = verdicts.iter().find(|verdict| verdict.device == device.info().name);
+        programs += 1;
+        judged += u32::from(on_device.expect("the device has a row").unjudged.is_empty());
+    }
+    assert!(judged * 4 >= programs, "the device ran only {judged} of {programs} programs");
 }
 
 const USUAL: FloatModes = FloatModes { nearest_even: true, keeps_denormals: false, keeps_specials: true };
 
 /// Holds what `other` computes from the script's inputs against the script, as if a Vulkan device had.
 fn judge(script: &str, modes: FloatModes, other: impl FnOnce(&Case) -> Case) -> (Verdict, String) {
+    judge_case(script, modes, |case, buffers| {
+        let mut other = other(case);
+        other.settings.fast = true;
+        other.dispatch().run(buffers).expect("the other has no fault");
+    })
+}
+
+/// The same for the results that `write` puts in the script's buffers.
+pub fn judge_results(
+    script: &str,
+    modes: FloatModes,
+    write: impl FnOnce(&mut [Buffer]),
+) -> (Verdict, String) {
+    judge_case(script, modes, |_, buffers| write(buffers))
+}
+
+fn judge_case(script: &str, modes: FloatModes, run: impl FnOnce(&Case, &mut [Buffer])) -> (Verdict, String) {
     let (session, _) = hold(script, Options::default());
     let (case, inputs) = session.last_dispatch().expect("the script runs");
-    let (mut outputs, mut other): (Vec<Buffer>, _) = (inputs.to_vec(), other(case));
-    other.settings.fast = true;
-    other.dispatch().run(&mut outputs).expect("the other has no fault");
-    let target =
-        Target { float_modes: [modes; 3], reconverges: true, ..Target::spirv(Environment::default()) };
-    let (device, description, subgroup_size) =
-        ("other".to_owned(), String::new(), case.settings.subgroup_size);
+    let mut outputs = inputs.to_vec();
+    run(case, &mut outputs);
+    let run = Run {
+        device: "other".to_owned(),
+        description: String::new(),
+        target: Target {
+            float_modes: [modes; 3],
+            reconverges: true,
+            ..Target::spirv(Environment::default())
+        },
+        author: Author::Sxir,
+        subgroup_size: case.settings.subgroup_size,
+        lanes_known: true,
+        outputs,
+    };
     let mut judge = Judge::new(case, inputs);
-    let verdict = judge
-        .recorded(&[Run {
-            device,
-            description,
-            target,
-            author: Author::Sxir,
-            subgroup_size,
-            lanes_known: true,
-            outputs,
-        }])
-        .remove(0);
+    let verdict = judge.recorded(&[run]).remove(0);
     (verdict, render(&judge.diagnostics, session.sources()))
 }
 

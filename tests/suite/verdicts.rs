@@ -2,6 +2,8 @@
 //!
 //! The device is the PTX executor with its code or its description altered, so these run anywhere.
 
+mod known_bugs;
+
 use std::sync::Arc;
 
 use sxir::check::Verdict;
@@ -12,41 +14,27 @@ use sxir::interp::Dispatch;
 use sxir::session::{Event, Mode, Options, Status};
 
 use crate::executor::Executor;
-use crate::harness::{Suite, attempt, hold, scripts, tests, text_of};
-use crate::programs::{Wrapped, miscompiles, only};
+use crate::harness::{Suite, attempt, hold, tests, text_of};
+use crate::programs::{Wrapped, only};
 
 pub fn add(suite: &mut Suite) {
     tests!(suite;
-           a_wrong_instruction_is_a_mismatch_with_its_store,
-           a_stray_write_is_a_mismatch,
-           latitude_covers_only_what_depends_on_it,
-           a_doubtful_branch_covers_what_it_could_write,
-           a_doubtful_exit_covers_what_later_trips_could_skip,
-    a_doubtful_address_covers_only_its_array,
-    the_first_divergence_passes_over_legal_differences,
-    the_first_divergence_may_be_in_a_neighbour,
-    logging_may_hide_a_difference,
-           every_view_of_a_buffer_is_judged,
-           flushing_is_legal_only_where_there_are_denormals,
-           the_order_of_atomics_is_open_but_their_sum_is_not,
-           a_faulty_kernel_is_never_sent,
-           the_reference_takes_the_devices_subgroup_size,
-       );
-    for path in scripts("tests/drivers") {
-        let text = text_of(&path);
-        let suspect = suite.vulkan.clone().filter(|device| miscompiles(device, &text));
-        suite.test(format!("verdicts::{}", path.with_extension("").display()), move || {
-            hold(&text, Options::default());
-            // Some of lavapipe's faults depend on the processor, so the script's own values say whether this one shows.
-            if let Some(device) = suspect {
-                let is_wrong =
-                    Status::of(&attempt(&text, only(device.clone(), Mode::Run)).0) == Status::Failed;
-                let (verdict, _, said) = judge(&text, device);
-                assert_eq!(verdict.mismatch, u64::from(is_wrong));
-                assert_eq!(verdict.divergence.is_some(), is_wrong, "{said}");
-            }
-        });
-    }
+        a_wrong_instruction_is_a_mismatch_with_its_store,
+        a_stray_write_is_a_mismatch,
+        latitude_covers_only_what_depends_on_it,
+        a_doubtful_branch_covers_what_it_could_write,
+        a_doubtful_exit_covers_what_later_trips_could_skip,
+        a_doubtful_address_covers_only_its_array,
+        the_first_divergence_passes_over_legal_differences,
+        the_first_divergence_may_be_in_a_neighbour,
+        logging_may_hide_a_difference,
+        every_view_of_a_buffer_is_judged,
+        flushing_is_legal_only_where_there_are_denormals,
+        the_order_of_atomics_is_open_but_their_sum_is_not,
+        a_faulty_kernel_is_never_sent,
+        the_reference_takes_the_devices_subgroup_size,
+    );
+    known_bugs::add(suite);
 }
 
 /// The device's verdict, and all that was said.
