@@ -7,7 +7,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sxir_emit::{Parameter, Spirv};
 use sxir_grammar::target::{Feature, Format, Target};
-use sxir_grammar::{Binding, Diagnostic, Dim, GlobalId, Handle, Layout, Mode, Module, Scalar, Space, Usage};
+use sxir_grammar::{
+    Binding, Diagnostic, Dim, GlobalId, Handle, Layout, Mode, Module, Scalar, Space, Usage, list_of, quoted,
+};
 use sxir_interp::{Buffer, Dispatch, Sampler, View};
 use sxir_passes::{Pipeline, keep_only};
 
@@ -91,7 +93,8 @@ impl Job {
         if target.format == Format::Ptx {
             return Self::for_ptx(dispatch, buffers, &module);
         }
-        ensure_whole_words(dispatch, buffers, &Pipeline::lowering(target))?;
+        ensure_whole_words(dispatch, buffers, &Pipeline::lowering(target))
+            .map_err(|error| error.note(missing_narrow_features(target)))?;
         Self::for_spirv(dispatch, buffers, sxir_emit::spirv(&module, target)?)
     }
 
@@ -218,6 +221,14 @@ impl Job {
             self.buffers[holder].set(Scalar::U64, byte, addresses[target] + offset);
         }
     }
+}
+
+fn missing_narrow_features(target: &Target) -> String {
+    use Feature::{Buffer8, Buffer16, Int8, Int16, Uniform8, Uniform16};
+
+    let narrow = [Int8, Int16, Buffer8, Buffer16, Uniform8, Uniform16];
+    let missing = narrow.into_iter().filter(|feature| !target.features.contains(feature));
+    format!("the device lacks {}", list_of(missing.map(quoted), "and"))
 }
 
 /// Refuses a buffer whose last bytes would be lost to passes that see it as words.

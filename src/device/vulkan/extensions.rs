@@ -1,12 +1,8 @@
-//! The device extensions that sxir enables, and the SPIR-V extensions that depend on them.
+//! The device extensions that sxir enables.
 
 use std::ffi::CStr;
 
 use ash::{amd, ext, google, khr, vk};
-use rspirv::spirv::Op;
-
-use crate::device::error::JobError;
-use crate::device::{Code, Job};
 
 /// Extensions that a later Vulkan took in, each with that minor version.
 ///
@@ -55,15 +51,6 @@ const RECENT: [&CStr; 4] = [
 ];
 const FIRST_LAYER_WITH_RECENT: u32 = vk::make_api_version(0, 1, 3, 277);
 
-/// SPIR-V extensions that a shader may declare without any capability, each with the device extension that it needs.
-const SPIRV_EXTENSIONS: [(&CStr, &CStr); 5] = [
-    (c"SPV_KHR_non_semantic_info", khr::shader_non_semantic_info::NAME),
-    (c"SPV_KHR_terminate_invocation", khr::shader_terminate_invocation::NAME),
-    (c"SPV_GOOGLE_decorate_string", google::decorate_string::NAME),
-    (c"SPV_GOOGLE_hlsl_functionality1", google::hlsl_functionality1::NAME),
-    (c"SPV_GOOGLE_user_type", google::user_type::NAME),
-];
-
 /// A device's version of Vulkan, and the extensions to enable on top of it.
 #[derive(Clone, Default)]
 pub(super) struct Extensions {
@@ -99,29 +86,4 @@ impl Extensions {
         let is_core = PROMOTED.iter().any(|&(promoted, core)| promoted == name && self.minor_version >= core);
         is_core || self.is_enabled(name)
     }
-}
-
-/// Refuses SPIR-V that declares an extension which the device lacks.
-pub(super) fn check_spirv(extensions: &Extensions, job: &Job) -> Result<(), JobError> {
-    const HEADER_WORDS: usize = 5;
-
-    let Code::Spirv { words, .. } = &job.code else { unreachable!("a Vulkan job is SPIR-V") };
-    // The module has been validated, and so it starts with its capabilities and then its extensions.
-    let mut rest = &words[HEADER_WORDS..];
-    while let Some(opcode @ (Op::Capability | Op::Extension)) = Op::from_u32(rest[0] & 0xffff) {
-        let (instruction, after) = rest.split_at(rest[0] as usize >> 16);
-        rest = after;
-        if opcode == Op::Capability {
-            continue;
-        }
-        let bytes: Vec<u8> = instruction[1..].iter().flat_map(|word| word.to_le_bytes()).collect();
-        let declared = CStr::from_bytes_until_nul(&bytes).unwrap_or_default();
-        if let Some((_, needed)) = SPIRV_EXTENSIONS.iter().find(|&&(name, _)| name == declared)
-            && !extensions.provides(needed)
-        {
-            let message = format!("the shader needs `{}`, which the device lacks", needed.to_string_lossy());
-            return Err(JobError::Unsupported(message));
-        }
-    }
-    Ok(())
 }

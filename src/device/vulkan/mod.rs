@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod adapter;
+mod declarations;
 mod descriptors;
 mod dispatch;
 mod extensions;
@@ -54,7 +55,7 @@ impl From<vk::Result> for JobError {
 
 impl Vulkan {
     /// Uses the first library that has a device. If none has, the first that could be loaded says why.
-    pub fn load(validate: bool) -> Result<Self, JobError> {
+    pub fn load(validate: bool) -> Result<Self, String> {
         let mut first_problem = None;
         for path in loader::candidates() {
             // SAFETY: loading a Vulkan loader runs its initialisers, which is what it is there for.
@@ -74,7 +75,7 @@ impl Vulkan {
             };
             first_problem.get_or_insert(problem);
         }
-        Err(JobError::Unsupported(first_problem.unwrap_or("the Vulkan loader is not installed".to_owned())))
+        Err(first_problem.unwrap_or("the Vulkan loader is not installed".to_owned()))
     }
 
     fn start(entry: &Entry, validate: bool) -> VkResult<Self> {
@@ -140,7 +141,7 @@ impl Driver for Vulkan {
 
     fn run(&mut self, device: usize, job: Job) -> Result<Done, JobError> {
         let (adapter, opened) = &mut self.devices[device];
-        extensions::check_spirv(&adapter.features.extensions, &job)?;
+        declarations::check(&adapter.features, &job)?;
         limits::check(adapter, &job)?;
         formats::check(&self.instance, adapter, &job)?;
         let result = match opened {
