@@ -82,23 +82,17 @@ impl From<DriverError> for JobError {
 }
 
 impl Cuda {
-    pub fn load() -> Result<Self, JobError> {
+    pub fn load() -> Result<Self, String> {
         // SAFETY: this only tries to load the driver's library. Without it, every other call would panic.
         if !unsafe { sys::is_culib_present() } {
-            return Err(JobError::Unsupported("the NVIDIA driver's libcuda is not installed".to_owned()));
+            return Err("the NVIDIA driver's libcuda is not installed".to_owned());
         }
-        Self::find_gpus().map_err(|error| {
-            JobError::Unusable {
-                cause: match error.0 {
-                    // The stub cannot describe its own error.
-                    Status::CUDA_ERROR_STUB_LIBRARY => {
-                        "the libcuda on the library path is the toolkit's stub, and not the driver's"
-                            .to_owned()
-                    }
-                    _ => describe(error),
-                },
-                advice: "`nvidia-smi` shows whether the driver works".to_owned(),
+        Self::find_gpus().map_err(|error| match error.0 {
+            // The stub cannot describe its own error.
+            Status::CUDA_ERROR_STUB_LIBRARY => {
+                "the libcuda on the library path is the toolkit's stub, and not the driver's".to_owned()
             }
+            _ => describe(error),
         })
     }
 

@@ -25,13 +25,15 @@ pub fn serve(api: Api, validate: bool) -> io::Result<()> {
         }
     });
 
-    let mut driver: Result<Box<dyn Driver>, JobError> = match api {
+    let mut driver: Result<Box<dyn Driver>, String> = match api {
         Api::Vulkan => Vulkan::load(validate).map(|driver| Box::new(driver) as _),
         Api::Cuda => Cuda::load().map(|driver| Box::new(driver) as _),
     };
     for request in requests {
         let reply = match (&mut driver, request) {
-            (Err(error), _) => Reply::Error(error.clone()),
+            (Err(problem), Request::List) => Reply::Error(JobError::Unsupported(problem.clone())),
+            // The driver did load when its devices were listed.
+            (Err(problem), Request::Run { .. }) => Reply::Error(JobError::Busy(problem.clone())),
             (Ok(driver), Request::List) => Reply::Devices(driver.devices()),
             (Ok(driver), Request::Run { device, job }) => run(&mut **driver, device, *job),
         };

@@ -70,3 +70,18 @@ impl Stopwatch {
         elapsed.saturating_sub(queued)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stopwatch_pauses_in_a_queue() {
+        let stopwatch = Stopwatch::start();
+        let pause = Duration::from_millis(20);
+        in_queue(|| std::thread::sleep(pause));
+        std::thread::sleep(pause);
+        let elapsed = stopwatch.elapsed();
+        assert!(elapsed >= pause && elapsed + pause <= stopwatch.started.elapsed());
+    }
+}

@@ -94,7 +94,9 @@ impl Campaign {
                 shared: Mutex::new(Shared { summary, ..Shared::default() }),
             }),
         );
-        threads.by_ref().take(work.campaign.threads).for_each(|thread| work.spawn(thread));
+        for thread in threads.by_ref().take(work.campaign.threads) {
+            work.spawn(thread)?;
+        }
         loop {
             std::thread::sleep(TICK);
             // A thread cannot be ended, so one that is stuck is left behind.
@@ -105,7 +107,7 @@ impl Campaign {
             );
             for ((thread, (seed, suspect, _)), next) in stuck.into_iter().zip(threads.by_ref()) {
                 work.hung(seed, suspect)?;
-                work.spawn(next);
+                work.spawn(next)?;
                 work.shared().running.remove(&thread);
             }
             let mut shared = work.shared();
@@ -161,7 +163,7 @@ impl Work {
         self.campaign.stop.load(Relaxed)
     }
 
-    fn spawn(self: &Arc<Self>, thread: usize) {
+    fn spawn(self: &Arc<Self>, thread: usize) -> Result<(), Diagnostic> {
         self.shared().running.insert(thread);
         let (work, builder) = (self.clone(), std::thread::Builder::new().stack_size(crate::STACK_BYTES));
         let body = move || {
@@ -178,7 +180,12 @@ impl Work {
             shared.error = shared.error.take().or(error);
             shared.running.remove(&thread);
         };
-        builder.spawn(body).expect("a thread can be started");
+        if let Err(error) = builder.spawn(body) {
+            self.campaign.stop.store(true, Relaxed);
+            let message = format!("cannot start a thread for the fuzzer: {error}");
+            return Err(Diagnostic::new(message).note("ask for fewer with `--threads`").unsupported());
+        }
+        Ok(())
     }
 
     fn next_seed(&self) -> Option<u64> {
