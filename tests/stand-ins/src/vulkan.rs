@@ -9,6 +9,7 @@
 //! | `STAND_IN_HIDDEN_EXTENSIONS` | The names of extensions that it lacks, separated by spaces |
 //! | `STAND_IN_HIDDEN_FORMAT_FEATURES` | The bits of `VkFormatFeatureFlags2` that no format has |
 //! | `STAND_IN_LIMIT` | The name of a limit that has the value `STAND_IN_LIMIT_VALUE` |
+//! | `STAND_IN_NO_DYNAMIC_INDEXING` | If set, it lacks `shaderStorageBufferArrayDynamicIndexing` |
 //! | `STAND_IN_DISCRETE` | If set, it is a discrete GPU |
 //! | `STAND_IN_MOLTENVK` | If set, it is a portability driver that sends warnings as MoltenVK does |
 //! | `STAND_IN_NO_COMPARISON_SAMPLERS` | If set, that driver lacks `mutableComparisonSamplers` |
@@ -66,6 +67,19 @@ unsafe extern "system" fn vk_icdGetInstanceProcAddr(
     }
 }
 
+/// The loader asks this about functions that are newer than it is.
+#[unsafe(no_mangle)]
+unsafe extern "system" fn vk_icdGetPhysicalDeviceProcAddr(
+    instance: vk::Instance,
+    name: *const c_char,
+) -> Option<Function> {
+    unsafe {
+        let look_up = REAL_DRIVER.get::<vk::PFN_vkGetInstanceProcAddr>(b"vk_icdGetPhysicalDeviceProcAddr");
+        let function = look_up.ok()?(instance, name)?;
+        Some(intercept(CStr::from_ptr(name), function))
+    }
+}
+
 unsafe extern "system" fn get_device_proc_addr(device: vk::Device, name: *const c_char) -> Option<Function> {
     unsafe {
         let function = real::<vk::PFN_vkGetDeviceProcAddr>("vkGetDeviceProcAddr")(device, name)?;
@@ -84,6 +98,7 @@ fn intercept(name: &CStr, function: Function) -> Function {
         ("vkGetDeviceProcAddr", get_device_proc_addr as *const ()),
         ("vkGetPhysicalDeviceProperties", get_properties as _),
         ("vkGetPhysicalDeviceProperties2", get_properties2 as _),
+        ("vkGetPhysicalDeviceFeatures", get_features as _),
         ("vkGetPhysicalDeviceFeatures2", get_features2 as _),
         ("vkGetPhysicalDeviceFormatProperties", get_format_properties as _),
         ("vkGetPhysicalDeviceFormatProperties2", get_format_properties2 as _),
@@ -166,6 +181,18 @@ unsafe fn check_version(chain: *const c_void) {
     let has_1_3 = unsafe { find::<vk::PhysicalDeviceVulkan13Features>(chain) }.is_some();
     assert!(minor >= 2 || !has_1_2, "this device does not know the features of Vulkan 1.2");
     assert!(minor >= 3 || !has_1_3, "this device does not know the features of Vulkan 1.3");
+}
+
+unsafe extern "system" fn get_features(
+    device: vk::PhysicalDevice,
+    features: *mut vk::PhysicalDeviceFeatures,
+) {
+    unsafe {
+        real::<vk::PFN_vkGetPhysicalDeviceFeatures>("vkGetPhysicalDeviceFeatures")(device, features);
+        if is_set("NO_DYNAMIC_INDEXING") {
+            (*features).shader_storage_buffer_array_dynamic_indexing = vk::FALSE;
+        }
+    }
 }
 
 unsafe extern "system" fn get_features2(
