@@ -35,14 +35,17 @@ pub mod cli;
 pub mod course;
 pub mod device;
 mod files;
+mod formats;
 pub mod fuzz;
 pub mod import;
 pub mod inspect;
 mod library;
+mod memory;
 pub mod outside;
 mod process;
 pub mod session;
 pub mod target;
+mod threads;
 
 pub use library::{Check, Element, Outcome};
 pub use {sxir_emit as emit, sxir_grammar as grammar, sxir_interp as interp, sxir_passes as passes};

@@ -10,6 +10,7 @@ use sxir_grammar::{Diagnostic, Report, Scalar, number};
 use crate::check::Verdict;
 use crate::device::{DeviceName, Devices, WorkerOptions};
 use crate::session::{Event, Mode, Options, Session, Status};
+use crate::threads;
 
 /// One dispatch of a shader, or all those of a script, on the reference with every check, after the standard passes, and on
 /// any devices that are named.
@@ -97,19 +98,19 @@ impl Check {
 
     /// A script that has been given nothing more makes only its own dispatches.
     pub fn run(self) -> Outcome {
-        let pool = rayon::ThreadPoolBuilder::new()
-            .stack_size(crate::STACK_BYTES)
-            .build()
-            .expect("threads can be started");
+        let pool = threads::pool(None, crate::STACK_BYTES).build().expect("threads can be started");
         pool.install(|| {
             let mut session = Session::new(self.options);
             let mut events = session.eval_file(&self.path);
-            let has_run = events.iter().any(|event| matches!(event, Event::Dispatched | Event::Expected(_)));
+            let has_run = events.iter().any(Event::is_dispatch);
             if Status::of(&events) == Status::Held
                 && (!has_run || self.groups.is_some() || !self.steps.is_empty())
             {
                 let [x, y, z] = self.groups.unwrap_or([1; 3]);
                 events.extend(session.eval("<check>", &format!("{}(run :groups ({x} {y} {z}))", self.steps)));
+                if self.groups.is_none() && Status::of(&events) == Status::Held {
+                    events.extend(session.warn_of_too_few_groups("Check::groups").map(Event::Said));
+                }
             }
             Outcome { session, events }
         })

@@ -1,20 +1,18 @@
 //! `run`, `check` and `verify`: files in parallel, each in a session of its own, reported in order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
 
-use rayon::iter::{ParallelBridge, ParallelIterator};
 use serde_json::json;
-use sxir_grammar::{Diagnostic, Severity, Sources, count, limits};
+use sxir_grammar::{Diagnostic, Severity, Sources, count, limits, list_of, quoted};
 use walkdir::WalkDir;
 
 use super::arguments::{Files, Launch};
 use super::errand::Errand;
 use super::terminal::{self, Tally};
-use crate::files;
 use crate::import::Language;
 use crate::session::{Event, Mode, Options, Session, Status};
+use crate::{files, threads};
 
 /// The files that `paths` name, a folder standing for those in and below it that are of a `kind` that is wanted.
 pub fn find(
@@ -52,32 +50,35 @@ pub fn run(files: &Files, launch: &Launch, errand: &Errand, options: Options) ->
     let options = Options { import: files.shaders.options(), ..options };
     let paths = match options.mode {
         Mode::Verify => find(&files.paths, ("script or shader", |_| true))?,
-        _ => find(&files.paths, (".sexp, .amber or .vkscript file", Language::is_script))?,
+        _ => find(&files.paths, (".sexp, .amber or .vkscript file", Language::is_script))
+            .map_err(|error| error.note("a shader with no script runs only if it is named"))?,
     };
     let mut statuses = Vec::new();
-    let (sender, finished) = mpsc::channel();
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            paths.iter().enumerate().par_bridge().for_each_with(sender, |sender, (index, path)| {
-                let mut session = Session::new(options.clone());
-                let events = errand.run(&mut session, path, launch, &options);
-                let _ = sender.send((index, (events, session.into_sources())));
-            });
-        });
-        let mut waiting = BTreeMap::new();
-        for (index, outcome) in finished {
-            waiting.insert(index, outcome);
-            while let Some((events, sources)) = waiting.remove(&statuses.len()) {
-                let name = files::name(&paths[statuses.len()]);
-                if files.json {
-                    print_json(&name, &events, &sources)
-                } else {
-                    print_text(&name, &events, &sources, options.mode)
-                }
-                statuses.push(Status::of(&events));
-            }
+    let mut files_read = HashSet::new();
+    let evaluate = |path: &PathBuf| {
+        let mut session = Session::new(options.clone());
+        let events = errand.run(&mut session, path, launch, &options);
+        (events, session.into_sources())
+    };
+    let print = |path: &PathBuf, (events, sources): (Vec<Event>, Sources)| {
+        if files.json {
+            print_json(&files::name(path), &events, &sources);
+        } else {
+            print_text(&files::name(path), &events, &sources, options.mode);
         }
-    });
+        statuses.push(Status::of(&events));
+        files_read.extend(sources.names().map(PathBuf::from));
+    };
+    threads::for_each_in_order(&paths, evaluate, print).map_err(super::no_threads)?;
+
+    let skipped =
+        if options.mode == Mode::Verify { Vec::new() } else { skipped_shaders(&files.paths, files_read) };
+    if !skipped.is_empty() {
+        let names = list_of(skipped.iter().map(|path| quoted(path.display())), "and");
+        let warning = Diagnostic::new(format!("skipped {} that no script uses: {names}", count(skipped.len(), "shader")))
+            .note("a folder stands for its scripts; name a shader to run it, or have `sxir starter` write its script");
+        terminal::report(&warning.severity(Severity::Warning), &Sources::default());
+    }
     if paths.len() > 1 && !files.json {
         let kinds = [Status::Held, Status::Failed, Status::BadInput, Status::Unsupported, Status::Internal];
         let counts = kinds.map(|kind| (statuses.iter().filter(|&&status| status == kind).count(), kind));
@@ -85,9 +86,30 @@ pub fn run(files: &Files, launch: &Launch, errand: &Errand, options: Options) ->
             .iter()
             .filter(|&&(files, kind)| files > 0 || kind == Status::Held)
             .map(|&(files, kind)| format!("{files} {}", word(kind)));
-        terminal::say(&format!("\n{}: {}\n", count(paths.len(), "file"), Vec::from_iter(counts).join(", ")));
+        let mut summary = format!("\n{}: {}", count(paths.len(), "file"), Vec::from_iter(counts).join(", "));
+        if !skipped.is_empty() {
+            summary += &format!("; {} skipped", count(skipped.len(), "shader"));
+        }
+        terminal::say(&(summary + "\n"));
     }
     Ok(statuses.into_iter().max().unwrap_or_default())
+}
+
+/// The shaders in the folders among `paths` that no script has read.
+fn skipped_shaders(paths: &[PathBuf], files_read: HashSet<PathBuf>) -> Vec<PathBuf> {
+    let mut shaders = Vec::new();
+    for folder in paths.iter().filter(|path| path.is_dir()) {
+        shaders.extend(
+            find(std::slice::from_ref(folder), ("shader", |language| !language.is_script()))
+                .unwrap_or_default(),
+        );
+    }
+    if !shaders.is_empty() {
+        let files_read: HashSet<PathBuf> =
+            files_read.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        shaders.retain(|path| path.canonicalize().is_ok_and(|path| !files_read.contains(&path)));
+    }
+    shaders
 }
 
 fn word(status: Status) -> &'static str {
@@ -153,13 +175,14 @@ pub fn print_text(name: &str, events: &[Event], sources: &Sources, mode: Mode) {
         how_many(events, |event| matches!(event, Event::Held)),
         how_many(events, |event| matches!(event, Event::Unmet(_))),
     );
-    let dispatches = how_many(events, |event| matches!(event, Event::Dispatched | Event::Expected(_)));
+    let dispatches = how_many(events, Event::is_dispatch);
     let detail = match mode != Mode::Verify && dispatches + held + unmet > 0 {
         true => format!(
             " ({}; {held} of {} held)",
             count(dispatches, "dispatch"),
             count(held + unmet, "expectation")
         ),
+        false if mode != Mode::Verify && Status::of(events) == Status::Held => " (nothing ran)".to_owned(),
         false => String::new(),
     };
     terminal::say(&format!(
@@ -181,7 +204,7 @@ fn print_json(name: &str, events: &[Event], sources: &Sources) {
         "path": name,
         "status": status,
         "exit": status.exit_code(),
-        "dispatches": how_many(events, |event| matches!(event, Event::Dispatched | Event::Expected(_))),
+        "dispatches": how_many(events, Event::is_dispatch),
         "expectations": {"held": how_many(events, |event| matches!(event, Event::Held)), "failed": how_many(events, |event| matches!(event, Event::Unmet(_)))},
         "faults": Vec::from_iter(expected.chain(faults.into_iter().map(|fault| describe(fault, false)))),
         "diagnostics": Vec::from_iter(others.into_iter().map(|diagnostic| describe(diagnostic, false))),

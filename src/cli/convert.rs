@@ -6,7 +6,8 @@ use sxir_grammar::print::{self, Style};
 use sxir_grammar::target::{Format, Target};
 use sxir_grammar::{Diagnostic, Sources, syntax};
 
-use super::arguments::{Conversion, Emit, Output, Shaders, Text};
+use super::arguments::{Conversion, Emit, Output, Starter, Text};
+use super::output::Destination;
 use super::{batch, terminal};
 use crate::analysis::{self, Analysis};
 use crate::import::Language;
@@ -24,11 +25,12 @@ pub fn format(paths: &[PathBuf], only_check: bool) -> Result<Status, Diagnostic>
 }
 
 fn format_file(path: &Path, only_check: bool, sources: &mut Sources) -> Result<Status, Diagnostic> {
-    if Language::of_name(path).is_some_and(|language| language != Language::Sexp) {
-        return Err(Diagnostic::new(format!(
-            "`{}` is not a .sexp file, so sxir cannot lay it out",
+    if path != files::STANDARD_INPUT && Language::of_name(path) != Some(Language::Sexp) {
+        let error = Diagnostic::new(format!(
+            "`{}` is not a .sexp file, so sxir will not lay it out",
             files::name(path)
-        )));
+        ));
+        return Err(error.note("for a script with another ending, use `sxir fmt - < FILE`"));
     }
     let source = sources.add(files::name(path), files::read_text(path)?);
     let (text, formatted) = (sources.text(source), syntax::format(sources.text(source), source)?);
@@ -45,13 +47,13 @@ fn format_file(path: &Path, only_check: bool, sources: &mut Sources) -> Result<S
     Ok(Status::Held)
 }
 
-pub fn print(Text { flat, lines, conversion }: &Text, options: Options) -> Status {
+pub fn print(Text { flat, lines, conversion }: &Text, options: Options) -> Result<Status, Diagnostic> {
     let (folder, style) = (
         folder(&conversion.file, conversion.output.as_deref()),
         if *flat { Style::Flat } else { Style::Nested },
     );
     let has_tools = !options.tools.is_empty();
-    change(conversion, options, |session| {
+    change(conversion, Some(Language::Sexp), options, |session| {
         let text = session.canonical(folder, style, *lines)?;
         let verify = || Session::new(Options { mode: Mode::Verify, ..Options::default() }).eval("", &text);
         if has_tools && Status::of(&verify()) != Status::Held {
@@ -64,21 +66,35 @@ pub fn print(Text { flat, lines, conversion }: &Text, options: Options) -> Statu
     })
 }
 
-pub fn analyse(conversion: &Conversion, options: Options, analysis: Analysis, func: Option<&str>) -> Status {
-    change(conversion, options, |session| {
+pub fn analyse(
+    conversion: &Conversion,
+    options: Options,
+    analysis: Analysis,
+    func: Option<&str>,
+) -> Result<Status, Diagnostic> {
+    change(conversion, None, options, |session| {
         Ok(analysis::describe(session.module(), analysis, func)?.into_bytes())
     })
 }
 
-pub fn starter(file: &Path, output: Option<&Path>, shaders: &Shaders) -> Status {
+pub fn starter(Starter { file, output, replace, shaders }: &Starter) -> Result<Status, Diagnostic> {
+    let destination = Destination::new(output.as_deref());
+    destination.check_kind(file, Some(Language::Sexp))?;
     let options = Options { mode: Mode::Verify, import: shaders.options(), ..Options::default() };
-    convert(
-        file,
-        output,
-        options,
-        |_| Vec::new(),
-        |session| Ok(session.starter(folder(Path::new(""), output))?.into_bytes()),
-    )
+    let make = |session: &Session| {
+        let script = session.starter(folder(Path::new(""), destination.file()))?.into_bytes();
+        // A starter is written in order to be edited, so one that differs holds someone's work.
+        if let Some(path) = destination.file()
+            && !replace
+            && path.is_file()
+            && std::fs::read(path).is_ok_and(|old| !old.is_empty() && old != script)
+        {
+            let error = Diagnostic::new(format!("`{}` is there already, and differs", path.display()));
+            return Err(error.note("give `-o` another name, or add `--replace`"));
+        }
+        Ok(script)
+    };
+    Ok(convert(file, destination, options, |_| Vec::new(), make))
 }
 
 /// The folder that paths in the text should start from: that of its file, or else that of `otherwise`.
@@ -102,31 +118,47 @@ pub fn emit(Emit { format, beside, conversion }: &Emit, mut options: Options) ->
     }
     // What is to be written does not limit what can be read.
     options.import.environment = None;
-    Ok(change(conversion, options, |session| {
+    let language = match format {
+        Output::Spirv if !beside => Some(Language::Spirv),
+        Output::Spvasm if !beside => Some(Language::Assembly),
+        _ => None,
+    };
+    change(conversion, language, options, |session| {
         Ok(match format {
             _ if *beside => inspect::beside::beside(session.module(), &target)?.to_string().into_bytes(),
             Output::Ptx => sxir_emit::ptx_for(session.module(), &target)?.text.into_bytes(),
             Output::Spirv => sxir_emit::spirv(session.module(), &target)?.bytes(),
             Output::Spvasm => sxir_emit::spirv(session.module(), &target)?.disassemble().into_bytes(),
         })
-    }))
+    })
 }
 
 /// The same as `convert`, once the modules have been through all that the command line asks for.
 fn change(
     conversion: &Conversion,
+    written: Option<Language>,
     options: Options,
     make: impl FnOnce(&Session) -> Result<Vec<u8>, Diagnostic>,
-) -> Status {
+) -> Result<Status, Diagnostic> {
+    let destination = Destination::new(conversion.output.as_deref());
+    destination.check_kind(&conversion.file, written)?;
+    for rules in &conversion.changes.rules {
+        if destination.file().is_some_and(|output| files::is_same_file(output, rules)) {
+            return Err(Diagnostic::new(format!(
+                "the result would replace the rules in `{}`",
+                rules.display()
+            )));
+        }
+    }
     let passes = options.passes.clone().unwrap_or_default();
     let change = |session: &mut Session| session.transform(&conversion.specialize, &passes, conversion.show);
-    convert(&conversion.file, conversion.output.as_deref(), options, change, make)
+    Ok(convert(&conversion.file, destination, options, change, make))
 }
 
 /// Reads a script without running it, and writes what `make` makes of it.
 fn convert(
     file: &Path,
-    output: Option<&Path>,
+    destination: Destination,
     options: Options,
     change: impl FnOnce(&mut Session) -> Vec<Event>,
     make: impl FnOnce(&Session) -> Result<Vec<u8>, Diagnostic>,
@@ -150,9 +182,6 @@ fn convert(
     if Status::of(&events) != Status::Held {
         return Status::of(&events);
     }
-    let written = make(&session).and_then(|bytes| {
-        let file = output.filter(|&output| output != files::STANDARD_INPUT);
-        file.map_or_else(|| terminal::write(&bytes), |file| files::write(file, &bytes))
-    });
+    let written = make(&session).and_then(|bytes| destination.write(&bytes));
     written.map_or_else(|error| terminal::report(&error, session.sources()), |()| Status::Held)
 }

@@ -14,7 +14,7 @@ use crate::import::Language;
 use crate::session::Status;
 
 pub fn grade(lesson: &Path, paths: &[PathBuf], json: bool) -> Result<Status, Diagnostic> {
-    super::start_threads(None);
+    super::start_threads(None)?;
     let lesson = lesson
         .to_str()
         .and_then(|number| number.parse().ok())

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use sxir_grammar::{Diagnostic, Word};
+use sxir_grammar::{Diagnostic, Severity, Word};
 
 use super::arguments::{Files, Launch};
 use super::launch::{self, Step};
+use super::output::Destination;
 use crate::check::record::Record;
 use crate::device::{Api, DeviceName};
-use crate::files;
 use crate::session::{Event, Evidence, Mode, Options, Session, Status};
 
 pub enum Errand {
@@ -34,7 +34,10 @@ impl Errand {
             _ if !options.tools.is_empty() => {
                 "what comes back from another program cannot be recorded; save it, and record that"
             }
-            [one] if !one.is_dir() && has_device => return Ok(Self::Record(output)),
+            [one] if !one.is_dir() && has_device => {
+                Destination::new(Some(&output)).check_kind(one, None)?;
+                return Ok(Self::Record(output));
+            }
             [one] if !one.is_dir() => {
                 return Err(Diagnostic::new("there is no Vulkan or CUDA device to record")
                     .note(Api::Vulkan.how_to_get_one())
@@ -45,7 +48,18 @@ impl Errand {
         Err(Diagnostic::new(problem))
     }
 
+    /// If anything fails, the files that the command has replaced are put back.
     pub fn run(&self, session: &mut Session, path: &Path, launch: &Launch, options: &Options) -> Vec<Event> {
+        session.begin_writes();
+        let mut events = self.evaluate(session, path, launch, options);
+        if options.mode != Mode::Verify {
+            events.extend(nothing_ran(session, &events).map(Event::Said));
+        }
+        events.extend(session.finish_writes(Status::of(&events)));
+        events
+    }
+
+    fn evaluate(&self, session: &mut Session, path: &Path, launch: &Launch, options: &Options) -> Vec<Event> {
         let evidence = if let Self::Judge(evidence) = self { &evidence[..] } else { &[] };
         let mut events = Vec::from_iter(evidence.iter().flat_map(|own| session.admit(own)));
         if !events.is_empty() {
@@ -68,14 +82,34 @@ impl Errand {
         match self {
             Self::None | Self::Sweep => {}
             Self::Judge(evidence) => events.extend(session.conclude(evidence)),
-            Self::Record(output) => events.push(save(&events, output).unwrap_or_else(Event::Said)),
+            Self::Record(output) => events.push(save(session, &events, output).unwrap_or_else(Event::Said)),
             Self::Range(step) | Self::Look(step) => events.extend(step.take(session)),
         }
         events
     }
 }
 
-fn save(events: &[Event], output: &Path) -> Result<Event, Diagnostic> {
+/// A warning for a script that passes only because it does nothing.
+fn nothing_ran(session: &Session, events: &[Event]) -> Option<Diagnostic> {
+    if Status::of(events) != Status::Held || events.iter().any(Event::is_dispatch) {
+        return None;
+    }
+    let module = session.module();
+    let has_result =
+        |event: &Event| matches!(event, Event::Held | Event::Tested(..) | Event::Shown(_) | Event::Drawn(_));
+    let warning = match module.kernels().next().map(|kernel| &module.funcs[kernel]) {
+        Some(kernel) => Diagnostic::at(
+            kernel.span,
+            format!("this script runs nothing, so `{}` has not been tested", kernel.name),
+        )
+        .note("add `(run)`, or have `sxir starter` write the steps"),
+        None if events.iter().any(has_result) => return None,
+        None => Diagnostic::new("this script runs nothing and expects nothing, so it has only been verified"),
+    };
+    Some(warning.severity(Severity::Warning))
+}
+
+fn save(session: &Session, events: &[Event], output: &Path) -> Result<Event, Diagnostic> {
     let dispatches = Vec::from_iter(
         events
             .iter()
@@ -84,6 +118,6 @@ fn save(events: &[Event], output: &Path) -> Result<Event, Diagnostic> {
     if dispatches.iter().all(|own| own.is_empty()) {
         return Err(Diagnostic::new("no device ran anything, so there is nothing to record").unsupported());
     }
-    files::write(output, Record::new(dispatches).text().as_bytes())?;
+    session.write_file(output, &[Record::new(dispatches).text().as_bytes()])?;
     Ok(Event::Shown(format!("saved `{}`\n", output.display())))
 }

@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 use std::io::{self, IsTerminal};
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -12,10 +11,12 @@ use sxir_grammar::{Diagnostic, count, list_of};
 use sxir_passes::instructions;
 
 use super::arguments::{Fuzz, Reduce};
+use super::output::Destination;
 use super::{launch, terminal};
 
 use crate::files;
 use crate::fuzz::{self, Campaign, Culprit, Summary, Suspect, generable, quoted_for_shell};
+use crate::import::Language;
 use crate::session::{Event, Mode, Options, Session, Status};
 
 /// How often progress is shown where it cannot be written over.
@@ -146,6 +147,9 @@ pub fn reduce(
     Reduce { file, output, time, shaders, launch, .. }: &Reduce,
     options: Options,
 ) -> Result<Status, Diagnostic> {
+    let destination = Destination::new(output.as_deref());
+    let is_amber = destination.file().and_then(Language::of_name) == Some(Language::Amber);
+    destination.check_kind(file, Some(if is_amber { Language::Amber } else { Language::Sexp }))?;
     let (start, stop, suspects) = (Instant::now(), prepare(), fuzz::suspects(&options)?);
     let mut session = Session::new(Options {
         mode: Mode::Run,
@@ -157,7 +161,7 @@ pub fn reduce(
     });
     session.keep_history();
     let events = launch::eval(&mut session, file, launch, Mode::Run, (true, false));
-    if let status @ (Status::BadInput | Status::Unsupported) = Status::of(&events) {
+    if let status @ (Status::BadInput | Status::Unsupported | Status::Internal) = Status::of(&events) {
         for said in events.iter().flat_map(Event::diagnostics) {
             terminal::report(said, session.sources());
         }
@@ -171,8 +175,9 @@ pub fn reduce(
     let before = instructions(&culprit.specimen.case.module);
     let Culprit { suspect, specimen: reduced, failure } =
         culprit.reduced(&|| start.elapsed() > *time, &|| stop.load(Relaxed));
-    let is_amber =
-        output.as_ref().and_then(|output| output.extension()).is_some_and(|ending| ending == "amber");
+    if reduced.case.original.is_some() {
+        destination.check_kind(file, Some(Language::Amber))?;
+    }
     let text = match is_amber || reduced.case.original.is_some() {
         true => reduced.amber(
             &suspect.target(),
@@ -180,10 +185,7 @@ pub fn reduce(
         )?,
         false => session.rules_text() + &reduced.script()?,
     };
-    match output.as_deref().filter(|&output| output != Path::new(files::STANDARD_INPUT)) {
-        Some(output) => files::write(output, text.as_bytes())?,
-        None => terminal::write(text.as_bytes())?,
-    }
+    destination.write(text.as_bytes())?;
     let name = quoted_for_shell(&output.as_ref().map_or("FILE".to_owned(), |output| files::name(output)));
     let form = if reduced.case.original.is_some() {
         "; only the shader's own SPIR-V fails, so this is an Amber script\n"

@@ -3,12 +3,13 @@
 use std::fmt::{Display, Write};
 use std::path::{Path, PathBuf};
 
-use sxir_grammar::Module;
 use sxir_grammar::syntax::Doc;
+use sxir_grammar::{Module, number};
 
 use super::arguments::{Gradient, Launch};
 use super::batch;
 use crate::files;
+use crate::formats::Format;
 use crate::session::{Event, Mode, Options, Session, Status};
 
 /// A step that a command stands for, as its words.
@@ -43,7 +44,9 @@ fn string(text: &str) -> String {
 
 /// Some values as a script has them: a file's name becomes a series, and commas go.
 pub fn values(written: &str) -> String {
-    let is_file = [".npy", ".bin", ".png"].iter().any(|ending| written.to_lowercase().ends_with(ending));
+    let path = Path::new(written);
+    let starts_like_values = written.trim_start().starts_with(['(', ':']) || number::is_literal(written);
+    let is_file = Format::of_name(path).is_some() || !starts_like_values && path.is_file();
     if is_file { format!("(file {})", string(written)) } else { written.replace(',', " ") }
 }
 
@@ -57,12 +60,15 @@ pub fn eval(
     (must_run, shows): (bool, bool),
 ) -> Vec<Event> {
     let mut events = session.eval_file(path);
-    let has_run = events.iter().any(|event| matches!(event, Event::Dispatched | Event::Expected(_)));
+    let has_run = events.iter().any(Event::is_dispatch);
     let is_wanted = *launch != Launch::default()
         || session.is_bare_shader()
         || must_run && !has_run && session.module().entries().next().is_some();
     if is_wanted && mode != Mode::Verify && Status::of(&events) == Status::Held {
         events.extend(session.eval("<command line>", &steps(session.module(), launch, shows)));
+        if launch.groups.is_empty() && Status::of(&events) == Status::Held {
+            events.extend(session.warn_of_too_few_groups("--groups").map(Event::Said));
+        }
     }
     for event in events.iter_mut().filter(|_| is_wanted) {
         if let Event::Said(error) = event

@@ -7,6 +7,7 @@ mod course;
 mod errand;
 mod fuzz;
 mod launch;
+mod output;
 mod progress;
 mod repl;
 mod rules;
@@ -26,12 +27,17 @@ use sxir_passes::Pipeline;
 
 use crate::device::{self, Api, DeviceName, Devices, WorkerOptions};
 use crate::session::{Evidence, Mode, Options, Status};
+use crate::threads;
 
 pub fn main() -> ExitCode {
     let mut sources = Sources::default();
     let arguments =
         Arguments::from_arg_matches(&arguments::command().get_matches()).unwrap_or_else(|error| error.exit());
-    let status = execute(arguments, &mut sources).unwrap_or_else(|error| terminal::report(&error, &sources));
+    let mut status =
+        execute(arguments, &mut sources).unwrap_or_else(|error| terminal::report(&error, &sources));
+    if let Err(error) = terminal::check_output() {
+        status = status.max(terminal::report(&error, &sources));
+    }
     std::mem::forget(terminal::clear_progress());
     ExitCode::from(status.exit_code())
 }
@@ -119,7 +125,7 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
         Command::Fuzz(own) => fuzz::fuzz(&own, checking(own.on.clone(), &own.machine, sources)?),
         Command::Reduce(own) => fuzz::reduce(&own, checking(own.on.clone(), &own.machine, sources)?),
         Command::Verify { files, threads } => {
-            start_threads(threads);
+            start_threads(threads)?;
             batch::run(
                 &files,
                 &Launch::default(),
@@ -128,18 +134,16 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
             )
         }
         Command::Fmt { paths, check } => convert::format(&paths, check),
-        Command::Import(text) => Ok(convert::print(&text, reading(&text.conversion, None, sources)?)),
+        Command::Import(text) => convert::print(&text, reading(&text.conversion, None, sources)?),
         Command::Opt(text) => {
-            Ok(convert::print(&text, reading(&text.conversion, Some(Pipeline::standard()), sources)?))
+            convert::print(&text, reading(&text.conversion, Some(Pipeline::standard()), sources)?)
         }
         Command::Analyse { analysis, func, conversion } => {
-            Ok(convert::analyse(&conversion, reading(&conversion, None, sources)?, analysis, func.as_deref()))
+            convert::analyse(&conversion, reading(&conversion, None, sources)?, analysis, func.as_deref())
         }
         Command::Gradient(gradient) => Ok(launch::gradient(&gradient)),
         Command::Rules { file } => Ok(rules::test(file.as_deref())),
-        Command::Starter { file, output, shaders } => {
-            Ok(convert::starter(&file, output.as_deref(), &shaders))
-        }
+        Command::Starter(starter) => convert::starter(&starter),
         Command::Emit(emit) => convert::emit(&emit, reading(&emit.conversion, None, sources)?),
         Command::Devices { json } => {
             let devices = Devices::new(workers());
@@ -184,15 +188,18 @@ fn workers() -> WorkerOptions {
     }
 }
 
-fn start_threads(threads: Option<u16>) {
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(threads.map_or(0, usize::from))
-        .stack_size(crate::STACK_BYTES);
-    pool.build_global().expect("the pool is started once");
+fn start_threads(wanted: Option<u16>) -> Result<(), Diagnostic> {
+    threads::pool(wanted.map(usize::from), threads::WORKER_STACK_BYTES).build_global().map_err(no_threads)
+}
+
+fn no_threads(error: impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::new(format!("cannot start sxir's threads: {error}"))
+        .note("`--threads` asks for fewer")
+        .unsupported()
 }
 
 fn options(mode: Mode, machine: &Machine, sources: &mut Sources) -> Result<Options, Diagnostic> {
-    start_threads(machine.threads);
+    start_threads(machine.threads)?;
     let settings = Settings {
         subgroup_size: machine.subgroup_size,
         max_trips: machine.max_trips,
@@ -203,7 +210,7 @@ fn options(mode: Mode, machine: &Machine, sources: &mut Sources) -> Result<Optio
     let options = changing(&machine.changes, machine.validate, None, sources)?;
     // A check has passes of its own for rules to be part of.
     let passes = options.passes.clone().or(rules::alone(&options).filter(|_| mode == Mode::Run));
-    Ok(Options { mode, passes, settings, ..options })
+    Ok(Options { mode, passes, settings, writable: machine.allow_write.clone(), ..options })
 }
 
 fn checking(on: Vec<DeviceName>, machine: &Machine, sources: &mut Sources) -> Result<Options, Diagnostic> {

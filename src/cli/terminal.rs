@@ -1,10 +1,10 @@
 //! All printing. Nothing that a user wrote reaches a terminal as a control character, and a reader that
-//! has gone away, as `head` does, is no error.
+//! has gone away, as `head` does, is no error. Any other failure to write a result makes the command fail.
 
 use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use miette::{GraphicalTheme, ThemeStyles};
 use sxir_grammar::{Diagnostic, Report, Sources, count, printable};
@@ -14,9 +14,30 @@ use crate::device::Api;
 use crate::inspect::Drawing;
 use crate::session::{Event, Status};
 
-pub fn say(text: &str) {
+/// The first failure to write to standard output.
+static OUTPUT_ERROR: OnceLock<io::Error> = OnceLock::new();
+
+/// Everything that goes to standard output passes through here.
+fn print_bytes(bytes: &[u8]) {
     let _quiet = clear_progress();
-    let _ = io::stdout().write_all(printable(text).as_bytes());
+    let mut stdout = io::stdout().lock();
+    if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush())
+        && error.kind() != io::ErrorKind::BrokenPipe
+    {
+        let _ = OUTPUT_ERROR.set(error);
+    }
+}
+
+/// Fails if any result could not be written, as on a full disk.
+pub fn check_output() -> Result<(), Diagnostic> {
+    match OUTPUT_ERROR.get() {
+        Some(error) => Err(Diagnostic::new(format!("cannot write the output: {error}"))),
+        None => Ok(()),
+    }
+}
+
+pub fn say(text: &str) {
+    print_bytes(printable(text).as_bytes());
 }
 
 /// To standard error, where it does not mix with a result.
@@ -35,15 +56,12 @@ fn takes_colour(stream: &impl IsTerminal) -> bool {
 
 /// To standard error.
 pub fn draw_aside(drawing: &Drawing) {
-    draw_on(io::stderr(), drawing);
+    let _quiet = clear_progress();
+    let _ = io::stderr().write_all(drawn_for(&io::stderr(), drawing).as_bytes());
 }
 
-fn draw_on(mut stream: impl IsTerminal + Write, drawing: &Drawing) {
-    let (text, _quiet) = (
-        if takes_colour(&stream) { drawing.coloured() } else { printable(&drawing.to_string()) },
-        clear_progress(),
-    );
-    let _ = stream.write_all(text.as_bytes());
+fn drawn_for(stream: &impl IsTerminal, drawing: &Drawing) -> String {
+    if takes_colour(stream) { drawing.coloured() } else { printable(&drawing.to_string()) }
 }
 
 /// Whether a line of progress is on the terminal.
@@ -68,8 +86,10 @@ pub fn clear_progress() -> impl Sized {
 pub fn show(event: &Event) {
     match event {
         Event::Shown(text) => say(text),
-        Event::Drawn(drawing) | Event::Traced(drawing) => draw_on(io::stdout(), drawing),
         Event::Compiled(text) => remark(&format!("; {text}\n")),
+        Event::Drawn(drawing) | Event::Traced(drawing) => {
+            print_bytes(drawn_for(&io::stdout(), drawing).as_bytes())
+        }
         Event::Swept(rows, _) => say(&sweep(rows)),
         Event::Tested(rule, tested) => say(&format!("; `{rule}` is {tested}\n")),
         _ => {}
@@ -104,33 +124,34 @@ pub fn write(bytes: &[u8]) -> Result<(), Diagnostic> {
             return Err(Diagnostic::new("this is binary, and would garble the terminal")
                 .note("name a file with `-o`, or emit `spvasm`"));
         }
-        (false, _) => match io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                return Err(Diagnostic::new(format!("cannot write the output: {error}")));
-            }
-            _ => {}
-        },
+        (false, _) => print_bytes(bytes),
     }
     Ok(())
 }
 
 pub fn json(value: &impl serde::Serialize) {
-    let _quiet = clear_progress();
-    let _ = writeln!(
-        io::stdout(),
-        "{}",
-        serde_json::to_string(value).expect("the value has only strings for keys")
-    );
+    let line = serde_json::to_string(value).expect("the value has only strings for keys") + "\n";
+    print_bytes(line.as_bytes());
 }
 
 pub fn report(diagnostic: &Diagnostic, sources: &Sources) -> Status {
-    let theme = GraphicalTheme {
-        styles: if takes_colour(&io::stderr()) { ThemeStyles::ansi() } else { ThemeStyles::none() },
-        ..GraphicalTheme::unicode()
-    };
-    let _quiet = clear_progress();
-    let _ = writeln!(io::stderr(), "{}", Report::new(diagnostic, sources).render(theme));
+    report_rendered(&render(diagnostic, sources, reports_have_colour()));
     diagnostic.into()
+}
+
+pub fn reports_have_colour() -> bool {
+    takes_colour(&io::stderr())
+}
+
+pub fn render(diagnostic: &Diagnostic, sources: &Sources, has_colour: bool) -> String {
+    let styles = if has_colour { ThemeStyles::ansi() } else { ThemeStyles::none() };
+    Report::new(diagnostic, sources).render(GraphicalTheme { styles, ..GraphicalTheme::unicode() })
+}
+
+/// Prints what [`render`] returned.
+pub fn report_rendered(text: &str) {
+    let _quiet = clear_progress();
+    let _ = writeln!(io::stderr(), "{text}");
 }
 
 /// The verdicts among some events, added up for each device, and the APIs that had no device.

@@ -8,7 +8,7 @@ use sxir_interp::{Monitor, Settings};
 use sxir_passes::instructions;
 
 use super::Lesson;
-use crate::session::{Event, Options, Session, Status};
+use crate::session::{Event, FileAccess, Options, Session, Status};
 
 pub const CHECKS: &[Syntax] = &[
     Syntax {
@@ -124,9 +124,14 @@ impl<'a> Exam<'a> {
     ) -> Result<(), Errors> {
         let (mut session, start) =
             (Session::with_sources(self.options.clone(), std::mem::take(sources)), &self.lesson.start);
-        let done = held(session.eval_at(&self.lesson.name, &heeded(&start.text), start.line))
-            .and_then(|()| held(session.eval_at(name, &heeded(text), line)))
-            .and_then(|()| work(&mut session));
+        let done = held(session.eval_with(
+            FileAccess::ReadOnly,
+            &self.lesson.name,
+            &heeded(&start.text),
+            start.line,
+        ))
+        .and_then(|()| held(session.eval_with(FileAccess::None, name, &heeded(text), line)))
+        .and_then(|()| work(&mut session));
         *sources = session.into_sources();
         done
     }

@@ -181,7 +181,7 @@ impl Picture {
             rows.flatten().flat_map(|&pixel| std::iter::repeat_n(pixel.colour(), scale)).flatten(),
         );
         let size = [self.width, self.height()].map(|length| (length * scale) as u32);
-        crate::files::png(size, png::ColorType::Rgb, png::BitDepth::Eight, &samples)
+        crate::formats::png::encode(size, png::ColorType::Rgb, png::BitDepth::Eight, &samples)
     }
 }
 

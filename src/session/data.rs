@@ -1,14 +1,16 @@
 //! The steps that fill buffers and bind them.
 
 use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::{Diagnostic, Module, Pointer, Shape, Span, count, limits};
+use sxir_grammar::{Diagnostic, Module, Pointer, Shape, Span, count};
 use sxir_interp::Buffer;
 
 use super::series::Series;
-use super::store::{Data, Slot, allocate};
+use super::store::{Data, Slot};
 use super::subject::{Kind, Subject};
+use super::values::Values;
 use super::{Errors, Event, Mode, Session};
-use crate::files;
+use crate::formats::element_dimensions;
+use crate::memory::allocate;
 
 /// Memory that is about to be made, and whose size its values will decide.
 struct Wanted<'a> {
@@ -55,14 +57,15 @@ pub(super) fn write(
 }
 
 /// A new buffer of a shape, from a series that fills it.
-pub(super) fn filled(shape: &Shape, series: Series) -> Result<Buffer, Diagnostic> {
-    let series = &match series.into_buffer(shape) {
-        Ok(buffer) => return Ok(buffer),
-        Err(series) => series,
-    };
+pub(super) fn filled(shape: &Shape, mut series: Series) -> Result<Buffer, Diagnostic> {
+    if let Some(buffer) = series.take_buffer(shape)? {
+        return Ok(buffer);
+    }
     let mut buffer = allocate(shape.size())?;
-    if series.is_all_zeros() { series.check_names(shape, 0) } else { write(&mut buffer, 0, shape, series) }
-        .map(|()| buffer)
+    if !series.is_all_zeros() {
+        write(&mut buffer, 0, shape, &series)?;
+    }
+    Ok(buffer)
 }
 
 impl Session {
@@ -108,10 +111,18 @@ impl Session {
     }
 
     fn make(&self, wanted: &Wanted, form: &Form, items: &[&Form]) -> Result<(Shape, Buffer), Diagnostic> {
-        let Some(mut buffer) = self.raw_file(items)? else {
-            let series = Series::read(items, self)?;
-            let shape = wanted.fitting(series.len(), (Shape::scalar_count, "scalar"), form.span)?;
-            return filled(&shape, series).map(|buffer| (shape, buffer));
+        let mut buffer = match Values::read(items, wanted.name, self)? {
+            Values::Raw(buffer) => buffer,
+            values => {
+                let series = values.into_series(form.span)?;
+                let shape = wanted
+                    .fitting(series.len(), (Shape::scalar_count, "scalar"), form.span)
+                    .or_else(|miscount| {
+                        // A file of the wrong shape explains a wrong count.
+                        series.check_dimensions(&element_dimensions(&wanted.shape(1)), 0).and(Err(miscount))
+                    })?;
+                return filled(&shape, series).map(|buffer| (shape, buffer));
+            }
         };
         // A struct's file may well end with its padding.
         let Wanted { module, pointer, .. } = wanted;
@@ -121,13 +132,6 @@ impl Session {
         let shape = wanted.fitting(size, (Shape::size, "byte"), items[0].span)?;
         buffer.keep(0..size as usize);
         Ok((shape, buffer))
-    }
-
-    /// The bytes, if the items are just one `(file ...)` that is neither .npy nor .png.
-    pub(super) fn raw_file(&self, items: &[&Form]) -> Result<Option<Buffer>, Diagnostic> {
-        let raw = lone_file(items)
-            .filter(|path| !super::npy::has_extension(path) && !super::png::has_extension(path));
-        raw.map(|path| files::read_buffer(&self.path(path), limits::BUFFER_BYTES)).transpose()
     }
 
     /// One field of a global. Its runtime array grows or shrinks to fit.
@@ -140,7 +144,8 @@ impl Session {
     ) -> Result<u64, Diagnostic> {
         let module = self.state.module.clone();
         let (pointer, name) = (module.global_pointer(slot.global), &module.globals[slot.global].name);
-        let (wanted, series) = (Wanted { module: &module, pointer, name }, Series::read(items, self)?);
+        let (wanted, series) =
+            (Wanted { module: &module, pointer, name }, Series::read(items, &subject.name, self)?);
         let (old, member) = (
             self.state.data.get(&module, slot).ok(),
             module.member(pointer.pointee, pointer.layout, field as u32),
@@ -180,7 +185,7 @@ impl Session {
     /// New values for memory that is there already, and keeps its size.
     fn overwrite(&mut self, subject: &Subject, form: &Form, items: &[&Form]) -> Result<u64, Diagnostic> {
         let (start, shape) = self.extent(subject)?;
-        let series = Series::read(items, self)?;
+        let series = Series::read(items, &subject.name, self)?;
         let (found, held) = (series.len(), shape.scalar_count());
         if found > held || found < held && !matches!(subject.kind, Kind::Typed(..)) {
             return Err(Diagnostic::at(
@@ -221,11 +226,4 @@ impl Session {
         self.state.data.bound.insert(slot.key(&self.state.module), window);
         Ok(())
     }
-}
-
-/// The path, if the items are just one `(file ...)`.
-pub(super) fn lone_file<'f>(items: &[&'f Form]) -> Option<&'f str> {
-    let [item] = items else { return None };
-    let (Some("file"), [path]) = (item.head(), item.tail()) else { return None };
-    path.as_string()
 }

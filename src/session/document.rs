@@ -127,9 +127,20 @@ pub(super) enum Reliance {
     Everything,
 }
 
+/// Tells a document, in all its versions, from every other.
+#[derive(Clone, Default)]
+pub(super) struct DocumentId(Arc<()>);
+
+impl PartialEq for DocumentId {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 /// A copy is cheap, and shares its entries.
 #[derive(Clone, Default)]
 pub(super) struct Document {
+    pub id: DocumentId,
     entries: imbl::Vector<Arc<Entry>>,
     /// Of the steps since the current module.
     pub reliance: Reliance,
@@ -185,6 +196,11 @@ impl Document {
         self.reliance = self.reliance.max(if prepares { Reliance::Data } else { Reliance::Everything });
         self.entries.push_back(Arc::new(Entry::Step(chunk, folder)));
         self.note_change(prepares);
+    }
+
+    /// Keeps comments that belong to no form.
+    pub fn push_comments(&mut self, comments: Vec<Doc>) {
+        self.entries.push_back(Arc::new(Entry::Step(Chunk(comments), PathBuf::new())));
     }
 
     /// The words in the steps that start with `head`, or in them all.
@@ -260,14 +276,14 @@ impl Document {
     }
 }
 
-/// A step with `start` before each relative path. Every string in a step is a path, but for an import's defines.
+/// A step with `start` before each relative path. Every string in a step is a path, but for an import's defines
+/// and the name of an array.
 fn with_paths_from(doc: &Doc, start: &dyn Fn() -> PathBuf) -> Doc {
     match doc {
         Doc::List { items, .. } => {
-            let follows_define =
-                |index: usize| matches!(items[..index].last(), Some(Doc::Atom(word)) if word == ":define");
+            let is_no_path = |index: usize| matches!(items[..index].last(), Some(Doc::Atom(word)) if word == ":define" || word == ":array");
             let moved = items.iter().enumerate().map(|(index, item)| {
-                if follows_define(index) { item.clone() } else { with_paths_from(item, start) }
+                if is_no_path(index) { item.clone() } else { with_paths_from(item, start) }
             });
             Doc::list(moved.collect())
         }

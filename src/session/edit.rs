@@ -71,6 +71,11 @@ impl Session {
         self.state.document.current().is_some() && self.state.document.edition != self.saved
     }
 
+    /// A number that changes whenever the session's text does.
+    pub(crate) fn version(&self) -> u64 {
+        self.state.document.version
+    }
+
     pub fn mark_saved(&mut self) {
         self.saved = self.state.document.edition;
     }
@@ -187,9 +192,9 @@ impl Session {
     }
 
     /// The session that the last [`Event::Abandoned`] was about, as the text of a file in `folder`.
-    pub fn abandoned_text(&self, folder: &Path) -> Result<String, Diagnostic> {
-        let last = self.snapshots.earlier.iter().rfind(|(own, _)| own.is_abandoned);
-        last.map_or(&self.state, |(own, _)| &own.state).document.as_written(folder)
+    pub(crate) fn abandoned_text(&self, folder: &Path) -> Result<String, Diagnostic> {
+        let last = self.snapshots.earlier.iter().rfind(|(snapshot, _)| snapshot.is_abandoned);
+        last.map_or(&self.state, |(snapshot, _)| &snapshot.state).document.as_written(folder)
     }
 
     fn travel(&mut self, is_back: bool) -> Result<(), Diagnostic> {

@@ -65,7 +65,17 @@ impl Event {
     }
 
     pub(crate) fn ends_script(&self) -> bool {
-        matches!(self, Self::Quit) || matches!(self, Self::Said(diagnostic) if !diagnostic.is_warning())
+        matches!(self, Self::Quit) || self.is_error()
+    }
+
+    /// Whether a kernel or an expression ran, to its end or to a fault that the script expected.
+    pub(crate) fn is_dispatch(&self) -> bool {
+        matches!(self, Self::Dispatched | Self::Expected(_))
+    }
+
+    /// Whether a form could not be evaluated, or met a fault.
+    pub(crate) fn is_error(&self) -> bool {
+        matches!(self, Self::Said(diagnostic) if !diagnostic.is_warning())
     }
 }
 

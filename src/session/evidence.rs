@@ -2,14 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use sxir_grammar::{Diagnostic, Scalar, Shape, count, limits, list_of, quoted};
-use sxir_interp::Buffer;
+use sxir_grammar::{Diagnostic, Span, count, list_of, quoted};
+use sxir_interp::{Buffer, Output};
 
 use super::ranges::Outcome;
-use super::{Event, Session, npy};
+use super::values::Values;
+use super::{Event, Session};
 use crate::check::record::Record;
 use crate::check::{Case, Findings, Judge, Verdict, differ};
 use crate::files;
+use crate::formats::{DataFile, Format, problem};
 
 /// Bytes in the largest record.
 const MOST_RECORD_BYTES: u64 = 2 << 30;
@@ -32,7 +34,7 @@ impl From<&str> for Evidence {
         ) {
             (_, Some((name, path))) => Self::Dump(Some(name.to_owned()), path.into()),
             (Some("json"), _) => Self::Record(text.into()),
-            (Some("npy" | "bin" | "raw"), _) => Self::Dump(None, text.into()),
+            _ if Format::of_name(Path::new(text)).is_some() => Self::Dump(None, text.into()),
             _ => Self::Module(text.into()),
         }
     }
@@ -53,7 +55,7 @@ impl Session {
             Evidence::Dump(..) => self.keep_history(),
             Evidence::Record(path) => {
                 let text = files::read(path, MOST_RECORD_BYTES).and_then(|bytes| files::text(path, bytes));
-                match text.and_then(|text| Record::read(&text).map_err(|problem| about(path, &problem))) {
+                match text.and_then(|text| Record::read(&text).map_err(|reason| problem(path, &reason))) {
                     Ok(record) => self.replays.push(Replay { path: path.clone(), record, next: 0 }),
                     Err(error) => return vec![Event::Said(error)],
                 }
@@ -78,8 +80,9 @@ impl Session {
                 .get(*next)
                 .ok_or_else(|| format!("it has only {}", count(*next, "dispatch")));
             let (runs, warning) =
-                dispatched.and_then(|own| own.runs(&label, case, names, inputs)).map_err(|problem| {
-                    about(path, &problem).note("a record is judged with the script and the data that made it")
+                dispatched.and_then(|own| own.runs(&label, case, names, inputs)).map_err(|reason| {
+                    problem(path, &reason)
+                        .note("a record is judged with the script and the data that made it")
                 })?;
             *next += 1;
             judge.diagnostics.extend(warning);
@@ -92,7 +95,7 @@ impl Session {
     pub fn conclude(&mut self, evidence: &[Evidence]) -> Vec<Event> {
         let unused = self.replays.iter().filter(|replay| replay.next < replay.record.dispatches.len()).map(
             |Replay { path, record, next }| {
-                Event::Said(about(
+                Event::Said(problem(
                     path,
                     &format!(
                         "it has {}, but the script made {next}",
@@ -115,15 +118,15 @@ impl Session {
         outcomes.retain(|own| name.is_none_or(|name| own.is_named(name)));
         let [Outcome { output, key, reference }, others @ ..] = &outcomes[..] else {
             let error =
-                about(path, &format!("no dispatch writes {}", name.map_or("anything".to_owned(), quoted)));
+                problem(path, &format!("no dispatch writes {}", name.map_or("anything".to_owned(), quoted)));
             return Err(error.choices(name.unwrap_or_default(), names.iter().map(|name| &**name)));
         };
         if others.iter().any(|other| other.key != *key) {
             let example = format!("--against {}={}", output.name, path.display());
-            return Err(about(path, &format!("it could be {}", list_of(names.iter().map(quoted), "or")))
+            return Err(problem(path, &format!("it could be {}", list_of(names.iter().map(quoted), "or")))
                 .note(format!("say which, as in `{example}`")));
         }
-        let dumped = read_dump(path, &output.shape, output.offset as usize, reference)?;
+        let dumped = read_dump(path, output, reference)?;
         let ranges = differ(output, &dumped, reference).then(|| self.final_ranges()).transpose()?;
         let mut verdict = Verdict {
             device: files::name(path),
@@ -137,32 +140,34 @@ impl Session {
     }
 }
 
-fn about(path: &Path, problem: &str) -> Diagnostic {
-    Diagnostic::new(format!("`{}`: {problem}", files::name(path)))
-}
-
-/// A raw file is the whole buffer. A .npy file has the scalars of `shape`, with no padding.
-fn read_dump(path: &Path, shape: &Shape, start: usize, reference: &Buffer) -> Result<Buffer, Diagnostic> {
-    if !npy::has_extension(&path.to_string_lossy()) {
-        let (bytes, size) = (files::read(path, limits::BUFFER_BYTES)?, reference.bytes().len());
-        let problem = format!("it has {}, but the buffer has {size}", count(bytes.len(), "byte"));
-        return if bytes.len() == size { Ok(Buffer::from(&bytes[..])) } else { Err(about(path, &problem)) };
-    }
-    let ((held, scalars), mut dumped) = (npy::read(path)?, reference.clone());
-    let length = scalars.bytes().len() / held.bytes() as usize;
-    if length as u64 != shape.scalar_count() {
-        return Err(about(
+/// A raw file is the whole buffer. Any other has the output's scalars, with no padding.
+fn read_dump(path: &Path, output: &Output, reference: &Buffer) -> Result<Buffer, Diagnostic> {
+    let file = DataFile { path: path.to_owned(), ..DataFile::default() };
+    let series = match Values::of_file(&file, &output.name, Span::default())? {
+        Values::Raw(bytes) if bytes.bytes().len() == reference.bytes().len() => return Ok(bytes),
+        Values::Raw(bytes) => {
+            let found = count(bytes.bytes().len(), "byte");
+            return Err(problem(
+                path,
+                format!("it has {found}, but the buffer has {}", reference.bytes().len()),
+            ));
+        }
+        Values::Picture(_) => {
+            return Err(problem(
+                path,
+                "a PNG does not keep exact values; dump the image as .npy or raw bytes",
+            ));
+        }
+        Values::Series(series) => series,
+    };
+    if series.len() != output.shape.scalar_count() {
+        let found = count(series.len(), "scalar");
+        return Err(problem(
             path,
-            &format!("it has {}, but the buffer has {}", count(length, "scalar"), shape.scalar_count()),
+            format!("it has {found}, but the buffer has {}", output.shape.scalar_count()),
         ));
     }
-    let mut places = (0..).step_by(held.bytes() as usize);
-    shape.try_each(start as u64, &mut |ty: Scalar, byte| {
-        if ty != held {
-            return Err(about(path, &format!("it holds {held}, but the buffer has {ty}")));
-        }
-        dumped.set(ty, byte, scalars.get(ty, places.next().unwrap_or_default()));
-        Ok(())
-    })?;
+    let mut dumped = reference.clone();
+    super::data::write(&mut dumped, output.offset, &output.shape, &series)?;
     Ok(dumped)
 }

@@ -7,12 +7,12 @@ use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::{Diagnostic, Run, Scalar, Shape, count, number};
 use sxir_interp::{Buffer, Compare};
 
-use super::data::lone_file;
 use super::expression::together;
 use super::series::Series;
 use super::show::locate;
 use super::subject::Subject;
-use super::{Errors, Mode, Session, png};
+use super::values::Values;
+use super::{Errors, Mode, Session};
 
 /// Differences that are listed for one expectation.
 const SHOWN: usize = 5;
@@ -126,16 +126,14 @@ impl Session {
         items: &[&'f Form],
     ) -> Result<Series<'f>, Diagnostic> {
         let texels = subject.and_then(|subject| self.data_of(subject).ok()?.texels);
-        let (Some(path), Some(texels)) = (lone_file(items).filter(|path| png::has_extension(path)), texels)
-        else {
-            return Series::read(items, self);
-        };
-        let picture = png::Picture::read(&self.path(path))?;
-        Ok(Series::of(
-            &Shape::of_texels(texels.format, picture.texels()),
-            &picture.into_texels(texels.format)?,
-            items[0].span,
-        ))
+        let name = subject.map_or("", |subject| &subject.name);
+        match (Values::read(items, name, self)?, texels) {
+            (Values::Picture(picture), Some(texels)) => {
+                let shape = Shape::of_texels(texels.format, picture.texels());
+                Ok(Series::of(&shape, &picture.into_texels(texels.format)?, items[0].span))
+            }
+            (values, _) => values.into_series(items[0].span),
+        }
     }
 }
 

@@ -1,82 +1,161 @@
 //! The steps `open` and `save`.
+//!
+//! `save` replaces a script only if the session holds all of that script's text: the session has opened it or saved it, and
+//! nobody has changed it since.
 
-use sxir_grammar::Diagnostic;
-use sxir_grammar::syntax::Args;
+use std::hash::{DefaultHasher, Hasher};
+use std::path::Path;
 
-use super::document::Reliance;
-use super::{Errors, Event, Session};
-use crate::files;
+use sxir_grammar::syntax::{Args, Form};
+use sxir_grammar::{Diagnostic, limits};
+
+use super::document::{DocumentId, Reliance};
+use super::{Errors, Event, FileAccess, Session};
+use crate::formats::{Format, npy, png};
+use crate::{files, import};
 
 /// Files that may be open at once, one inside another.
-const MOST_OPEN: usize = 16;
+const MAX_OPEN_FILES: usize = 16;
+
+/// A script on disk, as it was when the session last read or wrote it.
+pub(super) struct KnownFile {
+    document: DocumentId,
+    hash: u64,
+}
 
 impl Session {
     pub(super) fn open(&mut self, mut args: Args) -> Result<(), Errors> {
-        let path = self.path(args.next("a path")?.string("a path in double quotes")?);
+        let path = self.path_to_read(args.next("a path")?)?;
         args.end()?;
-        if self.folders.len() >= MOST_OPEN {
-            return Err(Diagnostic::new(format!(
-                "more than {MOST_OPEN} files are open; does one open itself?"
-            ))
-            .into());
+        if self.folders.len() >= MAX_OPEN_FILES {
+            let message = format!("more than {MAX_OPEN_FILES} files are open; does one open itself?");
+            return Err(Diagnostic::new(message).into());
         }
-        let (before, first_event) = (std::mem::take(&mut self.state), self.events.len());
-        let opened = self.include(&path, &Default::default());
+        let before = std::mem::take(&mut self.state);
+        let first_event = self.events.len();
+        let opened = self.load(&path, &Default::default());
         // A file whose module cannot be read is no place to start from.
-        let failed = opened.is_err() || self.events[first_event..].iter().any(Event::ends_script);
+        let failed = opened.is_err() || self.events[first_event..].iter().any(Event::is_error);
         if failed && self.state.document.current().is_none() {
             self.state = before;
         } else if self.folders.is_empty() {
             // What is then typed edits the file, and its own steps test the edit.
             self.state.document.reliance = Reliance::Nothing;
-            (self.debugger, self.breakpoints) = Default::default();
+            self.debugger = None;
+            self.breakpoints.clear();
             self.mark_saved();
         }
         opened
     }
 
-    /// Starts afresh from a script that sxir has written itself, as `open` would from a file.
+    /// Evaluates a file into the session's document, and notes that the document holds it.
+    pub(super) fn load(&mut self, path: &Path, options: &import::Options) -> Result<(), Errors> {
+        self.note_known(path);
+        self.running_files.push(files::resolve(path).unwrap_or_default());
+        let included = self.include(path, options);
+        self.running_files.pop();
+        included
+    }
+
+    fn note_known(&mut self, path: &Path) {
+        if let (Ok(resolved), Some(hash)) = (files::resolve(path), hash_of_script(path)) {
+            self.known_files.insert(resolved, KnownFile { document: self.state.document.id.clone(), hash });
+        }
+    }
+
+    /// Starts afresh from a lesson, or from a script that sxir has written itself, as `open` would from a file.
     pub(super) fn restart(&mut self, name: &str, text: &str, line: usize) {
         (self.state, self.attempt, self.debugger, self.breakpoints) = Default::default();
-        let (source, folder) = (self.sources.add_part(name, text, line), self.path(""));
-        self.folders.push(folder);
+        let source = self.sources.add_part(name, text, line);
+        let access = self.access;
+        self.access = access.min(FileAccess::ReadOnly);
+        self.folders.push(self.path(""));
         self.eval_source(source);
         self.folders.pop();
+        self.access = access;
         self.state.document.reliance = Reliance::Nothing;
     }
 
     pub(super) fn save(&mut self, args: &mut Args) -> Result<(), Diagnostic> {
         let first = args.next("a path")?;
-        let (buffer, file) = args.optional().map_or((None, first), |file| (Some(first), file));
+        let second = args.optional();
         args.end()?;
-        let path = self.path(file.string("a path in double quotes")?);
-        // A script may come from anyone, so it can replace only files of these kinds.
-        match (buffer, path.extension().and_then(|extension| extension.to_str())) {
-            (None, Some("sexp")) => {
-                files::write(&path, self.text(path.parent().unwrap_or(&path))?.as_bytes())?;
-                self.mark_saved();
-            }
-            (None, _) => {
-                return Err(Diagnostic::at(file.span, "a session is saved to a file that ends in .sexp"));
-            }
-            (Some(name), Some("npy")) => {
-                self.buffer(name).and_then(|(shape, buffer)| super::npy::write(&path, &shape, &buffer))?
-            }
-            (Some(name), Some("png")) => {
-                let subject = self.subject(name)?;
-                let data = self.extent(&subject).and_then(|_| self.data_of(&subject))?;
-                let texels = data.texels.ok_or_else(|| name.unwanted("an image, to save as a picture"))?;
-                files::write(&path, &super::png::write(texels, subject.window.level, &data.buffer)?)?
-            }
-            (Some(name), Some("bin")) => files::write(&path, self.buffer(name)?.1.bytes())?,
-            (Some(_), _) => {
-                return Err(Diagnostic::at(
-                    file.span,
-                    "a buffer is saved to a file that ends in .npy, in .png if it is an image, or in .bin for raw bytes",
-                ));
-            }
+        match second {
+            Some(file) => self.save_buffer(first, file),
+            None => self.save_session(first, args.flag("replace")),
         }
-        self.events.push(Event::Noted(format!("saved `{}`", path.display())));
+    }
+
+    fn save_session(&mut self, file: &Form, may_replace: bool) -> Result<(), Diagnostic> {
+        let path = self.path_to_write(file, "a session", &["sexp"])?;
+        let text = self.text(path.parent().unwrap_or(&path))?;
+        if !may_replace && hash_of_script(&path).is_some_and(|hash| hash != hash_of(text.as_bytes())) {
+            self.check_nothing_is_lost(&path).map_err(|error| {
+                error
+                    .or_at(file.span)
+                    .note("save under another name, or add `:replace` to overwrite the file")
+            })?;
+        }
+        self.write_file(&path, &[text.as_bytes()])?;
+        self.note_saved(&path);
+        self.note_known(&path);
+        self.mark_saved();
         Ok(())
     }
+
+    fn check_nothing_is_lost(&self, path: &Path) -> Result<(), Diagnostic> {
+        let resolved = files::resolve(path).map_err(|error| files::unwritable(path, error))?;
+        let known = self.known_files.get(&resolved).filter(|known| known.document == self.state.document.id);
+        let problem = match known {
+            _ if self.running_files.contains(&resolved) => "is the script that is running",
+            // A script that writes another must be able to run twice.
+            _ if !self.folders.is_empty() => return Ok(()),
+            None => "already exists, and the session does not hold its text",
+            Some(known) if Some(known.hash) != hash_of_script(path) => {
+                "has changed since the session opened or saved it"
+            }
+            Some(_) => return Ok(()),
+        };
+        Err(Diagnostic::new(format!("`{}` {problem}", path.display())))
+    }
+
+    fn save_buffer(&mut self, name: &Form, file: &Form) -> Result<(), Diagnostic> {
+        let path = self.path_to_write(file, "a buffer", &["npy", "png", "bin"])?;
+        let (shape, buffer) = self.buffer(name)?;
+        match Format::of_name(&path) {
+            Some(Format::Npy) => {
+                let (header, data) = npy::encode(&shape, &buffer)?;
+                self.write_file(&path, &[&header, &data])?;
+            }
+            Some(Format::Png) => {
+                let subject = self.subject(name)?;
+                let data = self.data_of(&subject)?;
+                let texels = data.texels.ok_or_else(|| name.unwanted("an image, to save as a picture"))?;
+                self.write_file(&path, &[&png::of_image(texels, subject.window.level, &data.buffer)?])?;
+            }
+            _ => self.write_file(&path, &[buffer.bytes()])?,
+        }
+        self.note_saved(&path);
+        Ok(())
+    }
+
+    pub(super) fn note_saved(&mut self, path: &Path) {
+        self.events.push(Event::Noted(format!("saved `{}`", path.display())));
+    }
+}
+
+/// None unless the path is a .sexp file with something in it.
+fn hash_of_script(path: &Path) -> Option<u64> {
+    // A pipe could be read only once.
+    if !path.is_file() || path.extension().is_none_or(|ending| ending != "sexp") {
+        return None;
+    }
+    let bytes = files::read(path, limits::SOURCE_BYTES as u64).ok()?;
+    if bytes.is_empty() { None } else { Some(hash_of(&bytes)) }
+}
+
+fn hash_of(bytes: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    hasher.finish()
 }

@@ -4,11 +4,13 @@ use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::{Diagnostic, Dim, Handle, Image, Scalar, TexelFormat, count};
 use sxir_interp::{Buffer, Sampler, Texels};
 
-use super::data::{filled, lone_file};
-use super::series::Series;
-use super::store::{Data, allocate};
+use super::data::filled;
+use super::store::Data;
 use super::subject::{Kind, Subject};
-use super::{Errors, Event, Mode, Session, png};
+use super::values::{Values, lone_file};
+use super::{Errors, Event, Mode, Session};
+use crate::formats::{Format, element_dimensions, png};
+use crate::memory::allocate;
 
 impl Session {
     pub(super) fn texels(&mut self, form: &Form, mut args: Args) -> Result<(), Errors> {
@@ -25,31 +27,19 @@ impl Session {
             }
             _ => (name.symbol("a name")?.to_owned(), None, None),
         };
-        let file =
-            lone_file(&items).filter(|path| png::has_extension(path) && self.options.mode != Mode::Verify);
-        let picture = file.map(|path| png::Picture::read(&self.path(path))).transpose()?;
-        let texels = describe(
-            form,
-            &args,
-            image,
-            picture.as_ref(),
-            lone_file(&items).is_some_and(png::has_extension),
-        )?;
+        let file = lone_file(&items).map(|file| self.data_file(file)).transpose()?;
+        let is_png = file.is_some_and(|file| file.named_format() == Some(Format::Png));
+        let values = match self.options.mode {
+            Mode::Verify => None,
+            Mode::Run | Mode::Check => Some(Values::read(&items, &key, self)?),
+        };
+        let picture = if let Some(Values::Picture(picture)) = &values { Some(picture) } else { None };
+        let texels = describe(form, &args, image, picture, is_png)?;
         let shape = texels.shape();
-        let buffer = match picture {
-            _ if self.options.mode == Mode::Verify => Buffer::default(),
-            Some(picture) if picture.texels() == texels.before(texels.levels) => {
-                picture.into_texels(texels.format)?
-            }
-            Some(picture) => {
-                let message = format!(
-                    "found {} in the picture, wanted {}",
-                    count(picture.texels(), "pixel"),
-                    texels.before(texels.levels)
-                );
-                return Err(Diagnostic::at(items[0].span, message).into());
-            }
-            None => self.given_texels(texels, form, &items)?,
+        let buffer = match values {
+            None => Buffer::default(),
+            Some(_) if items.is_empty() => allocate(shape.size())?,
+            Some(values) => texels_from(values, texels).map_err(|error| error.or_at(form.span))?,
         };
         let [x, y, z] = texels.size;
         self.events.push(Event::Noted(format!("`{key}` has {x}×{y}×{z} texels of {}", texels.format)));
@@ -59,29 +49,6 @@ impl Session {
             .buffers
             .insert(key, Data { texels: Some(texels), ..Data::new(buffer, shape, owner.as_deref()) }.into());
         Ok(())
-    }
-
-    fn given_texels(&self, texels: Texels, form: &Form, items: &[&Form]) -> Result<Buffer, Diagnostic> {
-        let shape = texels.shape();
-        let miscounted = |found: u64, unit, wanted: u64| {
-            Diagnostic::at(
-                form.span,
-                format!(
-                    "found {}, wanted {wanted} for these texels of {}",
-                    count(found, unit),
-                    texels.format
-                ),
-            )
-        };
-        match self.raw_file(items)? {
-            Some(raw) if raw.bytes().len() as u64 == shape.size() => Ok(raw),
-            Some(raw) => Err(miscounted(raw.bytes().len() as u64, "byte", shape.size())),
-            None if items.is_empty() => allocate(shape.size()),
-            None => match Series::read(items, self)? {
-                series if series.len() == shape.scalar_count() => filled(&shape, series),
-                series => Err(miscounted(series.len(), "scalar", shape.scalar_count())),
-            },
-        }
     }
 
     pub(super) fn sampling(&mut self, mut args: Args) -> Result<(), Errors> {
@@ -120,6 +87,38 @@ impl Session {
         sampler.problem().map_or(Ok(()), |problem| Err(Diagnostic::new(problem)))?;
         self.state.data.samplers.insert(slot.key(&self.state.module), sampler);
         Ok(())
+    }
+}
+
+/// An image's memory, from values that must fill it exactly.
+fn texels_from(values: Values, texels: Texels) -> Result<Buffer, Diagnostic> {
+    let shape = texels.shape();
+    let check_count = |found: u64, unit: &str, wanted: u64| {
+        if found == wanted {
+            return Ok(());
+        }
+        Err(Diagnostic::new(format!(
+            "found {}, wanted {wanted} for these texels of {}",
+            count(found, unit),
+            texels.format
+        )))
+    };
+    match values {
+        Values::Raw(bytes) => check_count(bytes.bytes().len() as u64, "byte", shape.size()).map(|()| bytes),
+        Values::Picture(picture) => {
+            check_count(picture.texels(), "pixel", texels.before(texels.levels))?;
+            picture.into_texels(texels.format)
+        }
+        Values::Series(series) => {
+            let [width, height, _] = texels.size;
+            let mut row = element_dimensions(&shape);
+            if height > 1 && texels.levels == 1 && !series.has_rows_of(row.iter().product()) {
+                row.insert(0, width.into());
+            }
+            series.check_dimensions(&row, 0)?;
+            check_count(series.len(), "scalar", shape.scalar_count())?;
+            filled(&shape, series)
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! Evaluates forms. A file and a REPL session are the same thing: definitions, which make a module, and
 //! steps, which give it data, run it and look at the results.
 
+mod access;
+mod coverage;
 mod data;
 mod debug;
 mod define;
@@ -19,10 +21,8 @@ mod image;
 mod import;
 mod judge;
 mod learn;
-mod npy;
 mod optimise;
 mod plan;
-mod png;
 mod ranges;
 mod run;
 mod see;
@@ -33,12 +33,14 @@ mod starter;
 mod steps;
 mod store;
 mod subject;
+mod values;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use access::FileAccess;
 use document::{Chunk, Document};
 pub use event::{Event, Status};
 pub use evidence::Evidence;
@@ -55,6 +57,7 @@ use sxir_passes::rules::Rule;
 
 use crate::check::Case;
 use crate::device::{DeviceName, Devices};
+use crate::files::Journal;
 use crate::inspect::breakpoint::Breakpoint;
 use crate::inspect::debugger::Debugger;
 use crate::outside::{Returned, Tool};
@@ -87,6 +90,8 @@ pub struct Options {
     pub tools: Vec<Tool>,
     /// Whether a person is typing the entries, and so may name a tool.
     pub is_attended: bool,
+    /// Folders that a script may write to, besides its own.
+    pub writable: Vec<PathBuf>,
     /// Whether what is drawn will be seen in colour.
     pub has_colour: bool,
     /// Whether a check keeps what its devices gave, for a record; and whether a run sweeps each dispatch.
@@ -106,6 +111,12 @@ pub struct Session {
     events: Vec<Event>,
     /// The folder of each file being evaluated, outermost first.
     folders: Vec<PathBuf>,
+    /// Those files themselves, with their links resolved.
+    running_files: Vec<PathBuf>,
+    /// What the entry that is being evaluated may do to files.
+    access: FileAccess,
+    known_files: HashMap<PathBuf, file::KnownFile>,
+    journal: RefCell<Option<Journal>>,
     /// Whether a `(check)` may yet ask for a dispatch's inputs, or a person for the data from before a fault.
     keeps_inputs: bool,
     keeps_history: bool,
@@ -190,22 +201,24 @@ impl Session {
 
     /// Evaluates text that more may follow, as at the REPL. A form that fails changes nothing.
     pub fn eval(&mut self, name: &str, text: &str) -> Vec<Event> {
-        self.eval_at(name, text, 1)
+        self.eval_with(FileAccess::Anywhere, name, text, 1)
     }
 
-    /// The same, for text that starts on `line` of its stream.
-    pub fn eval_at(&mut self, name: &str, text: &str, line: usize) -> Vec<Event> {
+    /// The same, for text that someone else may have written. It starts on `line` of its stream.
+    pub fn eval_with(&mut self, access: FileAccess, name: &str, text: &str, line: usize) -> Vec<Event> {
         self.keeps_inputs = true;
         // The tool may have been edited since.
         self.returned.clear();
         let source = self.sources.add_part(name, text, line);
+        self.access = access;
         self.eval_source(source);
+        self.access = FileAccess::default();
         std::mem::take(&mut self.events)
     }
 
     /// Evaluates a file to its end, or to its first error or fault. Paths in it start from its folder.
     pub fn eval_file(&mut self, path: &Path) -> Vec<Event> {
-        let errors = self.include(path, &self.options.import.clone()).err().unwrap_or_default();
+        let errors = self.load(path, &self.options.import.clone()).err().unwrap_or_default();
         self.events.extend(errors.into_iter().map(Event::Said));
         std::mem::take(&mut self.events)
     }
@@ -238,15 +251,6 @@ impl Session {
         self.state.document.canonical(folder, style, &annotate)
     }
 
-    fn path(&self, written: &str) -> PathBuf {
-        // A script's `-` is a file of that name, and never standard input.
-        self.folders.last().map_or(Path::new(""), PathBuf::as_path).join(if written == "-" {
-            "./-"
-        } else {
-            written
-        })
-    }
-
     fn eval_source(&mut self, source: SourceId) {
         let text = self.sources.text(source);
         let parsed = match syntax::parse(text, source) {
@@ -262,30 +266,29 @@ impl Session {
                 .note("an operation goes first inside them, as in `(+ 1 2)`");
             return self.events.push(Event::Said(error));
         }
-        let chunks = Chunk::split(syntax::format_forms(text, &parsed));
+        let is_file = !self.folders.is_empty();
+        let docs = syntax::format_forms(text, &parsed);
+        if is_file && parsed.forms.is_empty() {
+            return self.state.document.push_comments(docs);
+        }
+        let chunks = Chunk::split(docs);
         self.keeps_inputs |= parsed.forms.iter().any(|form| {
             matches!(form.head(), Some("check" | "sweep" | "range" | "open"))
                 || steps::workbench_step(form).is_some()
         });
-        let is_file = !self.folders.is_empty();
-        let is_definition =
-            |form: &Form| read::Syntax::find(read::DEFINITIONS, form.head().unwrap_or_default()).is_some();
 
         let mut forms = parsed.forms.into_iter().zip(chunks).peekable();
         while let Some((form, chunk)) = forms.next() {
-            let (span, first_event, before) = (form.span, self.events.len(), self.snapshot(&form));
-            let done = if form.head() == Some("module") {
-                self.start_module(form, chunk)
-            } else if form.head() == Some("import") {
-                self.import(&form, chunk)
-            } else if is_definition(&form) {
-                // Definitions that stand together are read together, so they may use one another.
-                let mut together = vec![(form, chunk)];
-                together.extend(std::iter::from_fn(|| forms.next_if(|(form, _)| is_definition(form))));
-                self.define(together)
-            } else {
-                self.take_step(&form, chunk)
-            };
+            let span = form.span;
+            let first_event = self.events.len();
+            let before = self.snapshot(&form);
+            let version = self.state.document.version;
+            let mut group = vec![(form, chunk)];
+            // Definitions that stand together are read together, so they may use one another.
+            if is_definition(&group[0].0) {
+                group.extend(std::iter::from_fn(|| forms.next_if(|(form, _)| is_definition(form))));
+            }
+            let done = self.eval_group(group);
             self.remember(before);
             let mut errors = done.err().unwrap_or_default();
             // Whatever was being worked out has been cut short, and would only mislead.
@@ -296,8 +299,38 @@ impl Session {
             let goes_on = errors.is_empty() && !self.events[first_event..].iter().any(Event::ends_script);
             self.events.extend(errors.into_iter().map(|error| Event::Said(error.or_at(span))));
             if !goes_on {
-                // What is left of a file is kept, so that saving it loses nothing.
-                return forms.filter(|_| is_file).for_each(|(form, chunk)| self.record(&form, chunk));
+                if is_file {
+                    let is_recorded = self.state.document.version != version;
+                    self.keep_unevaluated(span, is_recorded);
+                }
+                return;
+            }
+        }
+    }
+
+    /// Evaluates one form, or several definitions.
+    fn eval_group(&mut self, mut group: Vec<(Form, Chunk)>) -> Result<(), Errors> {
+        if is_definition(&group[0].0) {
+            return self.define(group);
+        }
+        let (form, chunk) = group.remove(0);
+        match form.head() {
+            Some("module") => self.start_module(form, chunk),
+            Some("import") => self.import(&form, chunk),
+            _ => self.take_step(&form, chunk),
+        }
+    }
+
+    /// Keeps the text of a file from the form that stopped it onwards, so that saving the session loses nothing.
+    fn keep_unevaluated(&mut self, stopped_at: Span, is_recorded: bool) {
+        // Evaluation consumes its forms. Parsing again here saves a copy of every form that succeeds.
+        let text = self.sources.text(stopped_at.source);
+        let parsed = syntax::parse(text, stopped_at.source).expect("the text has been parsed before");
+        let chunks = Chunk::split(syntax::format_forms(text, &parsed));
+        let first = if is_recorded { stopped_at.end } else { stopped_at.start };
+        for (form, chunk) in parsed.forms.iter().zip(chunks) {
+            if form.span.start >= first {
+                self.record(form, chunk);
             }
         }
     }
@@ -335,4 +368,8 @@ impl Session {
             .push(failure.map_or(Event::Held, |failure| Event::Unmet(failure.severity(Severity::Failure))));
         Ok(())
     }
+}
+
+fn is_definition(form: &Form) -> bool {
+    read::Syntax::find(read::DEFINITIONS, form.head().unwrap_or_default()).is_some()
 }

@@ -11,11 +11,11 @@ use super::expression::{Evaluated, Expression};
 use super::plan::Plan;
 use super::ranges::Past;
 use super::settings::subgroup_size;
-use super::store::ensure_room;
 use super::{Errors, Event, Mode, STEPS, Session};
 use crate::check::Case;
 use crate::device::DeviceName;
 use crate::inspect::printed::printed;
+use crate::memory::ensure_room;
 
 /// A dispatch to look into, whether or not it finished.
 #[derive(Clone)]

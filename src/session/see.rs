@@ -12,7 +12,6 @@ use super::debug::group_number;
 use super::run::Attempt;
 use super::settings::device_name;
 use super::{Errors, Event, Session};
-use crate::files;
 use crate::inspect::picture::{Picture, Subject};
 use crate::inspect::profile::Profile;
 use crate::inspect::timeline::Timeline;
@@ -46,23 +45,20 @@ impl Session {
         Ok(())
     }
 
-    /// A script may come from anyone, so it can replace only a file of the right kind.
-    fn destination(&self, args: &Args, ending: &str) -> Result<Option<PathBuf>, Diagnostic> {
-        let Some(file) = args.option("save") else { return Ok(None) };
-        let path = self.path(file.string("a path in double quotes")?);
-        let is_right = path.extension().is_some_and(|own| own == ending);
-        is_right.then_some(Some(path)).ok_or_else(|| {
-            Diagnostic::at(file.span, format!("this is saved to a file that ends in .{ending}"))
-        })
+    /// The file that `:save` names, if it is given.
+    fn destination(&self, args: &Args, what: &str, ending: &str) -> Result<Option<PathBuf>, Diagnostic> {
+        args.option("save").map(|file| self.path_to_write(file, what, &[ending])).transpose()
     }
 
     fn keep(&mut self, path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
-        files::write(path, bytes)
-            .map(|()| self.events.push(Event::Noted(format!("saved `{}`", path.display()))))
+        self.write_file(path, &[bytes])?;
+        self.note_saved(path);
+        Ok(())
     }
 
     fn timeline(&mut self, args: &Args) -> Result<(), Diagnostic> {
-        let (Attempt { case, inputs, .. }, path) = (self.attempt("draw")?, self.destination(args, "svg")?);
+        let (Attempt { case, inputs, .. }, path) =
+            (self.attempt("draw")?, self.destination(args, "a timeline", "svg")?);
         let rows = args.u32("rows")?.unwrap_or(ROWS[usize::from(path.is_some())]);
         if !(1..=MOST_ROWS).contains(&rows) {
             return Err(Diagnostic::new(format!("a timeline has 1 to {MOST_ROWS} rows")));
@@ -96,7 +92,7 @@ impl Session {
     }
 
     fn picture(&mut self, args: &mut Args) -> Result<(), Diagnostic> {
-        let (name, path) = (args.next("a buffer's name")?, self.destination(args, "png")?);
+        let (name, path) = (args.next("a buffer's name")?, self.destination(args, "a picture", "png")?);
         args.end()?;
         let (subject, shape) = (self.subject(name)?, self.buffer(name)?.0);
         let other = args

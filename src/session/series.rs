@@ -7,7 +7,9 @@ use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::{Diagnostic, Run, Scalar, Shape, Span, number};
 use sxir_interp::{Addressed, Buffer};
 
-use super::{Session, npy};
+use super::Session;
+use super::values::Values;
+use crate::formats::{self, Table, npy};
 
 pub const SERIES: &[Syntax] = &[
     Syntax {
@@ -23,10 +25,7 @@ pub const SERIES: &[Syntax] = &[
         usage: "(random COUNT [:seed N] [:from N] [:to N])",
         summary: "Numbers from `:from` up to but not `:to`: by default floats in [0, 1) and any integer. A seed gives the same everywhere.",
     },
-    Syntax {
-        usage: "(file \"PATH\")",
-        summary: "The scalars of a .npy file. Alone, it may also be a .png for an image, or any other file for its very bytes.",
-    },
+    super::values::FILE,
     Syntax { usage: "(contents BUFFER)", summary: "The scalars that another buffer now holds." },
     Syntax {
         usage: "(address-of BUFFER)",
@@ -58,8 +57,9 @@ enum Part<'f> {
     Packed {
         ty: Scalar,
         scalars: Buffer,
-        is_file: bool,
     },
+    Array(npy::Array),
+    Table(Table),
     Scalars(Vec<(Scalar, u64)>),
     /// `_`, which in an `expect` is any value.
     Anything,
@@ -100,34 +100,50 @@ fn integer(number: &Option<Number>, default: i128) -> Result<i128, Diagnostic> {
 }
 
 impl<'f> Series<'f> {
-    pub fn read(items: &[&'f Form], session: &Session) -> Result<Self, Diagnostic> {
+    /// Reads values that are meant for the buffer `buffer_name`.
+    pub fn read(items: &[&'f Form], buffer_name: &str, session: &Session) -> Result<Self, Diagnostic> {
         let mut series = Self { parts: Vec::new(), length: 0, names: Vec::new() };
-        items.iter().try_for_each(|item| series.add(item, session))?;
+        items.iter().try_for_each(|item| series.add(item, buffer_name, session))?;
         Ok(series)
+    }
+
+    pub fn of_array(array: npy::Array, span: Span) -> Self {
+        Self::of_part(array.dimensions.iter().product(), span, Part::Array(array))
+    }
+
+    pub fn of_table(table: Table, span: Span) -> Self {
+        Self::of_part(table.dimensions().iter().product(), span, Part::Table(table))
+    }
+
+    fn of_part(length: u64, span: Span, part: Part<'f>) -> Self {
+        Self { parts: vec![(0, span, part)], length, names: Vec::new() }
     }
 
     /// The scalars of a buffer, as if they were written at `span`.
     pub fn of(shape: &Shape, buffer: &Buffer, span: Span) -> Self {
-        Self {
-            parts: vec![(0, span, Part::of(shape, buffer))],
-            length: shape.scalar_count(),
-            names: Vec::new(),
-        }
+        Self::of_part(shape.scalar_count(), span, Part::of(shape, buffer))
     }
 
-    fn add(&mut self, form: &'f Form, session: &Session) -> Result<(), Diagnostic> {
+    fn add(&mut self, form: &'f Form, buffer_name: &str, session: &Session) -> Result<(), Diagnostic> {
         let (length, part) = match (form.head(), form.as_list()) {
+            (Some("file"), _) => {
+                let mut file = Values::read(&[form], buffer_name, session)?.into_series(form.span)?;
+                (file.length, file.parts.remove(0).2)
+            }
             (Some(head), _) => {
                 let unknown =
                     || form.unwanted("numbers or a series").choices(head, SERIES.iter().map(Syntax::head));
                 Self::generator(
                     head,
                     Args::new(form, Syntax::find(SERIES, head).ok_or_else(unknown)?)?,
+                    buffer_name,
                     session,
                 )
                 .map_err(|error| error.or_at(form.span))?
             }
-            (None, Some(items)) => return items.iter().try_for_each(|item| self.add(item, session)),
+            (None, Some(items)) => {
+                return items.iter().try_for_each(|item| self.add(item, buffer_name, session));
+            }
             _ if form.as_keyword().is_some() => {
                 self.names.push((self.length, form));
                 return Ok(());
@@ -141,21 +157,12 @@ impl<'f> Series<'f> {
         Ok(())
     }
 
-    fn generator(head: &str, mut args: Args<'f>, session: &Session) -> Result<(u64, Part<'f>), Diagnostic> {
-        if head == "file" {
-            let path = args.next("a path")?.string("a path in double quotes")?;
-            args.end()?;
-            if !npy::has_extension(path) {
-                return Err(Diagnostic::new(
-                    "a raw file or a picture can only be all of what fills a buffer or an image; here, use .npy",
-                ));
-            }
-            let (ty, scalars) = npy::read(&session.path(path))?;
-            return Ok((
-                scalars.bytes().len() as u64 / u64::from(ty.bytes()),
-                Part::Packed { ty, scalars, is_file: true },
-            ));
-        }
+    fn generator(
+        head: &str,
+        mut args: Args<'f>,
+        buffer_name: &str,
+        session: &Session,
+    ) -> Result<(u64, Part<'f>), Diagnostic> {
         if let "contents" | "address-of" = head {
             let name = args.next("a buffer")?;
             args.end()?;
@@ -185,7 +192,8 @@ impl<'f> Series<'f> {
                 to,
             },
             _ => {
-                let inner = Self::read(&[vec![args.next("a value")?], args.rest()].concat(), session)?;
+                let inner =
+                    Self::read(&[vec![args.next("a value")?], args.rest()].concat(), buffer_name, session)?;
                 return Ok((count.saturating_mul(inner.length), Part::Repeat(inner)));
             }
         };
@@ -201,7 +209,7 @@ impl<'f> Series<'f> {
     }
 
     /// Checks that each field named is the one at its place, given that the series starts at `first` in `shape`.
-    pub fn check_names(&self, shape: &Shape, first: u64) -> Result<(), Diagnostic> {
+    fn check_names(&self, shape: &Shape, first: u64) -> Result<(), Diagnostic> {
         for &(position, form) in &self.names {
             let (name, at) = (form.as_keyword().unwrap_or_default(), first + position);
             let path = if at < shape.scalar_count() { shape.path(at) } else { "the end".to_owned() };
@@ -216,6 +224,55 @@ impl<'f> Series<'f> {
         self.parts.iter().try_for_each(|(start, _, part)| {
             if let Part::Repeat(inner) = part { inner.check_names(shape, first + start) } else { Ok(()) }
         })
+    }
+
+    /// Checks that each file's rows agree with elements of these dimensions. The series starts at the scalar `first`.
+    pub fn check_dimensions(&self, element: &[u64], first: u64) -> Result<(), Diagnostic> {
+        let element_size: u64 = element.iter().product();
+        for (start, span, part) in &self.parts {
+            let (path, dimensions, remedy) = match part {
+                Part::Array(array) => {
+                    (&*array.path, array.dimensions.clone(), "transpose or reshape the array")
+                }
+                Part::Table(table) => {
+                    (table.path(), table.dimensions().to_vec(), "put one element on each line")
+                }
+                _ => continue,
+            };
+            // A file that starts inside an element is not meant as whole elements.
+            if (first + start).is_multiple_of(element_size) {
+                formats::check_dimensions(&dimensions, element)
+                    .map_err(|problem| formats::problem(path, problem).note(remedy).or_at(*span))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the series is one file that lists its elements, each with so many scalars, one to a row.
+    pub fn has_rows_of(&self, scalars: u64) -> bool {
+        match &self.parts[..] {
+            [(_, _, Part::Array(array))] => {
+                matches!(array.dimensions[..], [_, columns] if columns == scalars)
+            }
+            [(_, _, Part::Table(table))] => table.dimensions()[1] == scalars,
+            _ => false,
+        }
+    }
+
+    /// Checks all that can be wrong with the series as part of `shape`, other than its values.
+    fn check_layout(&self, shape: &Shape, first: u64) -> Result<(), Diagnostic> {
+        self.check_names(shape, first)?;
+        let element = formats::element_dimensions(shape);
+        for (start, span, part) in &self.parts {
+            // Two columns are what an element of two scalars calls for, and no integer has a decimal comma.
+            if let Part::Table(table) = part
+                && element.iter().product::<u64>() != 2
+                && type_at(shape, first + start).is_some_and(Scalar::is_float)
+            {
+                table.check_is_unambiguous().map_err(|error| error.or_at(*span))?;
+            }
+        }
+        self.check_dimensions(&element, first)
     }
 
     pub fn is_anything(&self, position: u64) -> bool {
@@ -261,7 +318,7 @@ impl<'f> Series<'f> {
         first: u64,
         mut visit: impl FnMut(Run, &[u64]),
     ) -> Result<(), Diagnostic> {
-        self.check_names(shape, first)?;
+        self.check_layout(shape, first)?;
         let mut values = [0; Run::LONGEST];
         shape.try_runs(first..first + self.length, base, &mut |run| {
             let values = &mut values[..run.count];
@@ -269,17 +326,23 @@ impl<'f> Series<'f> {
         })
     }
 
-    /// Its own buffer, if that is all that it is and is just what `shape` holds.
-    pub fn into_buffer(mut self, shape: &Shape) -> Result<Buffer, Self> {
-        match &mut self.parts[..] {
-            [(_, _, Part::Packed { ty, scalars, .. })]
-                if shape.packed() == Some(*ty) && self.names.is_empty() =>
+    /// Gives up the series' own memory, if that is already just what a buffer of `shape` holds.
+    pub fn take_buffer(&mut self, shape: &Shape) -> Result<Option<Buffer>, Diagnostic> {
+        self.check_layout(shape, 0)?;
+        Ok(match &mut self.parts[..] {
+            [(_, _, Part::Packed { ty, scalars } | Part::Array(npy::Array { ty, scalars, .. }))]
+                if shape.packed() == Some(*ty) =>
             {
-                Ok(std::mem::take(scalars))
+                Some(std::mem::take(scalars))
             }
-            _ => Err(self),
-        }
+            _ => None,
+        })
     }
+}
+
+/// The type of a shape's scalar number `ordinal`.
+fn type_at(shape: &Shape, ordinal: u64) -> Option<Scalar> {
+    shape.try_runs(ordinal..ordinal + 1, 0, &mut |run| Err(run.ty)).err()
 }
 
 impl Part<'_> {
@@ -287,7 +350,6 @@ impl Part<'_> {
         let packed = |ty| Self::Packed {
             ty,
             scalars: Buffer::from(&buffer.bytes()[..buffer.bytes().len().min(shape.size() as usize)]),
-            is_file: false,
         };
         shape.packed().map_or_else(|| Self::Scalars(scalars(shape, buffer)), packed)
     }
@@ -367,7 +429,20 @@ impl Part<'_> {
                     *value = least.wrapping_add(above) & ty.mask();
                 }
             }
-            Self::Packed { ty: found, scalars, .. } if *found == ty => {
+            Self::Table(table) => {
+                for (index, value) in indexed {
+                    *value = table.scalar(index as usize, ty)?;
+                }
+            }
+            // No buffer holds bools, so they fill any integer type as 0 and 1.
+            Self::Array(array) if array.ty == Scalar::Bool && !ty.is_float() => {
+                for (index, value) in indexed {
+                    *value = u64::from(array.scalars.bytes()[index as usize] != 0);
+                }
+            }
+            Self::Packed { ty: found, scalars } | Self::Array(npy::Array { ty: found, scalars, .. })
+                if *found == ty =>
+            {
                 let bytes = ty.bytes() as usize;
                 scalars.get_run(
                     Run {
@@ -381,10 +456,12 @@ impl Part<'_> {
                     values,
                 );
             }
-            &Self::Packed { ty: found, is_file: false, .. } => return Err(unlike(found)),
-            Self::Packed { ty: found, .. } => {
-                let error =
-                    Diagnostic::new(format!("this file holds {found}, but {} is wanted", number::a(ty)));
+            &Self::Packed { ty: found, .. } => return Err(unlike(found)),
+            Self::Array(array) => {
+                let error = formats::problem(
+                    &array.path,
+                    format!("it holds {}, but {} is wanted", array.ty, number::a(ty)),
+                );
                 return Err(error.note(format!(
                     "nothing converts silently; in NumPy, use `.astype(\"{}\")`",
                     npy::dtype(ty)

@@ -61,8 +61,8 @@ pub const STEPS: &[Syntax] = &[
         summary: "Prints a buffer by its type, or a function or the whole module as the IR has it.",
     },
     Syntax {
-        usage: "(save [NAME] \"PATH\")",
-        summary: "Writes a buffer as .npy or raw .bin, an image as .png, or with no name the module and its steps as .sexp.",
+        usage: "(save [NAME] \"PATH\" [:replace])",
+        summary: "Writes a buffer as .npy or raw .bin, an image as .png, or with no name the module and its steps as .sexp. `:replace` overwrites a script whose text the session does not hold.",
     },
     Syntax { usage: "(open \"PATH\")", summary: "Starts afresh from a script or a shader." },
     Syntax {

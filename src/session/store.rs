@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use sxir_grammar::{Diagnostic, GlobalId, Module, Shape, limits, list_of, quoted};
+use sxir_grammar::{Diagnostic, GlobalId, Module, Shape, list_of, quoted};
 use sxir_interp::{Buffer, Sampler, Texels};
+
+use crate::memory::allocate;
 
 /// A copy shares its buffers until they are changed.
 #[derive(Clone, Default)]
@@ -173,40 +175,4 @@ impl Store {
 
 pub(super) fn is_sized(module: &Module, global: GlobalId) -> bool {
     !module.contains(module.global_pointer(global).pointee, &|ty| module.is_runtime_array(ty))
-}
-
-/// Refuses memory that the system would promise and then not have.
-pub(super) fn ensure_room(bytes: u64) -> Result<(), Diagnostic> {
-    const ALWAYS_THERE: u64 = 64 << 20;
-    if bytes <= ALWAYS_THERE {
-        return Ok(());
-    }
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let free = system
-        .cgroup_limits()
-        .map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss))
-        .min(system.available_memory());
-    if bytes > free && sysinfo::IS_SUPPORTED_SYSTEM {
-        return Err(Diagnostic::new(format!(
-            "this needs {} MiB of memory, but only {} MiB are free",
-            bytes >> 20,
-            free >> 20
-        ))
-        .unsupported());
-    }
-    Ok(())
-}
-
-pub(super) fn allocate(bytes: u64) -> Result<Buffer, Diagnostic> {
-    if bytes > limits::BUFFER_BYTES {
-        return Err(Diagnostic::new(format!(
-            "this would take {} MiB; a buffer holds at most {} MiB",
-            bytes >> 20,
-            limits::BUFFER_BYTES >> 20
-        )));
-    }
-    ensure_room(bytes)?;
-    Buffer::zeroed(bytes as usize)
-        .ok_or_else(|| Diagnostic::new(format!("there is no room for {} MiB", bytes >> 20)).unsupported())
 }

@@ -68,7 +68,7 @@ impl Shaders {
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "A shader with no script")]
 pub struct Launch {
-    /// Fill a buffer, a field or an image: n=1000, 'x=(iota 1000)', x=x.npy, photo=in.png
+    /// Fill a buffer, a field or an image: n=1000, 'x=(iota 1000)', x=x.npy, x=x.csv, photo=in.png
     #[arg(long, value_name = "NAME=VALUES", value_parser = assignment)]
     pub data: Vec<(String, String)>,
     /// Set a specialization constant
@@ -97,6 +97,9 @@ pub struct Machine {
     /// Make these faults only warnings: race, uninit, or undefined for an undefined value
     #[arg(long, value_name = "CODE,...", value_delimiter = ',', value_parser = Allowed::code)]
     pub allow: Vec<FaultCode>,
+    /// Let scripts write below this folder, as well as below their own
+    #[arg(long, value_name = "FOLDER")]
+    pub allow_write: Vec<PathBuf>,
     /// Run Vulkan under the Khronos validation layer, and fail on whatever it says
     #[arg(long)]
     pub validate: bool,

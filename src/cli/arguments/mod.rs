@@ -55,7 +55,7 @@ const EXIT_CODES: &str = "\
 Exit codes:
   0  Everything held, a fault that the script expects included
   1  The program ran and is at fault: a failed expectation, a kernel fault, a mismatch, a fuzz finding
-  2  Bad input or usage, including a module that does not verify
+  2  Bad input or usage, including a module that does not verify; or a bug in sxir itself
   3  Valid, but not possible here: a feature or a device is missing";
 
 /// A GPU IR workbench. With no command it is a REPL, where `(lesson)` starts a course.
@@ -90,7 +90,7 @@ pub enum Command {
         /// The devices to judge [default: all that there are]
         #[arg(long, value_name = "DEVICE,...", value_delimiter = ',')]
         on: Vec<DeviceName>,
-        /// Also judge a record (.json), a dump of a buffer ([NAME=]FILE, as .npy or raw), or another module or shader
+        /// Also judge a record (.json), a dump of a buffer ([NAME=]FILE, as .npy, .npz, text or raw), or another module or shader
         #[arg(long, value_name = "FILE", value_parser = |text: &str| Ok::<_, String>(Evidence::from(text)))]
         against: Vec<Evidence>,
         #[command(flatten)]
@@ -213,15 +213,7 @@ pub enum Command {
         file: Option<PathBuf>,
     },
     /// Write a script to start from, for a shader or a module
-    Starter {
-        /// A file, or - for standard input
-        file: PathBuf,
-        /// Where to write, in place of standard output
-        #[arg(short, long, value_name = "OUT")]
-        output: Option<PathBuf>,
-        #[command(flatten)]
-        shaders: Shaders,
-    },
+    Starter(Starter),
     /// Write a module as SPIR-V or PTX
     Emit(Emit),
     /// Mark answers to a lesson's exercise; or with none, test the lesson on its own answers
@@ -385,6 +377,20 @@ pub struct Text {
     pub lines: bool,
     #[command(flatten)]
     pub conversion: Conversion,
+}
+
+#[derive(Args)]
+pub struct Starter {
+    /// A file, or - for standard input
+    pub file: PathBuf,
+    /// Where to write, in place of standard output
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    /// Overwrite a script that is there already
+    #[arg(long)]
+    pub replace: bool,
+    #[command(flatten)]
+    pub shaders: Shaders,
 }
 
 #[derive(Args)]

@@ -2,13 +2,15 @@
 
 mod editor;
 mod helper;
+mod recovery;
 mod tokens;
 
 use std::io::{self, BufRead, IsTerminal};
 use std::ops::ControlFlow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use helper::Helper;
+use recovery::{RecoveryFile, state_folder};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::{CompletionType, Config, Editor};
@@ -19,14 +21,20 @@ use super::arguments::Launch;
 use super::launch;
 use super::progress::MONITOR;
 use super::terminal::{self, Tally};
-use crate::files;
-use crate::session::{Event, Mode, Options, Session, Status};
+use crate::session::{Event, FileAccess, Mode, Options, Session, Status};
 
 /// With a script, it starts with that evaluated, and its last dispatch paused.
 pub fn run(options: Options, script: Option<(&Path, &Launch)>) -> Status {
     let is_attended = io::stdin().is_terminal();
     let session = Session::new(Options { is_attended, has_colour: terminal::has_colour(), ..options });
-    let mut repl = Repl { session, is_attended, worst: Status::Held, draft: None, copies: 0 };
+    let mut repl = Repl {
+        session,
+        is_attended,
+        worst: Status::Held,
+        draft: None,
+        session_copy: RecoveryFile::default(),
+        draft_copy: RecoveryFile::default(),
+    };
     if is_attended {
         let _ = ctrlc::set_handler(|| MONITOR.set_stopped(true));
     }
@@ -40,8 +48,10 @@ pub fn run(options: Options, script: Option<(&Path, &Launch)>) -> Status {
     } else {
         repl.read_pipe().map_err(|error| error.to_string())
     };
-    if repl.session.is_unsaved() {
-        repl.keep_a_copy("this session", Session::text);
+    // After a hang-up nobody would read this, so the next start announces the copies instead.
+    if ended.is_ok() && io::stdin().is_terminal() {
+        announce("this session was not saved", repl.session_copy.release().as_deref());
+        announce("an edit was never finished", repl.draft_copy.release().as_deref());
     }
     match ended {
         Err(error) => terminal::report(
@@ -54,10 +64,16 @@ pub fn run(options: Options, script: Option<(&Path, &Launch)>) -> Status {
     }
 }
 
-/// Where the history and unsaved sessions are kept.
-fn own_folder() -> Option<PathBuf> {
-    let folder = dirs::state_dir().or_else(dirs::data_local_dir)?.join("sxir");
-    std::fs::create_dir_all(&folder).ok().map(|()| folder)
+fn announce(what: &str, copy: Option<&Path>) {
+    if let Some(path) = copy {
+        terminal::say(&format!("; {what}; there is a copy in `{}`\n", path.display()));
+    }
+}
+
+fn warn_if_not_kept(kept: Result<(), Diagnostic>) {
+    if let Err(error) = kept {
+        terminal::say(&format!("; no copy of your unsaved work is being kept: {}\n", error.message));
+    }
 }
 
 struct Repl {
@@ -66,7 +82,8 @@ struct Repl {
     worst: Status,
     /// An edit that did not verify: the text that it began from, and what it had made of that.
     draft: Option<(String, String)>,
-    copies: u32,
+    session_copy: RecoveryFile,
+    draft_copy: RecoveryFile,
 }
 
 impl Repl {
@@ -90,7 +107,8 @@ impl Repl {
             .build();
         let mut editor: Editor<Helper, FileHistory> = Editor::with_config(config)?;
         // The REPL works as well without a history, so a failure to keep one goes unsaid.
-        let (history, mut motion) = (own_folder().map(|folder| folder.join("history")), "(step)".to_owned());
+        let (history, mut motion) =
+            (state_folder().map(|folder| folder.join("history")), "(step)".to_owned());
         history.iter().for_each(|file| drop(editor.load_history(file)));
         terminal::say(&match self.session.is_paused() {
             true => {
@@ -102,6 +120,9 @@ impl Repl {
                 env!("CARGO_PKG_VERSION")
             ),
         });
+        for orphan in recovery::take_orphans() {
+            announce("an earlier session ended with unsaved work", Some(&orphan));
+        }
         for number in 1.. {
             editor.set_helper(Some(Helper::new(self.session.names(), terminal::has_colour())));
             let mut entry = match editor.readline(if self.session.is_paused() { "debug> " } else { "sxir> " })
@@ -129,20 +150,21 @@ impl Repl {
         Ok(())
     }
 
-    /// For a person, who may not have meant to lose it.
-    fn keep_a_copy(&mut self, what: &str, text: fn(&Session, &Path) -> Result<String, Diagnostic>) {
-        if !self.is_attended {
-            return;
+    /// Brings the copy of the session up to date. A program that pipes its entries in has them already.
+    fn update_copy(&mut self) {
+        if self.is_attended && self.session.is_unsaved() {
+            warn_if_not_kept(self.session_copy.update(|folder| self.session.text(folder)));
+        } else {
+            self.session_copy.discard();
         }
-        self.copies += 1;
-        let kept = own_folder()
-            .ok_or_else(|| Diagnostic::new("there is no folder to keep a copy in"))
-            .and_then(|folder| {
-                let path = folder.join(format!("unsaved-{}-{}.sexp", std::process::id(), self.copies));
-                files::write(&path, text(&self.session, &folder)?.as_bytes())
-                    .map(|()| format!("there is a copy in `{}`", path.display()))
-            });
-        terminal::say(&format!("; {what} was not saved; {}\n", kept.unwrap_or_else(|error| error.message)));
+    }
+
+    /// Keeps a session that another has just replaced.
+    fn keep_abandoned(&mut self) {
+        if self.is_attended {
+            warn_if_not_kept(self.session_copy.update(|folder| self.session.abandoned_text(folder)));
+            announce("the session before this was not saved", self.session_copy.release().as_deref());
+        }
     }
 
     /// rustyline would drop an entry that is still open at the end, so a pipe is read here.
@@ -172,25 +194,38 @@ impl Repl {
 
     fn eval(&mut self, name: &str, text: &str, line: usize) -> ControlFlow<()> {
         MONITOR.set_stopped(false);
-        let events = self.session.eval_at(name, text, line);
+        // What is piped in is a script like any other, and may come from anyone.
+        let access = if self.is_attended { FileAccess::Anywhere } else { FileAccess::OwnFolder };
+        let version = self.session.version();
+        let events = self.session.eval_with(access, name, text, line);
         self.worst = self.worst.max(Status::of(&events));
         self.show(&events);
+        let mut flow = ControlFlow::Continue(());
         for event in events {
             match event {
                 Event::Edit(name, text) => self.edit(&name, text),
-                Event::Abandoned => self.keep_a_copy("the session before this", Session::abandoned_text),
-                Event::Quit => return ControlFlow::Break(()),
+                Event::Abandoned => self.keep_abandoned(),
+                Event::Quit => flow = ControlFlow::Break(()),
                 _ => {}
             }
         }
-        ControlFlow::Continue(())
+        if self.session.version() != version || !self.session.is_unsaved() {
+            self.update_copy();
+        }
+        flow
     }
 
     fn edit(&mut self, name: &str, text: String) {
         let draft = self.draft.take().filter(|(before, _)| *before == text).map(|(_, draft)| draft);
+        if draft.is_none() {
+            announce("an earlier edit was never finished", self.draft_copy.release().as_deref());
+        }
         let edited = match editor::edit(draft.as_ref().unwrap_or(&text)) {
             Ok(edited) if edited != text => edited,
-            Ok(_) => return terminal::say("; nothing has changed\n"),
+            Ok(_) => {
+                self.draft_copy.discard();
+                return terminal::say("; nothing has changed\n");
+            }
             Err(error) => {
                 terminal::report(&error, self.session.sources());
                 return self.draft = draft.map(|draft| (text, draft));
@@ -201,7 +236,10 @@ impl Repl {
         self.show(&events);
         if Status::of(&events) == Status::BadInput {
             terminal::say("; the module is as it was, and the same `edit` goes back to your draft\n");
+            warn_if_not_kept(self.draft_copy.update(|_| Ok(edited.clone())));
             self.draft = Some((text, edited));
+        } else {
+            self.draft_copy.discard();
         }
     }
 

@@ -1,20 +1,17 @@
 //! Images as PNG. Layers and slices go one below another. Values are only rescaled, never colour-managed.
 
 use std::io::Cursor;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use png::{BitDepth, ColorType, Transformations};
-use sxir_grammar::{Diagnostic, Encoding, Scalar, TexelFormat, limits, number};
+use sxir_grammar::{Diagnostic, Encoding, Scalar, TexelFormat, count, limits, number};
 use sxir_interp::{Buffer, Texels};
 
-use super::store::{allocate, ensure_room};
-use crate::files;
+use super::problem;
+use crate::memory::{allocate, ensure_room};
 
-pub(super) fn has_extension(path: &str) -> bool {
-    Path::new(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("png"))
-}
-
-pub(super) struct Picture {
+pub(crate) struct Picture {
+    path: PathBuf,
     pub width: u32,
     pub height: u32,
     /// 1 to 4: grey or colour, each with alpha or without.
@@ -40,9 +37,9 @@ fn scale(format: TexelFormat) -> Result<(Scalar, Option<f64>), Diagnostic> {
 }
 
 impl Picture {
-    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
+    pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Diagnostic> {
         let failed = |error| Diagnostic::new(format!("cannot read `{}` as a PNG: {error}", path.display()));
-        let mut decoder = png::Decoder::new(Cursor::new(files::read(path, limits::BUFFER_BYTES)?));
+        let mut decoder = png::Decoder::new(Cursor::new(bytes));
         decoder.set_transformations(Transformations::EXPAND);
         let mut reader = decoder.read_info().map_err(failed)?;
         let size = reader.output_buffer_size().filter(|&size| size as u64 <= limits::BUFFER_BYTES);
@@ -54,6 +51,7 @@ impl Picture {
         let frame = reader.next_frame(&mut samples).map_err(failed)?;
         samples.truncate(frame.buffer_size());
         Ok(Self {
+            path: path.to_owned(),
             width: frame.width,
             height: frame.height,
             channels: frame.color_type.samples(),
@@ -66,7 +64,27 @@ impl Picture {
         u64::from(self.width) * u64::from(self.height)
     }
 
+    /// A format with fewer than three channels can only take a picture that loses no colour in it.
+    fn check_colour_fits(&self, format: TexelFormat) -> Result<(), Diagnostic> {
+        let kept = format.channels().len();
+        if self.channels < 3 || kept >= 3 {
+            return Ok(());
+        }
+        let pixels = || self.samples.chunks(self.channels * self.depth);
+        let is_grey = pixels().all(|pixel| pixel[..2 * self.depth] == pixel[self.depth..3 * self.depth]);
+        let has_no_blue =
+            pixels().all(|pixel| pixel[2 * self.depth..3 * self.depth].iter().all(|&byte| byte == 0));
+        if is_grey || kept == 2 && has_no_blue {
+            return Ok(());
+        }
+        let message =
+            format!("this is a colour picture, but a texel of {format} has only {}", count(kept, "channel"));
+        Err(problem(&self.path, message)
+            .note("convert the picture to greyscale, or use a format with four channels"))
+    }
+
     pub fn into_texels(self, format: TexelFormat) -> Result<Buffer, Diagnostic> {
+        self.check_colour_fits(format)?;
         let ((scalar, full), white) = (scale(format)?, f64::from((1u32 << (8 * self.depth)) - 1));
         if full.is_none() && white > scalar.mask() as f64 {
             return Err(Diagnostic::new(format!("samples of 16 bits do not fit in texels of {format}")));
@@ -98,7 +116,7 @@ impl Picture {
 }
 
 /// One level of an image. Floats are clamped to [0, 1], and take 16 bits.
-pub(super) fn write(texels: Texels, level: u32, buffer: &Buffer) -> Result<Vec<u8>, Diagnostic> {
+pub(crate) fn of_image(texels: Texels, level: u32, buffer: &Buffer) -> Result<Vec<u8>, Diagnostic> {
     let ((scalar, full), format) = (scale(texels.format)?, texels.format);
     let (depth, bytes) = if scalar.bits() == 8 { (BitDepth::Eight, 1) } else { (BitDepth::Sixteen, 2) };
     let colour =
@@ -117,5 +135,21 @@ pub(super) fn write(texels: Texels, level: u32, buffer: &Buffer) -> Result<Vec<u
         }
     }
     let [width, height, slices] = texels.size_at(level);
-    files::png([width, height * slices * texels.layers], colour, depth, &samples)
+    encode([width, height * slices * texels.layers], colour, depth, &samples)
+}
+
+pub(crate) fn encode(
+    [width, height]: [u32; 2],
+    colour: ColorType,
+    depth: BitDepth,
+    samples: &[u8],
+) -> Result<Vec<u8>, Diagnostic> {
+    let mut file = Vec::new();
+    let mut encoder = png::Encoder::new(&mut file, width, height);
+    encoder.set_color(colour);
+    encoder.set_depth(depth);
+    let written = encoder
+        .write_header()
+        .and_then(|mut writer| writer.write_image_data(samples).and_then(|()| writer.finish()));
+    written.map(|()| file).map_err(|error| Diagnostic::new(format!("cannot make a PNG of this: {error}")))
 }

@@ -1,9 +1,12 @@
 //! Reading and writing files, with errors that name them.
 
+mod journal;
+
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+pub(crate) use journal::Journal;
 use sxir_grammar::{Diagnostic, limits};
 use sxir_interp::Buffer;
 
@@ -68,40 +71,53 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
 }
 
 pub(crate) fn write_parts(path: &Path, parts: &[&[u8]]) -> Result<(), Diagnostic> {
+    replace(path, parts).map_err(|error| unwritable(path, error))
+}
+
+fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     let fill = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
-    let attempt = || -> io::Result<()> {
-        let old = fs::metadata(path).ok();
-        if old.as_ref().is_some_and(|old| !old.is_file()) {
+    let old = fs::metadata(path).ok();
+    if let Some(old) = &old {
+        if !old.is_file() {
             return fill(&File::create(path)?);
         }
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let new = tempfile::Builder::new()
-            .make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))?;
-        fill(new.as_file())?;
-        old.map_or(Ok(()), |old| new.as_file().set_permissions(old.permissions()))?;
-        new.persist(path).map(drop).map_err(|failure| failure.error)
-    };
-    attempt().map_err(|error| Diagnostic::new(format!("cannot write `{}`: {}", name(path), error.kind())))
+        // Renaming over a file needs no permission to write to it, so that permission is tested here.
+        if old.permissions().readonly() {
+            return Err(io::Error::other("it is read-only"));
+        }
+        File::options().write(true).open(path)?;
+    }
+    let path = resolve(path)?;
+    let new =
+        tempfile::Builder::new().make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))?;
+    fill(new.as_file())?;
+    if let Some(old) = old {
+        new.as_file().set_permissions(old.permissions())?;
+        // A network file system may report a full disk only now, and the old file must still be there when it does.
+        new.as_file().sync_data()?;
+    }
+    new.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+pub(crate) fn unwritable(path: &Path, error: io::Error) -> Diagnostic {
+    Diagnostic::new(format!("cannot write `{}`: {error}", name(path)))
+}
+
+/// The absolute path of a file, with every link resolved. Its folder must exist, but the file need not.
+pub(crate) fn resolve(path: &Path) -> io::Result<PathBuf> {
+    fs::canonicalize(path).or_else(|error| {
+        let absolute = std::path::absolute(path)?;
+        let (folder, name) = absolute.parent().zip(absolute.file_name()).ok_or(error)?;
+        Ok(fs::canonicalize(folder)?.join(name))
+    })
+}
+
+pub(crate) fn is_same_file(one: &Path, other: &Path) -> bool {
+    matches!((fs::canonicalize(one), fs::canonicalize(other)), (Ok(one), Ok(other)) if one == other)
 }
 
 /// The way from one folder to another.
 pub(crate) fn way(from: &Path, to: &Path) -> PathBuf {
     let [from, to] = [from, to].map(|folder| Path::new(".").join(folder).canonicalize().unwrap_or_default());
     pathdiff::diff_paths(&to, from).unwrap_or(to)
-}
-
-pub(crate) fn png(
-    [width, height]: [u32; 2],
-    colour: png::ColorType,
-    depth: png::BitDepth,
-    samples: &[u8],
-) -> Result<Vec<u8>, Diagnostic> {
-    let mut file = Vec::new();
-    let mut encoder = png::Encoder::new(&mut file, width, height);
-    encoder.set_color(colour);
-    encoder.set_depth(depth);
-    let written = encoder
-        .write_header()
-        .and_then(|mut writer| writer.write_image_data(samples).and_then(|()| writer.finish()));
-    written.map(|()| file).map_err(|error| Diagnostic::new(format!("cannot make a PNG of this: {error}")))
 }
