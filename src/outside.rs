@@ -1,15 +1,17 @@
 //! Someone else's pass: a command that takes a module on its standard input and gives one on its standard output.
 
+use std::collections::HashMap;
 use std::process::{Command, Output};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rspirv::spirv::{Decoration, Op};
 use sxir_grammar::print::{self, Style};
 use sxir_grammar::target::{Environment, Format, Target};
-use sxir_grammar::{Diagnostic, Mode, Module, Severity, Sources, read};
+use sxir_grammar::{Diagnostic, Mode, Module, Scalar, Severity, Sources, read};
 
 use crate::files;
-use crate::import::spirv::Original;
+use crate::import::spirv::{Original, binary};
 use crate::import::{self, Options};
 use crate::process::{self, ProcessError};
 
@@ -41,6 +43,45 @@ pub fn faithful(module: &Module, is_shader: bool, chosen: Option<&Target>) -> Ta
     let usual = Target::spirv(Environment::default());
     let base = chosen.filter(|chosen| chosen.format != Format::Ptx).unwrap_or(&usual);
     if base.is_generic { Target { reconverges, float_modes, ..base.clone() } } else { base.clone() }
+}
+
+/// A shader's own SPIR-V as bytes, with the values that `module` now has as the defaults of its specialization constants.
+/// A tool is told nothing else of them.
+pub(crate) fn with_current_constants(original: &Original, module: &Module) -> Result<Vec<u8>, Diagnostic> {
+    let instructions = binary::decode(&original.words, &[])?;
+    let mut spec_ids = HashMap::new();
+    let mut words = original.words.clone();
+    for inst in &instructions {
+        if let (Op::Decorate, &[target, decoration, spec_id]) = (inst.op, inst.operands)
+            && decoration == Decoration::SpecId as u32
+        {
+            spec_ids.insert(target, spec_id);
+        }
+        let Some((ty, bits)) = spec_ids.get(&inst.id).and_then(|&spec_id| current_value(module, spec_id))
+        else {
+            continue;
+        };
+        if inst.op == Op::SpecConstant {
+            // A narrow signed literal is sign-extended to its word.
+            let extended = if ty.is_float() { bits } else { ty.to_i128(bits) as u64 };
+            let literal = &mut words[inst.word + 3..][..inst.operands.len()];
+            literal.copy_from_slice(&[extended as u32, (extended >> 32) as u32][..inst.operands.len()]);
+        } else {
+            let op = if bits == 0 { Op::SpecConstantFalse } else { Op::SpecConstantTrue };
+            words[inst.word] = words[inst.word] & !0xffff | op as u32;
+        }
+    }
+    Ok(words.iter().flat_map(|word| word.to_le_bytes()).collect())
+}
+
+/// None if constants with this id have different values. They have then not been specialized, and each keeps its default.
+fn current_value(module: &Module, spec_id: u32) -> Option<(Scalar, u64)> {
+    let mut constants = module.constants.values().filter(|constant| constant.spec_id == Some(spec_id));
+    let literal = module.literal(constants.next()?.value);
+    if constants.any(|other| module.literal(other.value).scalars != literal.scalars) {
+        return None;
+    }
+    Some((literal.ty.scalar()?, literal.scalars.as_ref()?[0]))
 }
 
 impl Tool {

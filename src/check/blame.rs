@@ -6,7 +6,7 @@ use sxir_interp::Author;
 use sxir_passes::{Pipeline, keep_only};
 
 use super::{Case, Judge, Run, Verdict, round_trip};
-use crate::outside::{Returned, Tool, faithful};
+use crate::outside::{Returned, Tool, faithful, with_current_constants};
 
 /// A module that has been through something other than sxir's own passes, or is simply another.
 pub struct Outside {
@@ -15,34 +15,74 @@ pub struct Outside {
     /// What to call whatever made it.
     pub maker: String,
     pub case: Result<Case, Diagnostic>,
-    /// What the module that it was made from promised.
+    /// What the module that it was made from promised, and who wrote that.
     pub target: Target,
+    pub author: Author,
 }
 
 /// Starts a tool on its input.
 type Start<'a> = &'a mut dyn FnMut(&Tool, Vec<u8>) -> Result<Returned, Diagnostic>;
 
-/// What each tool makes of what the one before it did, up to the first that fails. The pair is what [`faithful`] takes.
+/// Returns what each tool makes of the result of the one before it, up to the first that fails. The first is given the code
+/// that sxir emits. `is_shader` and `chosen` are as for [`faithful`].
 pub fn through(
     case: &Case,
     tools: &[Tool],
     (is_shader, chosen): (bool, Option<&Target>),
     start: Start,
 ) -> Vec<Outside> {
-    let (target, mut made) = (faithful(&case.module, is_shader, chosen), Vec::<Outside>::new());
-    for tool in tools {
-        let Ok(given) = made.last().map_or(Ok(case), |last| last.case.as_ref()) else { break };
+    let target = faithful(&case.module, is_shader, chosen);
+    let input = |tool: &Tool, given: &Case| {
         let mut module = Module::clone(&given.module);
         keep_only(&mut module, &[given.kernel]);
+        tool.input(&module, &target)
+    };
+    chain(case, tools, &target, Author::Tool, input, start)
+}
+
+impl Case {
+    /// The same as [`through`], where the first tool is given the shader's own SPIR-V. A tool's bug often needs the shape of
+    /// code that a front end writes, which importing does not keep. Returns nothing unless there is such SPIR-V, and tools that
+    /// take it.
+    pub fn original_through(&self, tools: &[Tool], chosen: Option<&Target>, start: Start) -> Vec<Outside> {
+        let Some((target, author)) = self.as_authored(&faithful(&self.module, true, chosen)) else {
+            return Vec::new();
+        };
+        if tools.iter().any(|tool| tool.is_text) {
+            return Vec::new();
+        }
+        let input = |tool: &Tool, given: &Case| match &given.original {
+            Some(original) => with_current_constants(original, &given.module),
+            None => tool.input(&given.module, &target),
+        };
+        let mut made = chain(self, tools, &target, author, input, start);
+        for outside in &mut made {
+            outside.when = format!("{} on the shader's own SPIR-V", outside.when);
+        }
+        made
+    }
+}
+
+fn chain(
+    case: &Case,
+    tools: &[Tool],
+    target: &Target,
+    author: Author,
+    input: impl Fn(&Tool, &Case) -> Result<Vec<u8>, Diagnostic>,
+    start: Start,
+) -> Vec<Outside> {
+    let mut made: Vec<Outside> = Vec::new();
+    for tool in tools {
+        let Ok(given) = made.last().map_or(Ok(case), |last| last.case.as_ref()) else { break };
         let maker = format!("`{}`", tool.command);
         let blame = |error: Diagnostic| Diagnostic {
             message: format!("in what {maker} gave back: {}", error.message),
             ..error
         };
-        let returned = tool.input(&module, &target).and_then(|input| start(tool, input));
+        let returned = input(tool, given).and_then(|input| start(tool, input));
         let case = returned
             .and_then(|returned| given.with_module(returned.module, returned.original).map_err(blame));
-        made.push(Outside { when: format!("after {maker}"), maker, case, target: target.clone() });
+        made.push(Outside { when: format!("after {maker}"), maker, case, target: target.clone(), author });
     }
     made
 }
@@ -60,12 +100,15 @@ impl Judge<'_> {
             }
         };
         if verdict.mismatch + verdict.undecided + verdict.permitted > 0 {
-            let said = self.diagnostics.len();
+            // The search repeats runs that have been reported already.
+            let reported = self.diagnostics.len();
+            let runs = self.runs.take();
             verdict.blamed = self.culprit(passes, outside, verdict.mismatch > 0);
-            self.diagnostics.truncate(said);
-            let note =
-                verdict.blamed.as_ref().map(|culprit| format!("the first to change a result is {culprit}"));
-            self.diagnostics[first..].last_mut().into_iter().for_each(|last| last.notes.extend(note.clone()));
+            self.runs = runs;
+            self.diagnostics.truncate(reported);
+            if let (Some(culprit), Some(last)) = (&verdict.blamed, self.diagnostics[first..].last_mut()) {
+                last.notes.push(format!("the first to change a result is {culprit}"));
+            }
         }
         verdict
     }
@@ -105,8 +148,9 @@ impl Judge<'_> {
         self.interpreted(row, case, &Target::ptx(), author)
     }
 
-    fn outside(&mut self, Outside { when, case, target, .. }: &Outside) -> Verdict {
-        self.interpreted(("cpu", when), case.clone(), target, Author::Tool)
+    fn outside(&mut self, Outside { when, case, target, author, .. }: &Outside) -> Verdict {
+        let row = if *author == Author::Tool { "cpu" } else { "cpu/original" };
+        self.interpreted((row, when), case.clone(), target, *author)
     }
 
     /// A fault that the reference does not have leaves every output without a meaning, so all are a mismatch.
@@ -137,7 +181,11 @@ impl Judge<'_> {
                         lanes_known: true,
                         outputs,
                     };
-                    judge.compare(verdict, &run).map(drop)
+                    judge.compare(verdict, &run)?;
+                    if let Some(runs) = &mut judge.runs {
+                        runs.push(run);
+                    }
+                    Ok(())
                 }
                 Err(mut fault) if fault.code().is_some() => {
                     let scalars = judge

@@ -3,7 +3,7 @@
 
 use sxir_grammar::print::{self, Style};
 use sxir_grammar::target::{Environment, Target};
-use sxir_grammar::{Diagnostic, Module, Severity, SourceId, Sources, read};
+use sxir_grammar::{Diagnostic, Module, SourceId, Sources, read};
 use sxir_passes::keep_only;
 
 use super::Case;
@@ -13,8 +13,7 @@ pub(super) fn of(case: &Case) -> Result<Case, Diagnostic> {
     let mut module = Module::clone(&case.module);
     keep_only(&mut module, &[case.kernel]);
     let failure = |what: &str, mut errors: Vec<Diagnostic>| {
-        Diagnostic::new(format!("sxir cannot read its own {what}: {}", errors.remove(0).message))
-            .severity(Severity::Failure)
+        Diagnostic::new(format!("sxir cannot read its own {what}: {}", errors.remove(0).message)).internal()
     };
     // A module may be nested too deeply for text.
     if let Ok(text) = print::module(&module, Style::Nested) {

@@ -150,6 +150,22 @@ fn how_many(events: &[Event], test: fn(&Event) -> bool) -> usize {
     events.iter().filter(|event| test(event)).count()
 }
 
+#[derive(serde::Serialize)]
+struct Expectations {
+    held: usize,
+    failed: usize,
+}
+
+impl Expectations {
+    fn among(events: &[Event]) -> Self {
+        let refuted = how_many(events, |event| matches!(event, Event::Refuted(_)));
+        Self {
+            held: how_many(events, |event| matches!(event, Event::Held)).saturating_sub(refuted),
+            failed: how_many(events, |event| matches!(event, Event::Unmet(_))) + refuted,
+        }
+    }
+}
+
 /// The most that each rule fired in any one run of the passes.
 fn fired(events: &[Event]) -> BTreeMap<String, u64> {
     let mut most = BTreeMap::new();
@@ -171,10 +187,7 @@ pub fn print_text(name: &str, events: &[Event], sources: &Sources, mode: Mode) {
     for diagnostic in distinct(events) {
         terminal::report(diagnostic, sources);
     }
-    let (held, unmet) = (
-        how_many(events, |event| matches!(event, Event::Held)),
-        how_many(events, |event| matches!(event, Event::Unmet(_))),
-    );
+    let Expectations { held, failed: unmet } = Expectations::among(events);
     let dispatches = how_many(events, Event::is_dispatch);
     let detail = match mode != Mode::Verify && dispatches + held + unmet > 0 {
         true => format!(
@@ -205,7 +218,7 @@ fn print_json(name: &str, events: &[Event], sources: &Sources) {
         "status": status,
         "exit": status.exit_code(),
         "dispatches": how_many(events, Event::is_dispatch),
-        "expectations": {"held": how_many(events, |event| matches!(event, Event::Held)), "failed": how_many(events, |event| matches!(event, Event::Unmet(_)))},
+        "expectations": Expectations::among(events),
         "faults": Vec::from_iter(expected.chain(faults.into_iter().map(|fault| describe(fault, false)))),
         "diagnostics": Vec::from_iter(others.into_iter().map(|diagnostic| describe(diagnostic, false))),
         "verdicts": tally.verdicts,

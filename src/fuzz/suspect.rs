@@ -189,12 +189,17 @@ impl Suspect for Tools {
         ["--on", "cpu"].into_iter().chain(each).map(str::to_owned).collect()
     }
 
+    /// For a shader, this is the verdict on its own SPIR-V.
     fn judge(&self, judge: &mut Judge, case: &Case, passes: &Pipeline, sources: &mut Sources) -> Verdict {
-        let outside = judge.after(passes).map(|given| {
-            through(&given, &self.0, (case.original.is_some(), self.1.as_ref()), &mut |tool, input| {
-                tool.run(input, sources)
-            })
-        });
+        let Self(tools, target) = self;
+        let start = &mut |tool: &Tool, input| tool.run(input, sources);
+        let from_original = case.original_through(tools, target.as_ref(), start);
+        if !from_original.is_empty() {
+            return judge.passes(&Pipeline::default(), &from_original);
+        }
+        let outside = judge
+            .after(passes)
+            .map(|given| through(&given, tools, (case.original.is_some(), target.as_ref()), start));
         judge.passes(passes, &outside.unwrap_or_default())
     }
 }

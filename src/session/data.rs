@@ -195,6 +195,7 @@ impl Session {
         }
         // A value that does not fit must not leave the buffer half changed.
         series.each_run((&shape, 0), 0, |_, _| {})?;
+        self.state.data.forget_elsewhere(&subject.window.key);
         write(self.state.data.get_mut(&subject.window.key), start, &shape, &series).map(|()| found)
     }
 

@@ -155,6 +155,7 @@ impl Session {
             data: data.clone(),
             is_bare_shader: *is_bare_shader,
             history: Vec::new(),
+            held: Vec::new(),
             has_written: false,
         };
         Some(Snapshot {

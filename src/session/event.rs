@@ -33,6 +33,8 @@ pub enum Event {
     Dispatched,
     Held,
     Unmet(Diagnostic),
+    /// An expectation that was reported as held has since failed, on a dump or in a `(check)`.
+    Refuted(Diagnostic),
     /// A fault that the script expected.
     Expected(Diagnostic),
     /// One dispatch's verdicts, with what there is to say about them.
@@ -58,7 +60,9 @@ impl Event {
     /// Its diagnostics, but for an expected fault.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         match self {
-            Self::Said(diagnostic) | Self::Unmet(diagnostic) => std::slice::from_ref(diagnostic),
+            Self::Said(diagnostic) | Self::Unmet(diagnostic) | Self::Refuted(diagnostic) => {
+                std::slice::from_ref(diagnostic)
+            }
             Self::Judged(_, diagnostics) | Self::Swept(_, diagnostics) => diagnostics,
             _ => &[],
         }

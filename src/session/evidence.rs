@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use sxir_grammar::{Diagnostic, Span, count, list_of, quoted};
 use sxir_interp::{Buffer, Output};
 
+use super::elsewhere::{Cause, Origin};
 use super::ranges::Outcome;
 use super::values::Values;
 use super::{Event, Session};
 use crate::check::record::Record;
-use crate::check::{Case, Findings, Judge, Verdict, differ};
+use crate::check::{Case, Findings, Judge, Run, Verdict, differ};
 use crate::files;
 use crate::formats::{DataFile, Format, problem};
 
@@ -64,15 +65,15 @@ impl Session {
         Vec::new()
     }
 
-    /// Judges each record's next dispatch.
-    pub(super) fn judge_records(
+    /// Returns what each record has for its next dispatch.
+    pub(super) fn next_recorded_runs(
         &mut self,
         judge: &mut Judge,
         case: &Case,
         names: &[String],
         inputs: &[Buffer],
-    ) -> Result<Vec<Verdict>, Diagnostic> {
-        let mut verdicts = Vec::new();
+    ) -> Result<Vec<Run>, Diagnostic> {
+        let mut all_runs = Vec::new();
         for Replay { path, record, next } in &mut self.replays {
             let label = path.file_stem().unwrap_or_default().to_string_lossy();
             let dispatched = record
@@ -86,9 +87,9 @@ impl Session {
                 })?;
             *next += 1;
             judge.diagnostics.extend(warning);
-            verdicts.extend(judge.recorded(&runs));
+            all_runs.extend(runs);
         }
-        Ok(verdicts)
+        Ok(all_runs)
     }
 
     /// Judges what can only be judged once the script has run.
@@ -104,15 +105,18 @@ impl Session {
                 ))
             },
         );
-        let dumps = evidence.iter().filter_map(|own| {
-            if let Evidence::Dump(name, path) = own { Some((name.as_deref(), &**path)) } else { None }
-        });
-        unused
-            .chain(dumps.map(|(name, path)| self.judge_dump(name, path).unwrap_or_else(Event::Said)))
-            .collect()
+        let mut events: Vec<Event> = unused.collect();
+        for given in evidence {
+            if let Evidence::Dump(name, path) = given {
+                events.extend(
+                    self.judge_dump(name.as_deref(), path).unwrap_or_else(|error| vec![Event::Said(error)]),
+                );
+            }
+        }
+        events
     }
 
-    fn judge_dump(&self, name: Option<&str>, path: &Path) -> Result<Event, Diagnostic> {
+    fn judge_dump(&mut self, name: Option<&str>, path: &Path) -> Result<Vec<Event>, Diagnostic> {
         let mut outcomes = self.outcomes();
         let names = Vec::from_iter(outcomes.iter().map(|own| own.output.name.clone()));
         outcomes.retain(|own| name.is_none_or(|name| own.is_named(name)));
@@ -136,7 +140,13 @@ impl Session {
         let mut findings = Findings::new(&mut verdict);
         findings.add(output, &dumped, reference, ranges.as_ref().map(|ranges| &ranges[key]));
         let said = findings.explain(Default::default());
-        Ok(Event::Judged(vec![verdict], said))
+        let cause = if verdict.mismatch > 0 { Cause::Mismatch } else { Cause::Legal };
+        let result = (Origin { device: verdict.device.clone(), cause }, vec![dumped]);
+        let keys = [key.to_string()];
+        let reference = [Buffer::clone(reference)];
+        let mut events = vec![Event::Judged(vec![verdict], said)];
+        events.extend(self.retest_expectations(&keys, &reference, vec![result]));
+        Ok(events)
     }
 }
 

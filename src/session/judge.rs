@@ -1,19 +1,18 @@
 //! What a check holds against the reference: passes, outside tools, a rival module, and devices.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use sxir_grammar::syntax::Form;
 use sxir_grammar::{Diagnostic, FaultCode, Severity};
-use sxir_interp::Buffer;
+use sxir_interp::{Author, Buffer};
 use sxir_passes::Pipeline;
 
-use super::ranges::Past;
-use super::settings::device_name;
-use super::{Event, Mode, Options, Session, Status};
+use super::elsewhere::{Candidate, Cause, Engine, Origin, Runner};
+use super::{Event, Mode, Options, Session, Status, subgroup_size};
 use crate::check::record::Dispatched;
-use crate::check::{self, Case, Judge, Outside, Verdict};
-use crate::device::DeviceName;
+use crate::check::{self, Case, Judge, Outside, Run, Verdict};
+use crate::device::{Device, DeviceName};
 use crate::files;
 use crate::outside::{Returned, faithful};
 
@@ -24,6 +23,58 @@ const MOST_HUNTS: [usize; 2] = [16, 4];
 pub(super) struct Rival {
     name: String,
     modules: Vec<Returned>,
+}
+
+/// What came of checking one dispatch.
+pub(super) struct Judged {
+    /// The reference's buffers.
+    pub outputs: Vec<Buffer>,
+    pub candidates: Vec<Candidate>,
+}
+
+/// The rows of a check, as they are gathered.
+#[derive(Default)]
+struct Rows {
+    verdicts: Vec<Verdict>,
+    /// The outputs behind the verdicts, each with the way to run it again.
+    runs: Vec<(Run, Option<Runner>)>,
+}
+
+impl Rows {
+    /// Adds a verdict, and the run that `judge` has just made for it.
+    fn add(&mut self, verdict: Verdict, judge: &mut Judge, runner: Option<Runner>) {
+        if let Some(runs) = &mut judge.runs {
+            let own = runs.extract_if(.., |run| run.device == verdict.device);
+            self.runs.extend(own.map(|run| (run, runner.clone())));
+        }
+        self.verdicts.push(verdict);
+    }
+
+    fn add_device(&mut self, judge: &mut Judge, case: &Case, device: &Arc<dyn Device>, passes: &Pipeline) {
+        let runners = [
+            Runner { case: case.clone(), passes: passes.clone(), engine: Engine::Emitted(device.clone()) },
+            Runner {
+                case: case.clone(),
+                passes: Pipeline::default(),
+                engine: Engine::Original(device.clone()),
+            },
+        ];
+        for (verdict, runner) in judge.device(&**device, passes).into_iter().zip(runners) {
+            self.add(verdict, judge, Some(runner));
+        }
+    }
+
+    /// Adds the interpreter's verdict on what `passes` leave, or on the last of what `outside` made of that.
+    fn add_interpreted(&mut self, judge: &mut Judge, case: &Case, passes: &Pipeline, outside: &[Outside]) {
+        let engine = Engine::Interpreter;
+        let runner = match outside.last() {
+            Some(last) => {
+                last.case.clone().ok().map(|case| Runner { case, passes: Pipeline::default(), engine })
+            }
+            None => Some(Runner { case: case.clone(), passes: passes.clone(), engine }),
+        };
+        self.add(judge.passes(passes, outside), judge, runner);
+    }
 }
 
 impl Session {
@@ -60,7 +111,7 @@ impl Session {
         Some(rival)
     }
 
-    /// Runs a dispatch on the reference, judges all else against that, and gives the reference's buffers.
+    /// Runs a dispatch on the reference, and judges all else against that.
     pub(super) fn judge(
         &mut self,
         case: &Case,
@@ -68,7 +119,7 @@ impl Session {
         names: &[String],
         inputs: &[Buffer],
         against: Option<Vec<DeviceName>>,
-    ) -> Result<Vec<Buffer>, Diagnostic> {
+    ) -> Result<Judged, Diagnostic> {
         let is_shader = case.original.is_some();
         let (hardening, passes) =
             self.pipeline(self.options.passes.clone().unwrap_or_default()).split_at_meaning();
@@ -76,54 +127,85 @@ impl Session {
         let (case, fired) = case.after(&hardening, inputs)?;
         self.note_fired(fired);
         let mut judge = Judge::new(&case, inputs);
-        (judge.runs, judge.hunts) =
-            (self.options.records.then(Vec::new), MOST_HUNTS.map(|most| self.hunts < most));
+        judge.hunts = MOST_HUNTS.map(|most| self.hunts < most);
+        // Keeping every device's outputs takes much memory, so it is done only where something will look at them.
+        if self.options.records || self.may_expect() || case.module.uses_subgroups(case.kernel) {
+            judge.runs = Some(Vec::new());
+        }
         let outputs = judge
             .reference()
             .map_err(|fault| if hardening.is_empty() { offer_hardening(fault) } else { fault })?
             .to_vec();
         let (devices, absent) = self.options.devices.among(against.as_deref())?;
         self.events.extend(absent.into_iter().map(|(api, why)| Event::Absent(api, why)));
+
+        let mut rows = Rows::default();
         let outside = match rival {
             Some(rival) => vec![self.as_outside(&case, rival, is_shader)],
             None if self.options.tools.is_empty() => Vec::new(),
             None => self.through_tools(&case.after(&passes, inputs)?.0, is_shader),
         };
-        let is_usual = self.options.passes.is_none() && outside.is_empty();
-        let mut verdicts = vec![
-            judge.passes(
-                &if is_usual { self.pipeline(Pipeline::standard()) } else { passes.clone() },
-                &outside,
-            ),
-            judge.round_trip(&passes),
-        ];
-        // A device answers only for what it is given, so what came from outside is its own reference.
-        let first = judge.diagnostics.len();
-        match outside.last().map(|last| last.case.as_ref().map(|case| Judge::new(case, inputs))) {
-            None => verdicts.extend(devices.iter().flat_map(|device| judge.device(&**device, &passes))),
-            Some(Ok(mut other)) => {
-                let devices =
-                    if devices.is_empty() || other.reference().is_err() { &[] } else { &devices[..] };
-                verdicts
-                    .extend(devices.iter().flat_map(|device| other.device(&**device, &Pipeline::default())));
+        if self.options.passes.is_none() && outside.is_empty() {
+            rows.add_interpreted(&mut judge, &case, &self.pipeline(Pipeline::standard()), &[]);
+        } else {
+            rows.add_interpreted(&mut judge, &case, &passes, &outside);
+        }
+        let from_original = self.original_through_tools(&case);
+        if !from_original.is_empty() {
+            let first = judge.diagnostics.len();
+            rows.add_interpreted(&mut judge, &case, &Pipeline::default(), &from_original);
+            let later = judge.diagnostics.split_off(first);
+            let new: Vec<_> =
+                later.into_iter().filter(|diagnostic| !judge.diagnostics.contains(diagnostic)).collect();
+            judge.diagnostics.extend(new);
+        }
+        rows.add(judge.round_trip(&passes), &mut judge, None);
+
+        let first_device_run = rows.runs.len();
+        let first_device_diagnostic = judge.diagnostics.len();
+        match outside.last().map(|last| &last.case) {
+            None => devices.iter().for_each(|device| rows.add_device(&mut judge, &case, device, &passes)),
+            // A device answers only for what it is given, so what came from outside is its own reference.
+            Some(Ok(returned)) if !devices.is_empty() => {
+                let mut other = Judge::new(returned, inputs);
+                other.runs = judge.runs.clone();
+                if other.reference().is_ok() {
+                    devices.iter().for_each(|device| {
+                        rows.add_device(&mut other, returned, device, &Pipeline::default())
+                    });
+                }
                 judge.diagnostics.append(&mut other.diagnostics);
             }
-            Some(Err(_)) => {}
+            Some(_) => {}
         }
-        let has_ptxas = against.iter().flatten().any(|&name| name == DeviceName::Ptxas);
-        verdicts.extend(has_ptxas.then(|| judge.assembled(&passes, self.options.devices.time_limit())));
-        verdicts.extend(self.judge_records(&mut judge, &case, names, inputs)?);
-        self.hunts += verdicts.iter().filter(|verdict| verdict.divergence.is_some()).count();
-        self.events.extend(
-            judge.runs.take().map(|runs| Event::Recorded(Dispatched::new(&case, names, inputs, &runs))),
-        );
+        if self.options.records {
+            let runs: Vec<Run> = rows.runs[first_device_run..].iter().map(|(run, _)| run.clone()).collect();
+            self.events.push(Event::Recorded(Dispatched::new(&case, names, inputs, &runs)));
+        }
+        if against.iter().flatten().any(|&name| name == DeviceName::Ptxas) {
+            rows.verdicts.push(judge.assembled(&passes, self.options.devices.time_limit()));
+        }
+        let recorded = self.next_recorded_runs(&mut judge, &case, names, inputs)?;
+        rows.verdicts.extend(judge.recorded(&recorded));
+        rows.runs.extend(recorded.into_iter().map(|run| (run, None)));
+        self.hunts += rows.verdicts.iter().filter(|verdict| verdict.divergence.is_some()).count();
+
         // A device that nobody asked for by name may be unable to take part.
-        let unable =
-            judge.diagnostics[first..].iter_mut().filter(|said| said.severity == Severity::Unsupported);
-        unable.filter(|_| against.is_none()).for_each(|said| said.severity = Severity::Warning);
-        self.note_fired(judge.fired);
-        self.events.push(Event::Judged(verdicts, judge.diagnostics));
-        Ok(outputs)
+        for diagnostic in &mut judge.diagnostics[first_device_diagnostic..] {
+            if against.is_none() && diagnostic.severity == Severity::Unsupported {
+                diagnostic.severity = Severity::Warning;
+            }
+        }
+        let mut diagnostics = std::mem::take(&mut judge.diagnostics);
+        let candidates = candidates(&case, inputs, &outputs, &mut rows, &mut diagnostics);
+        self.note_fired(std::mem::take(&mut judge.fired));
+        self.events.push(Event::Judged(rows.verdicts, diagnostics));
+        Ok(Judged { outputs, candidates })
+    }
+
+    /// Whether the outputs of the dispatch that is being judged may be tested by an `expect`.
+    fn may_expect(&self) -> bool {
+        !self.state.is_bare_shader && !self.has_no_expectations || !self.state.held.is_empty()
     }
 
     /// Hardening leaves a correct kernel's results alone, so passes that come before it can be held against the kernel as written.
@@ -157,6 +239,7 @@ impl Session {
             maker: format!("`{name}`"),
             case: rival.map_err(blame),
             target,
+            author: Author::Tool,
         }
     }
 
@@ -167,48 +250,45 @@ impl Session {
         })
     }
 
-    pub(super) fn check_last(&mut self, devices: &[&Form]) -> Result<(), Diagnostic> {
-        let named = devices.iter().map(|device| device_name(device)).collect::<Result<Vec<_>, _>>()?;
-        if self.options.mode == Mode::Check {
-            return Ok(());
+    fn original_through_tools(&mut self, case: &Case) -> Vec<Outside> {
+        let tools = self.options.tools.clone();
+        let target = self.options.target.clone();
+        case.original_through(&tools, target.as_ref(), &mut |tool, input| self.run_tool(tool, input))
+    }
+}
+
+/// Takes the runs out of `rows`, each with the reason why it may differ from `reference`. Adds a warning for each subgroup size
+/// that changes the answer.
+fn candidates(
+    case: &Case,
+    inputs: &[Buffer],
+    reference: &[Buffer],
+    rows: &mut Rows,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Vec<Candidate> {
+    let usual_size = case.settings.subgroup_size;
+    let mut changes_answer = BTreeMap::new();
+    let mut candidates = Vec::new();
+    for (run, runner) in rows.runs.drain(..) {
+        let size = run.subgroup_size;
+        let mut cause = Cause::Legal;
+        if size != usual_size && run.outputs != reference {
+            let changes = changes_answer.entry(size).or_insert_with(|| {
+                let warning = subgroup_size::dependence(case, inputs, reference, size, &run.device);
+                diagnostics.extend(warning.clone());
+                warning.is_some()
+            });
+            if *changes {
+                cause = Cause::SubgroupSize { reference: usual_size, device: size };
+            }
         }
-        let named = Some(named).filter(|named| !named.is_empty());
-        self.with_last("check", |session, last| {
-            session.hunts = 0;
-            session.judge(&last.case, None, &last.names, &last.inputs, named)
-        })
-    }
-
-    pub(super) fn sweep_last(&mut self) -> Result<(), Diagnostic> {
-        if self.options.sweeps {
-            Ok(())
-        } else {
-            self.with_last("sweep", |session, last| session.sweep(&last.case, &last.inputs))
+        if rows.verdicts.iter().any(|verdict| verdict.device == run.device && verdict.mismatch > 0) {
+            cause = Cause::Mismatch;
         }
+        let origin = Origin { device: run.device, cause };
+        candidates.push(Candidate { origin, subgroup_size: size, outputs: run.outputs, runner });
     }
-
-    fn with_last(
-        &mut self,
-        verb: &str,
-        work: impl FnOnce(&mut Self, &Past) -> Result<Vec<Buffer>, Diagnostic>,
-    ) -> Result<(), Diagnostic> {
-        let last =
-            self.state.history.pop().ok_or_else(|| {
-                Diagnostic::new(format!("nothing has run yet, so there is nothing to {verb}"))
-            })?;
-        let done = work(self, &last);
-        self.state.history.push(last);
-        done.map(drop)
-    }
-
-    /// Gives the reference's buffers.
-    pub(super) fn sweep(&mut self, case: &Case, inputs: &[Buffer]) -> Result<Vec<Buffer>, Diagnostic> {
-        let mut judge = Judge::new(case, inputs);
-        let outputs = judge.reference()?.to_vec();
-        let (rows, faults) = check::sweep(case, inputs, &outputs)?;
-        self.events.push(Event::Swept(rows, [judge.diagnostics, faults].concat()));
-        Ok(outputs)
-    }
+    candidates
 }
 
 fn offer_hardening(fault: Diagnostic) -> Diagnostic {

@@ -9,6 +9,7 @@ mod define;
 mod differences;
 mod document;
 mod edit;
+mod elsewhere;
 mod event;
 mod evidence;
 mod expect;
@@ -20,6 +21,7 @@ pub mod help;
 mod image;
 mod import;
 mod judge;
+mod last;
 mod learn;
 mod optimise;
 mod plan;
@@ -32,7 +34,9 @@ mod show;
 mod starter;
 mod steps;
 mod store;
+mod subgroup_size;
 mod subject;
+mod tolerance;
 mod values;
 
 use std::cell::RefCell;
@@ -120,6 +124,8 @@ pub struct Session {
     /// Whether a `(check)` may yet ask for a dispatch's inputs, or a person for the data from before a fault.
     keeps_inputs: bool,
     keeps_history: bool,
+    /// Whether the text that is being evaluated is known to have no `expect`.
+    has_no_expectations: bool,
     rival: Option<judge::Rival>,
     replays: Vec<evidence::Replay>,
     /// How many first divergences have been looked for, each of which costs a device some runs.
@@ -145,8 +151,10 @@ struct State {
     specialized: Vec<(String, Form)>,
     rules: Vec<Rule>,
     data: store::Store,
-    /// The last dispatch if inputs are kept, or all of them if history is.
+    /// The last kernel (or else the last expression) if inputs are kept, or every dispatch if history is.
     history: Vec<ranges::Past>,
+    /// The expectations that have held since the first of those.
+    held: Vec<expect::HeldExpectation>,
     /// Whether the step being taken has changed a buffer, in a session that keeps inputs.
     has_written: bool,
     is_bare_shader: bool,
@@ -154,16 +162,16 @@ struct State {
 
 impl Default for State {
     fn default() -> Self {
-        let (document, specialized, rules, data, history, has_written, is_bare_shader) = Default::default();
         Self {
-            document,
+            document: Document::default(),
             module: Arc::new(Module::new("main", Floats::Strict)),
-            specialized,
-            rules,
-            data,
-            history,
-            has_written,
-            is_bare_shader,
+            specialized: Vec::new(),
+            rules: Vec::new(),
+            data: store::Store::default(),
+            history: Vec::new(),
+            held: Vec::new(),
+            has_written: false,
+            is_bare_shader: false,
         }
     }
 }
@@ -194,9 +202,14 @@ impl Session {
         &self.state.module
     }
 
-    /// The last dispatch and its inputs, in a session that is given entries.
+    /// The last kernel's dispatch and its inputs, in a session that is given entries.
     pub fn last_dispatch(&self) -> Option<(&Case, &[Buffer])> {
         self.state.history.last().map(|last| (&last.case, &last.inputs[..]))
+    }
+
+    /// The same for the last kernel or call of a function, whichever came later.
+    pub(crate) fn last_attempt(&self) -> Option<(&Case, &[Buffer])> {
+        self.attempt.as_ref().map(|attempt| (&attempt.case, &attempt.inputs[..]))
     }
 
     /// Evaluates text that more may follow, as at the REPL. A form that fails changes nothing.
@@ -276,6 +289,10 @@ impl Session {
             matches!(form.head(), Some("check" | "sweep" | "range" | "open"))
                 || steps::workbench_step(form).is_some()
         });
+
+        let is_outermost = self.folders.len() <= 1;
+        let may_expect = |form: &Form| matches!(form.head(), Some("expect" | "open"));
+        self.has_no_expectations = is_file && is_outermost && !parsed.forms.iter().any(may_expect);
 
         let mut forms = parsed.forms.into_iter().zip(chunks).peekable();
         while let Some((form, chunk)) = forms.next() {

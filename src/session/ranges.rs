@@ -26,6 +26,8 @@ pub(super) struct Past {
     pub names: Vec<String>,
     pub inputs: Arc<Vec<Buffer>>,
     pub outputs: Vec<Buffer>,
+    /// Whether it is a `run`, and not an expression.
+    pub is_kernel: bool,
 }
 
 /// An output as the last dispatch that had it left it.
@@ -100,7 +102,7 @@ impl Session {
     /// For each buffer by its name.
     pub(super) fn final_ranges(&self) -> Result<HashMap<&str, Ranges>, Diagnostic> {
         let mut known: HashMap<&str, (Ranges, &Buffer)> = HashMap::new();
-        for Past { case, names, inputs, outputs } in &self.state.history {
+        for Past { case, names, inputs, outputs, .. } in &self.state.history {
             let earlier = names.iter().zip(inputs.iter()).map(|(name, input)| {
                 let (mut ranges, left) =
                     known.remove(&**name).filter(|(_, left)| left.bytes().len() == input.bytes().len())?;

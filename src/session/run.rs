@@ -7,6 +7,7 @@ use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::{Diagnostic, FuncId, count};
 use sxir_interp::{Buffer, Settings};
 
+use super::elsewhere::{Candidate, Checked, Origin};
 use super::expression::{Evaluated, Expression};
 use super::plan::Plan;
 use super::ranges::Past;
@@ -27,6 +28,37 @@ pub(super) struct Attempt {
     pub fault: Option<Diagnostic>,
 }
 
+/// What a dispatch is for, which decides what later steps it is kept for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Kernel,
+    /// An expression that calls one of the module's functions.
+    Call,
+    /// Any other expression, such as a look at a value.
+    Peek,
+}
+
+/// What a dispatch left in the buffers that the session does not keep.
+struct Executed {
+    unnamed: Vec<Buffer>,
+    /// In a check, all the buffers as each device and tool left them.
+    candidates: Vec<Candidate>,
+}
+
+/// An expression's values.
+pub(super) struct Evaluation {
+    pub reference: Vec<Evaluated>,
+    /// In a check, those of each device and tool that gave others.
+    pub elsewhere: Vec<(Origin, Vec<Evaluated>)>,
+}
+
+/// The name of each of a dispatch's buffers, of which the session keeps the first under `keys`.
+pub(super) fn buffer_names(case: &Case, keys: &[String], count: usize) -> Vec<String> {
+    let unnamed =
+        (keys.len()..count).map(|index| if case.pushed == Some(index) { "(pushed)" } else { "(result)" });
+    keys.iter().cloned().chain(unnamed.map(str::to_owned)).collect()
+}
+
 impl Session {
     pub(super) fn run(&mut self, form: &Form, args: Args) -> Result<(), Errors> {
         let Some(plan) = self.plan_run(form, args)? else { return Ok(()) };
@@ -35,7 +67,7 @@ impl Session {
             plan.case.lanes(),
             plan.case.module.funcs[plan.case.kernel].name.clone(),
         );
-        self.execute(plan, true)?;
+        self.execute(plan, Purpose::Kernel)?;
         self.events.push(Event::Noted(format!("ran `{name}` in {} of {lanes}", count(groups, "workgroup"))));
         Ok(())
     }
@@ -98,86 +130,93 @@ impl Session {
         }))
     }
 
-    /// Runs a plan as the mode says, and gives the first of its other buffers. It becomes the one to look into if it
-    /// `is_of_note` or at fault.
-    fn execute(&mut self, plan: Plan, is_of_note: bool) -> Result<Option<Buffer>, Diagnostic> {
+    /// Runs a plan as the mode says. After a failure the buffers are as they were, if the session keeps inputs.
+    fn execute(&mut self, plan: Plan, purpose: Purpose) -> Result<Executed, Diagnostic> {
         let Plan { case, keys, others, rival } = plan;
         let data = &mut self.state.data;
-        let bytes: u64 = keys.iter().map(|key| data.get_mut(key).bytes().len() as u64).sum();
+        let bytes: u64 = keys.iter().map(|key| data.buffers[key].buffer.bytes().len() as u64).sum();
         // A device's buffers are also in messages and in its worker, and a check has a reference and a trace.
         let is_simple = self.options.mode == Mode::Run && self.options.on == DeviceName::Cpu;
         ensure_room(bytes * if is_simple { 2 * u64::from(self.keeps_inputs) } else { 8 })?;
+        if purpose == Purpose::Kernel && !self.keeps_history {
+            self.state.held.clear();
+        }
         let mut buffers: Vec<Buffer> =
             keys.iter().map(|key| std::mem::take(data.get_mut(key))).chain(others).collect();
         let inputs = self.keeps_inputs.then(|| Arc::new(buffers.clone()));
-        let unnamed = (keys.len()..buffers.len())
-            .map(|index| if case.pushed == Some(index) { "(pushed)" } else { "(result)" }.to_owned());
-        let names = Vec::from_iter(keys.iter().cloned().chain(unnamed));
+        let names = buffer_names(&case, &keys, buffers.len());
         // Hardening changes what a kernel means, so it is part of what is looked into. Other passes are not.
         let hardening = self.pipeline(self.options.passes.clone().unwrap_or_default()).split_at_meaning().0;
         let reference =
             case.after(&hardening, &buffers).map_or_else(|_| case.clone(), |(hardened, _)| hardened);
         self.events.extend(printed(&reference, &buffers).map(Event::Shown));
-        self.last_run = self.state.module.clone();
-        let mut ran = self.dispatch(&case, rival, &names, &mut buffers);
-        let fault = ran.as_mut().err().filter(|error| error.code().is_some());
-        if let Some(inputs) = inputs.clone().filter(|_| is_of_note || fault.is_some()) {
-            (self.attempt, self.debugger) = (
-                Some(Attempt {
-                    case: reference,
-                    keys: keys.clone(),
-                    inputs,
-                    fault: fault.as_deref().cloned(),
-                }),
-                None,
-            );
+
+        let mut ran = self.dispatch(&case, rival, &keys, &names, &mut buffers);
+        let fault = ran.as_ref().err().filter(|error| error.code().is_some()).cloned();
+        if let Err(error) = &mut ran
+            && fault.is_some()
+            && self.options.is_attended
+        {
+            error.notes.push("`(debug)` pauses the kernel at this fault".to_owned());
         }
-        fault
-            .filter(|_| self.options.is_attended)
-            .into_iter()
-            .for_each(|fault| fault.notes.push("`(debug)` goes to it".to_owned()));
-        match (&ran, inputs) {
-            (Ok(()), inputs) => {
-                self.state.has_written =
-                    inputs.as_ref().is_some_and(|inputs| inputs[..keys.len()] != buffers[..keys.len()]);
-                if !self.keeps_history {
-                    self.state.history.clear();
-                }
-                self.state.history.extend(inputs.map(|inputs| Past {
-                    case,
-                    names,
-                    inputs,
-                    outputs: buffers.clone(),
-                }));
+        if let Some(inputs) = inputs {
+            if purpose != Purpose::Peek || fault.is_some() {
+                self.last_run = self.state.module.clone();
+                self.attempt =
+                    Some(Attempt { case: reference, keys: keys.clone(), inputs: inputs.clone(), fault });
+                self.debugger = None;
             }
-            (Err(_), inputs) => {
-                buffers = inputs.map_or(buffers, Arc::unwrap_or_clone);
-                self.state.history.extend(self.keeps_history.then(|| Past {
-                    case,
-                    names,
-                    inputs: Arc::new(buffers.clone()),
-                    outputs: buffers.clone(),
-                }));
+            if ran.is_err() {
+                buffers.clone_from(&inputs);
+            }
+            self.state.has_written = inputs[..keys.len()] != buffers[..keys.len()];
+            let is_kernel = purpose == Purpose::Kernel;
+            if self.makes_room_in_history(is_kernel) {
+                self.state.history.push(Past { case, names, inputs, outputs: buffers.clone(), is_kernel });
             }
         }
-        let mut buffers = buffers.into_iter();
-        keys.iter().zip(&mut buffers).for_each(|(key, buffer)| *self.state.data.get_mut(key) = buffer);
-        ran?;
+
+        let unnamed = buffers.split_off(keys.len());
+        for (key, buffer) in keys.iter().zip(buffers) {
+            *self.state.data.get_mut(key) = buffer;
+        }
+        let candidates = ran?;
         self.events.push(Event::Dispatched);
-        Ok(buffers.next())
+        Ok(Executed { unnamed, candidates })
+    }
+
+    /// Drops the dispatch that a new one replaces. Returns false if the new one is not to be kept: an expression never
+    /// replaces a kernel.
+    fn makes_room_in_history(&mut self, is_kernel: bool) -> bool {
+        if self.keeps_history {
+            return true;
+        }
+        if !is_kernel && self.state.history.iter().any(|past| past.is_kernel) {
+            return false;
+        }
+        self.state.history.clear();
+        true
     }
 
     fn dispatch(
         &mut self,
         case: &Case,
         rival: Option<Result<Case, Diagnostic>>,
+        keys: &[String],
         names: &[String],
         buffers: &mut Vec<Buffer>,
-    ) -> Result<(), Diagnostic> {
-        if self.options.mode == Mode::Check {
-            *buffers = self.judge(case, rival, names, buffers, self.options.against.clone())?;
-            return Ok(());
+    ) -> Result<Vec<Candidate>, Diagnostic> {
+        if self.options.mode != Mode::Check {
+            return self.run_unchecked(case, buffers).map(|()| Vec::new());
         }
+        let judged = self.judge(case, rival, names, buffers, self.options.against.clone())?;
+        let checked = Checked { case, keys, inputs: buffers, outputs: &judged.outputs };
+        let candidates = self.follow(&checked, judged.candidates);
+        *buffers = judged.outputs;
+        Ok(candidates)
+    }
+
+    fn run_unchecked(&mut self, case: &Case, buffers: &mut Vec<Buffer>) -> Result<(), Diagnostic> {
         let (mut case, fired) =
             case.after(&self.pipeline(self.options.passes.clone().unwrap_or_default()), buffers)?;
         self.note_fired(fired);
@@ -242,9 +281,35 @@ impl Session {
 
     /// An expression's values. When only verifying, they are zeros.
     pub(super) fn evaluate(&mut self, form: &Form) -> Result<Vec<Evaluated>, Errors> {
+        self.evaluate_everywhere(form).map(|evaluation| evaluation.reference)
+    }
+
+    pub(super) fn evaluate_everywhere(&mut self, form: &Form) -> Result<Evaluation, Errors> {
         let (expression, plan) = self.plan_expression(form)?;
-        let result = plan
-            .map_or_else(|| Ok(expression.empty_result()), |plan| self.execute(plan, expression.calls()))?;
+        let Some(plan) = plan else {
+            let reference = expression.values(&expression.empty_result().unwrap_or_default());
+            return Ok(Evaluation { reference, elsewhere: Vec::new() });
+        };
+        // The result is the first buffer after those that the session keeps.
+        let result_index = plan.keys.len();
+        let executed = self.execute(plan, if expression.calls() { Purpose::Call } else { Purpose::Peek })?;
+        let result = executed.unnamed.into_iter().next().unwrap_or_default();
+        let mut elsewhere = Vec::new();
+        for Candidate { origin, outputs, .. } in executed.candidates {
+            if let Some(theirs) = outputs.get(result_index).filter(|&theirs| *theirs != result) {
+                elsewhere.push((origin, expression.values(theirs)));
+            }
+        }
+        Ok(Evaluation { reference: expression.values(&result), elsewhere })
+    }
+
+    /// An expression's values, without judging it or changing any buffer.
+    pub(super) fn evaluate_on_reference(&mut self, form: &Form) -> Result<Vec<Evaluated>, Errors> {
+        let (expression, plan) = self.plan_expression(form)?;
+        let result = match plan {
+            Some(plan) => self.rehearse(plan)?.into_iter().next(),
+            None => expression.empty_result(),
+        };
         Ok(expression.values(&result.unwrap_or_default()))
     }
 }

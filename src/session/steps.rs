@@ -3,7 +3,7 @@
 use sxir_grammar::read::{self, Syntax};
 use sxir_grammar::syntax::{Args, Form};
 use sxir_grammar::target::{Environment, Format, Target};
-use sxir_grammar::{AXES, Diagnostic, FaultCode, Op, Scalar, Word, closest};
+use sxir_grammar::{Diagnostic, FaultCode, Op, Scalar, Word, closest};
 use sxir_passes::rules::RULE;
 
 use super::{Errors, Event, Mode, Session, help};
@@ -45,16 +45,16 @@ pub const STEPS: &[Syntax] = &[
         summary: "Tests that a `run` or an expression faults, and undoes what it wrote.",
     },
     Syntax {
-        usage: "(check [DEVICE...])",
-        summary: "Judges the last dispatch after the passes, and on these devices or on all.",
+        usage: "(check [FORM] [DEVICE...])",
+        summary: "Judges the last kernel that ran, or a `run` or an expression, after the passes, and on these devices or on all.",
     },
     Syntax {
-        usage: "(sweep)",
-        summary: "Runs the last dispatch in each way that devices differ, and says which change its answer.",
+        usage: "(sweep [FORM])",
+        summary: "Runs the last kernel, or a `run` or an expression, in each way that devices differ, and says which change its answer.",
     },
     Syntax {
         usage: "(range [NAME] [:at PATH] [:count N])",
-        summary: "Prints what the target may legally give for the last dispatch's outputs.",
+        summary: "Prints what the target may legally give for the last kernel's outputs.",
     },
     Syntax {
         usage: "(show [NAME] [:at PATH] [:count N] [:flat])",
@@ -154,12 +154,9 @@ impl Session {
             return if self.options.mode == Mode::Verify { Ok(()) } else { take(self, form, args) };
         }
         let Some(usage) = Syntax::find(STEPS, head) else { return self.other(form) };
-        let is_field = |word: &str| {
-            let mut fields = self.module().structs.values().flat_map(|defined| &defined.fields);
-            AXES.contains(&word) || fields.any(|(name, _)| name == word)
-        };
         // Among values, a keyword names the field that comes next.
-        let is_value = |word: &str| head == "data" || matches!(head, "expect" | "memory") && is_field(word);
+        let is_value =
+            |word: &str| head == "data" || matches!(head, "expect" | "memory") && self.is_field(word);
         let mut args = Args::among(form, form.tail(), usage, is_value)?;
         match head {
             "bind" => return self.bind(args),
@@ -168,7 +165,7 @@ impl Session {
             "sampling" => return self.sampling(args),
             "specialize" => return self.specialize(args),
             "run" => return self.run(form, args),
-            "expect" => return self.as_paused(|session| session.expect(form, args)),
+            "expect" => return self.as_paused(|session| session.expect(form)),
             "expect-fault" => return self.expect_fault(args),
             "data" => return self.data(form, args.next("a buffer's name")?, args.rest()),
             "open" => return self.open(args),
@@ -178,8 +175,8 @@ impl Session {
             "set" => self.set(&args)?,
             "quit" => self.events.push(Event::Quit),
             _ if self.options.mode == Mode::Verify => return Ok(()),
-            "check" => self.check_last(&args.rest())?,
-            "sweep" => self.sweep_last()?,
+            "check" => return self.check_last(args),
+            "sweep" => return self.sweep_last(args),
             "range" => self.range(&mut args)?,
             "show" => self.as_paused(|session| session.show(&mut args))?,
             "save" => self.save(&mut args)?,

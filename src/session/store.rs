@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sxir_grammar::{Diagnostic, GlobalId, Module, Shape, list_of, quoted};
 use sxir_interp::{Buffer, Sampler, Texels};
 
+use super::elsewhere::Origin;
 use crate::memory::allocate;
 
 /// A copy shares its buffers until they are changed.
@@ -28,6 +29,8 @@ pub(super) struct Data {
     pub texels: Option<Texels>,
     /// If it is being filled a field at a time, those still to come.
     pub unset: Vec<String>,
+    /// In a check, what it holds on each device where that differs from the reference.
+    pub elsewhere: Vec<(Origin, Arc<Data>)>,
 }
 
 /// Some of the buffer that is kept under `key`.
@@ -89,7 +92,14 @@ impl Slot {
 
 impl Data {
     pub fn new(buffer: Buffer, shape: Shape, owner: Option<&str>) -> Self {
-        Self { buffer, shape, owner: owner.map(str::to_owned), texels: None, unset: Vec::new() }
+        Self {
+            buffer,
+            shape,
+            owner: owner.map(str::to_owned),
+            texels: None,
+            unset: Vec::new(),
+            elsewhere: Vec::new(),
+        }
     }
 }
 
