@@ -3,9 +3,10 @@
 mod arguments;
 mod batch;
 mod convert;
-mod course;
 mod errand;
+mod examples;
 mod fuzz;
+mod grade;
 mod launch;
 mod output;
 mod progress;
@@ -113,9 +114,10 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
             Options { import: shaders.options(), ..options(Mode::Run, &machine, sources)? },
             Some((&file, &launch)),
         )),
-        Command::Grade { lesson, paths, json } => course::grade(&lesson, &paths, json),
+        Command::Grade(arguments) => grade::grade(&arguments),
+        Command::Marker => grade::serve(),
         Command::Examples { name, output } => {
-            course::examples(name.as_deref(), output.as_deref()).map(|()| Status::Held)
+            examples::examples(name.as_deref(), output.as_deref()).map(|()| Status::Held)
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -202,7 +204,7 @@ fn options(mode: Mode, machine: &Machine, sources: &mut Sources) -> Result<Optio
     start_threads(machine.threads)?;
     let settings = Settings {
         subgroup_size: machine.subgroup_size,
-        max_trips: machine.max_trips,
+        max_trips: machine.max_trips.unwrap_or(Settings::default().max_trips),
         allowed: machine.allow.iter().copied().collect(),
         monitor: Some(&progress::MONITOR),
         ..Settings::default()

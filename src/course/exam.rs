@@ -1,14 +1,17 @@
-//! Marks an answer. A lesson's check is first run on its model answer, which turns it into plain steps with the values to expect.
+//! Marks an answer. A lesson's check is first run on its model answer, which turns it into probes with the values to expect.
 
 use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 use sxir_grammar::read::{DEFINITIONS, Syntax};
 use sxir_grammar::syntax::{self, Args, Doc, Form};
-use sxir_grammar::{Diagnostic, Op, Scalar, Severity, Sources, count, number};
-use sxir_interp::{Monitor, Settings};
-use sxir_passes::instructions;
+use sxir_grammar::{Diagnostic, Op, Scalar, Severity, Sources, number};
+use sxir_interp::{Monitor, Settings, Work};
 
 use super::Lesson;
-use crate::session::{Event, FileAccess, Options, Session, Status};
+use super::lesson::Block;
+use super::operations::{Limit, Operation, Required};
+use super::probe::{Probe, held};
+use crate::session::{FileAccess, Options, Session};
 
 pub const CHECKS: &[Syntax] = &[
     Syntax {
@@ -25,12 +28,12 @@ pub const CHECKS: &[Syntax] = &[
     },
     Syntax {
         usage: "(forbid OPERATION...)",
-        summary: "The kernel `main` and all that it calls, or else the whole module, must have none of these.",
+        summary: "The module must have none of these.",
     },
-    Syntax { usage: "(require OPERATION...)", summary: "The same must have each of these." },
+    Syntax { usage: "(require OPERATION...)", summary: "Each of these must be live: some trial executes it, and its result is used." },
     Syntax {
         usage: "(at-most N [OPERATION])",
-        summary: "The module must have no more instructions, or `main` no more of this operation.",
+        summary: "The module must have no more instructions, or no more of this operation.",
     },
     Syntax {
         usage: "(steady [:ulps N])",
@@ -42,106 +45,109 @@ pub const CHECKS: &[Syntax] = &[
     },
 ];
 
-/// So that an endless loop in an answer is found at once.
-const TRIPS: u64 = 2_000_000;
-const MOST_TRIALS: u32 = 1000;
+const MAX_TRIALS: u32 = 1000;
+
+/// An answer's budget of work is a multiple of the model answer's, or of this if that is more. A right answer may be much
+/// slower than a model answer that takes no time at all.
+const MIN_MODEL_MILLISECONDS: u64 = 5;
 
 /// The steps in an answer that are evaluated, besides its definitions. It may come from anyone, and its own runs prove nothing.
 const HEEDED: [&str; 7] = ["module", "let", "rule", "opt", "data", "memory", "specialize"];
 
-pub struct Exam<'a> {
-    lesson: &'a Lesson,
-    options: Options,
-    /// Each with the steps that have come before it in its trial.
-    probes: Vec<(Probe, Vec<String>)>,
+/// All that is needed to mark answers to one lesson. It can be sent to another process.
+#[derive(Serialize, Deserialize)]
+pub struct Exam {
+    lesson_name: String,
+    start: Block,
+    questions: Vec<Question>,
+    /// The most work that the model answer took in any dispatch.
+    model_work: u64,
 }
 
-enum Probe {
-    Step(String),
-    /// A subject, and the `expect` of it.
-    Same(String, String),
-    Forbid(Op),
-    Require(Op),
-    AtMost(usize, Option<Op>),
-    Steady(u32),
-    Fails(String),
+#[derive(Serialize, Deserialize)]
+struct Question {
+    probe: Probe,
+    /// The steps before it in its trial, which a counterexample needs.
+    after: Vec<String>,
 }
 
 type Errors = Vec<Diagnostic>;
 
-impl<'a> Exam<'a> {
-    /// Fails if the model answer does not pass.
-    pub fn new(
-        lesson: &'a Lesson,
-        monitor: Option<&'static Monitor>,
-        sources: &mut Sources,
-    ) -> Result<Self, Errors> {
-        let options = Options {
-            settings: Settings { max_trips: TRIPS, monitor, ..Settings::default() },
-            ..Options::default()
-        };
+impl Exam {
+    /// `seed` decides the values of every `random` and `any`. Fails if the model answer does not pass.
+    pub fn new(lesson: &Lesson, seed: u64, monitor: Option<&'static Monitor>, sources: &mut Sources) -> Result<Self, Errors> {
         let source = sources.add_part(&lesson.name, &lesson.check.text, lesson.check.line);
-        let (checks, mut exam) = (
-            syntax::parse(sources.text(source), source)?.forms,
-            Self { lesson, options, probes: Vec::new() },
-        );
-        let mut probes = Vec::new();
-        let made =
-            exam.with_answer((&lesson.name, &lesson.answer.text, lesson.answer.line), sources, |model| {
-                let (mut random, mut before) = (Rng::with_seed(0), Vec::new());
-                checks
-                    .iter()
-                    .try_for_each(|check| prepare(check, model, &mut random, &mut before, &mut probes))
-            });
-        exam.probes = probes;
-        let blame = |error: Diagnostic| {
-            error.note("this is with the lesson's own model answer").severity(Severity::Error)
+        let checks = syntax::parse(sources.text(source), source)?.forms;
+        let mut exam = Self { lesson_name: lesson.name.clone(), start: lesson.start.clone(), questions: Vec::new(), model_work: 0 };
+
+        let settings = Settings { monitor, ..Settings::default() };
+        let mut session = Session::with_sources(Options { settings, ..Options::default() }, std::mem::take(sources));
+        let mut setter = Setter {
+            model: &mut session,
+            random: Rng::with_seed(seed),
+            questions: Vec::new(),
+            work: Work(0),
         };
+        let mut made = exam.load(setter.model, FileAccess::ReadOnly, &lesson.name, &lesson.answer).and_then(|()| setter.set_all(&checks));
+        exam.model_work = setter.work.0;
+        exam.questions = setter.questions;
+        *sources = session.into_sources();
+
+        // Whether a required operation is live is only known once every question has been asked.
+        let has_requirement = exam.questions.iter().any(|question| question.probe.required().is_some());
+        if made.is_ok() && has_requirement {
+            made = exam.mark(FileAccess::ReadOnly, &lesson.name, &lesson.answer, monitor, sources);
+        }
+        let blame = |error: Diagnostic| error.note("this is with the lesson's own model answer").severity(Severity::Error);
         made.map(|()| exam).map_err(|errors| errors.into_iter().map(blame).collect())
     }
 
-    /// Gives what is wrong with an answer, with a counterexample where there is one.
-    pub fn grade(&self, name: &str, text: &str, sources: &mut Sources) -> Result<(), Errors> {
-        self.with_answer((name, text, 1), sources, |session| {
-            self.probes.iter().try_for_each(|(probe, before)| {
-                let explain = |error: Diagnostic| {
-                    if before.is_empty() {
-                        error
-                    } else {
-                        error.note(format!("this is after {}", before.join(" ")))
-                    }
-                };
-                probe.apply(session).map_err(|errors| errors.into_iter().map(explain).collect())
-            })
-        })
+    /// Returns what is wrong with an answer, with a counterexample where there is one.
+    pub fn grade(&self, name: &str, text: &str, monitor: Option<&'static Monitor>, sources: &mut Sources) -> Result<(), Errors> {
+        self.mark(FileAccess::None, name, &Block { text: text.to_owned(), line: 1 }, monitor, sources)
     }
 
-    fn with_answer(
-        &self,
-        (name, text, line): (&str, &str, usize),
-        sources: &mut Sources,
-        work: impl FnOnce(&mut Session) -> Result<(), Errors>,
-    ) -> Result<(), Errors> {
-        let (mut session, start) =
-            (Session::with_sources(self.options.clone(), std::mem::take(sources)), &self.lesson.start);
-        let done = held(session.eval_with(
-            FileAccess::ReadOnly,
-            &self.lesson.name,
-            &heeded(&start.text),
-            start.line,
-        ))
-        .and_then(|()| held(session.eval_with(FileAccess::None, name, &heeded(text), line)))
-        .and_then(|()| work(&mut session));
+    fn mark(&self, access: FileAccess, name: &str, answer: &Block, monitor: Option<&'static Monitor>, sources: &mut Sources) -> Result<(), Errors> {
+        let budget = Work(self.model_work).max(Work::from_millis(MIN_MODEL_MILLISECONDS)).budget().strict();
+        let settings = Settings { monitor, budget: Some(budget), ..Settings::default() };
+        let mut session = Session::with_sources(Options { settings, ..Options::default() }, std::mem::take(sources));
+        let marked = self.load(&mut session, access, name, answer).and_then(|()| self.ask_all(&mut session));
         *sources = session.into_sources();
-        done
+        marked
+    }
+
+    /// Evaluates the lesson's starting text, and then an answer.
+    fn load(&self, session: &mut Session, access: FileAccess, name: &str, answer: &Block) -> Result<(), Errors> {
+        let start = heeded(&self.start.text, FileAccess::ReadOnly);
+        held(session.eval_with(FileAccess::ReadOnly, &self.lesson_name, &start, self.start.line))?;
+        held(session.eval_with(access, name, &heeded(&answer.text, access), answer.line))
+    }
+
+    fn ask_all(&self, session: &mut Session) -> Result<(), Errors> {
+        let mut required = Required::of(self.questions.iter().filter_map(|question| question.probe.required()));
+        for Question { probe, after } in &self.questions {
+            if let Err(mut errors) = probe.apply(session) {
+                if !after.is_empty() {
+                    errors.iter_mut().for_each(|error| error.notes.push(format!("this is after {}", after.join(" "))));
+                }
+                return Err(errors);
+            }
+            required.look_at_last_run(session);
+        }
+        Ok(required.finish()?)
     }
 }
 
 /// A text with spaces in the place of the forms that are not to be evaluated.
-fn heeded(text: &str) -> String {
+///
+/// A saved session may hold data that its author loaded from files of their own. That data is left out like their runs, so
+/// that it does not make a right answer wrong.
+fn heeded(text: &str, access: FileAccess) -> String {
     let forms = syntax::parse(text, Default::default()).map(|parsed| parsed.forms).unwrap_or_default();
-    let is_heeded = |form: &&Form| {
-        form.head().is_some_and(|head| HEEDED.contains(&head) || Syntax::find(DEFINITIONS, head).is_some())
+    let is_heeded = |form: &Form| match form.head() {
+        Some("data" | "memory") => access > FileAccess::None || !names_a_file(form),
+        Some(head) => HEEDED.contains(&head) || Syntax::find(DEFINITIONS, head).is_some(),
+        None => false,
     };
     let mut kept = text.to_owned();
     for form in forms.iter().filter(|form| !is_heeded(form)) {
@@ -151,74 +157,100 @@ fn heeded(text: &str) -> String {
     kept
 }
 
-fn held(events: Vec<Event>) -> Result<(), Errors> {
-    let errors =
-        Vec::from_iter(events.iter().flat_map(Event::diagnostics).filter(|said| !said.is_warning()).cloned());
-    if errors.is_empty() { Ok(()) } else { Err(errors) }
+fn names_a_file(form: &Form) -> bool {
+    form.head() == Some("file") || form.as_list().unwrap_or_default().iter().any(names_a_file)
 }
 
-fn failure(message: String) -> Diagnostic {
-    Diagnostic::new(message).severity(Severity::Failure)
+/// Turns a lesson's checks into questions, and puts each one to the model answer.
+struct Setter<'a> {
+    model: &'a mut Session,
+    random: Rng,
+    questions: Vec<Question>,
+    work: Work,
 }
 
-/// Adds the probes for one form of a check, and applies them to the model answer.
-fn prepare(
-    check: &Form,
-    model: &mut Session,
-    random: &mut Rng,
-    before: &mut Vec<String>,
-    probes: &mut Vec<(Probe, Vec<String>)>,
-) -> Result<(), Errors> {
-    let head = check.head().unwrap_or_default();
-    let args = Syntax::find(CHECKS, head).map(|usage| Args::new(check, usage)).transpose()?;
-    let made = match (head, args) {
-        ("trials", Some(mut args)) => {
-            let (times, checks) = (args.next("a count")?, args.rest());
-            let times = times
-                .u32()
-                .ok()
-                .filter(|&times| times <= MOST_TRIALS)
-                .ok_or_else(|| times.unwanted(&format!("at most {MOST_TRIALS}")))?;
-            let nested = checks.iter().find(|inner| inner.head() == Some("trials"));
-            nested.map_or(Ok(()), |inner| Err(inner.unwanted("a check that is not itself `trials`")))?;
-            return (0..times).try_for_each(|_| {
-                let mut before = before.clone();
-                checks.iter().try_for_each(|check| prepare(check, model, random, &mut before, probes))
-            });
-        }
-        ("same", Some(mut args)) => {
-            let subject = seeded(args.next("a buffer or an expression")?, random)?.one_line();
-            let options = String::from_iter(
-                check.tail()[1..].iter().map(|option| format!(" {}", Doc::from(option).one_line())),
-            );
-            let expect = format!("(expect {subject} {}{options})", model.scalars_of(&subject)?.join(" "));
-            vec![Probe::Same(subject, expect)]
-        }
-        ("forbid" | "require", Some(mut args)) => {
-            let ops = args.rest().into_iter().map(|op| {
-                op.word("an operation").map(if head == "forbid" { Probe::Forbid } else { Probe::Require })
-            });
-            ops.collect::<Result<_, _>>()?
-        }
-        ("at-most", Some(mut args)) => vec![Probe::AtMost(
-            args.next("a count")?.u32()? as usize,
-            args.optional().map(|op| op.word("an operation")).transpose()?,
-        )],
-        ("steady", Some(args)) => vec![Probe::Steady(args.u32("ulps")?.unwrap_or(0))],
-        ("fails", Some(mut args)) => vec![Probe::Fails(seeded(args.next("a step")?, random)?.one_line())],
-        _ => vec![Probe::Step(seeded(check, random)?.one_line())],
-    };
-    for probe in made {
-        probe.apply(model)?;
-        let is_run = !matches!(probe, Probe::Forbid(_) | Probe::Require(_) | Probe::AtMost(..));
-        let (probe, _) = probes.push_mut((probe, if is_run { before.clone() } else { Vec::new() }));
-        before.extend(if let Probe::Step(text) = probe {
-            Some(text.clone()).filter(|_| Syntax::find(DEFINITIONS, head).is_none() && head != "expect")
-        } else {
-            None
-        });
+impl Setter<'_> {
+    fn set_all(&mut self, checks: &[Form]) -> Result<(), Errors> {
+        let mut steps = Vec::new();
+        checks.iter().try_for_each(|check| self.set(check, &mut steps))
     }
-    Ok(())
+
+    /// `steps` holds the steps so far in this trial.
+    fn set(&mut self, check: &Form, steps: &mut Vec<String>) -> Result<(), Errors> {
+        let head = check.head().unwrap_or_default();
+        let probes = match Syntax::find(CHECKS, head) {
+            Some(usage) if head == "trials" => return self.set_trials(Args::new(check, usage)?, steps),
+            Some(usage) => self.probes(check, Args::new(check, usage)?)?,
+            None => vec![Probe::Step(seeded(check, &mut self.random)?.one_line())],
+        };
+        for probe in probes {
+            probe.apply(self.model)?;
+            if probe.runs_code()
+                && let Some((case, inputs)) = self.model.last_attempt()
+            {
+                self.work = self.work.max(case.dispatch().run_measured(&mut inputs.to_vec()).work);
+            }
+            let after = if probe.runs_code() { steps.clone() } else { Vec::new() };
+            if let Probe::Step(text) = &probe
+                && head != "expect"
+                && Syntax::find(DEFINITIONS, head).is_none()
+            {
+                steps.push(text.clone());
+            }
+            self.questions.push(Question { probe, after });
+        }
+        Ok(())
+    }
+
+    fn set_trials(&mut self, mut args: Args, steps: &[String]) -> Result<(), Errors> {
+        let count = args.next("a count")?;
+        let checks = args.rest();
+        let trials = count.u32().ok().filter(|&trials| trials <= MAX_TRIALS);
+        let trials = trials.ok_or_else(|| count.unwanted(&format!("at most {MAX_TRIALS}")))?;
+        if let Some(nested) = checks.iter().find(|check| check.head() == Some("trials")) {
+            return Err(nested.unwanted("a check that is not itself `trials`").into());
+        }
+        for _ in 0..trials {
+            let mut steps = steps.to_vec();
+            checks.iter().try_for_each(|check| self.set(check, &mut steps))?;
+        }
+        Ok(())
+    }
+
+    fn probes(&mut self, check: &Form, mut args: Args) -> Result<Vec<Probe>, Errors> {
+        let module = self.model.module();
+        let operation = |form: &Form| form.word::<Op>("an operation");
+        let mut probes = Vec::new();
+        match check.head().unwrap_or_default() {
+            "same" => {
+                let subject = seeded(args.next("a buffer or an expression")?, &mut self.random)?.one_line();
+                let mut words = self.model.scalars_of(&subject)?;
+                words.extend(check.tail()[1..].iter().map(|option| Doc::from(option).one_line()));
+                probes.push(Probe::Same { expect: format!("(expect {subject} {})", words.join(" ")), subject });
+            }
+            "forbid" => {
+                for form in args.rest() {
+                    probes.push(Probe::Limit(Limit::new(operation(form)?, 0, module)));
+                }
+            }
+            "require" => {
+                for form in args.rest() {
+                    probes.push(Probe::Require(Operation(operation(form)?)));
+                }
+            }
+            "at-most" => {
+                let most = args.next("a count")?.u32()? as usize;
+                probes.push(match args.optional() {
+                    Some(form) => Probe::Limit(Limit::new(operation(form)?, most, module)),
+                    None => Probe::MaxInstructions(most),
+                });
+            }
+            "steady" => probes.push(Probe::Steady { ulps: args.u32("ulps")?.unwrap_or(0) }),
+            "fails" => probes.push(Probe::Fails(seeded(args.next("a step")?, &mut self.random)?.one_line())),
+            other => unreachable!("`{other}` is not among the checks"),
+        }
+        Ok(probes)
+    }
 }
 
 /// A form with a literal for each `any`, and a seed for each `random` that has none.
@@ -240,86 +272,4 @@ fn seeded(form: &Form, random: &mut Rng) -> Result<Doc, Diagnostic> {
         docs.extend([Doc::word(":seed"), Doc::word(random.u16(..))]);
     }
     Ok(Doc::list(docs))
-}
-
-impl Probe {
-    fn apply(&self, session: &mut Session) -> Result<(), Errors> {
-        let find = |session: &Session, op: Op| {
-            let (module, mut found) = (session.module(), Vec::new());
-            for id in module
-                .func_named("main")
-                .map_or_else(|| module.funcs.keys().collect(), |main| module.callees_first([main]))
-            {
-                module.funcs[id]
-                    .body
-                    .region
-                    .walk(&mut |inst| found.extend((inst.op == op).then_some(inst.span)));
-            }
-            found
-        };
-        let problem = match self {
-            Self::Step(text) => return held(session.eval("<check>", text)),
-            Self::Same(subject, expect) => {
-                let reword = |error: Diagnostic| match error.severity {
-                    Severity::Failure => Diagnostic {
-                        message: error.message.replacen("`value", &format!("`{subject}"), 1),
-                        notes: error
-                            .notes
-                            .iter()
-                            .map(|note| note.replacen("`value", &format!("`{subject}"), 1))
-                            .collect(),
-                        labels: Vec::new(),
-                        ..error
-                    },
-                    Severity::Fault(_) => error.note(format!("this is in {subject}")),
-                    _ => error,
-                };
-                return held(session.eval("<check>", expect))
-                    .map_err(|errors| errors.into_iter().map(reword).collect());
-            }
-            &Self::Forbid(op) => find(session, op)
-                .first()
-                .map(|&span| failure(format!("this exercise is to be done without `{op}`")).or_at(span)),
-            &Self::Require(op) => find(session, op)
-                .is_empty()
-                .then(|| failure(format!("this exercise is to be done with `{op}`"))),
-            &Self::AtMost(most, Some(op)) => find(session, op).get(most).map(|&span| {
-                failure(format!("this exercise is to be done with at most {most} of `{op}`")).or_at(span)
-            }),
-            &Self::AtMost(most, None) => {
-                Some(instructions(session.module())).filter(|&found| found > most).map(|found| {
-                    failure(format!(
-                        "the module has {}, and may have at most {most}",
-                        count(found, "instruction")
-                    ))
-                })
-            }
-            Self::Fails(text) => match session.eval("<check>", text) {
-                events if Status::of(&events) == Status::Failed => None,
-                events => {
-                    held(events).map(|()| Some(failure(format!("`{text}` should fail, and does not"))))?
-                }
-            },
-            &Self::Steady(ulps) => {
-                let events = session.eval("<check>", "(sweep)");
-                let rows = events
-                    .iter()
-                    .flat_map(|event| if let Event::Swept(rows, _) = event { &rows[..] } else { &[] });
-                let change = rows
-                    .filter(|row| row.fault.is_some() || !(1..=ulps.into()).contains(&row.ulps))
-                    .find_map(|row| {
-                        Some(failure(format!(
-                            "the answer changes with the device ({}): {}",
-                            row.variation,
-                            row.fault.as_ref().or(row.first.as_ref())?
-                        )))
-                    });
-                if change.is_none() {
-                    held(events)?;
-                }
-                change
-            }
-        };
-        problem.map_or(Ok(()), |problem| Err(problem.into()))
-    }
 }

@@ -26,7 +26,7 @@ pub struct Lesson {
     pub trials: Vec<Block>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Block {
     pub text: String,
     /// Where it starts in its file.

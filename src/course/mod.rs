@@ -2,6 +2,8 @@
 
 mod exam;
 mod lesson;
+mod operations;
+mod probe;
 
 pub use exam::{CHECKS, Exam};
 pub use lesson::{Block, Lesson};

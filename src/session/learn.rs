@@ -95,7 +95,7 @@ impl Session {
             None => ("<your answer>".to_owned(), self.text(&self.path(""))?),
         };
         let monitor = self.options.settings.monitor;
-        Exam::new(lesson, monitor, &mut self.sources)?.grade(&name, &text, &mut self.sources)?;
+        Exam::new(lesson, 0, monitor, &mut self.sources)?.grade(&name, &text, monitor, &mut self.sources)?;
         let number = Lesson::course().position(|own| own.name == lesson.name).map(|index| index + 2);
         let next = number.and_then(|number| {
             Some(format!(" `(lesson {number})` is next: {}.", Lesson::numbered(number).ok()?.title))

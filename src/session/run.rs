@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sxir_grammar::read::Syntax;
 use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::{Diagnostic, FuncId, count};
+use sxir_grammar::{Diagnostic, FuncId, Op, Severity, count};
 use sxir_interp::{Buffer, Settings};
 
 use super::elsewhere::{Candidate, Checked, Origin};
@@ -150,6 +150,7 @@ impl Session {
         let reference =
             case.after(&hardening, &buffers).map_or_else(|_| case.clone(), |(hardened, _)| hardened);
         self.events.extend(printed(&reference, &buffers).map(Event::Shown));
+        self.warn_from_reference(&reference, &buffers);
 
         let mut ran = self.dispatch(&case, rival, &keys, &names, &mut buffers);
         let fault = ran.as_ref().err().filter(|error| error.code().is_some()).cloned();
@@ -196,6 +197,24 @@ impl Session {
         }
         self.state.history.clear();
         true
+    }
+
+    /// Reports each `warn` that the kernel reaches, such as where hardening cuts a loop short, if the run itself cannot.
+    /// Devices, outside tools and lowered modules have no `warn`, so it takes a run of the reference.
+    fn warn_from_reference(&mut self, reference: &Case, inputs: &[Buffer]) {
+        let drops_warnings = self.options.on != DeviceName::Cpu
+            || !self.options.tools.is_empty()
+            || self.pipeline(self.options.passes.clone().unwrap_or_default()).has("drop-debug");
+        let may_warn = reference.module.reaches(reference.kernel, |inst| inst.op == Op::Warn);
+        if self.options.mode != Mode::Run || !drops_warnings || !may_warn {
+            return;
+        }
+        let quick = Case { settings: Settings { fast: true, ..reference.settings }, ..reference.clone() };
+        // Faults are left to the run that follows.
+        if let Ok(warnings) = quick.dispatch().run(&mut inputs.to_vec()) {
+            let reached = warnings.into_iter().filter(|warning| warning.severity == Severity::Warning);
+            self.events.extend(reached.map(Event::Said));
+        }
     }
 
     fn dispatch(
@@ -269,6 +288,7 @@ impl Session {
 
     fn plan_expression(&mut self, form: &Form) -> Result<(Expression, Option<Plan>), Errors> {
         let expression = Expression::read(self.module(), form)?;
+        self.events.extend(expression.module.reader_warnings.iter().cloned().map(Event::Said));
         let case = Case::new(expression.module.clone(), expression.kernel, self.options.settings, form.span);
         let rival = self
             .rival()

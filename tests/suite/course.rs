@@ -32,10 +32,10 @@ fn take(lesson: &Lesson, number: usize) {
     talk.expect("(submit)", &["×"]);
     talk.expect("(hint)", &[&lesson.hints[0].text]);
     let mut sources = Sources::default();
-    let exam = Exam::new(lesson, None, &mut sources).expect("the model answer passes");
+    let exam = Exam::new(lesson, 0, None, &mut sources).expect("the model answer passes");
     assert!(!lesson.wrong.is_empty());
     for wrong in &lesson.wrong {
-        let errors = exam.grade("wrong", &wrong.text, &mut sources).expect_err("a wrong answer is refused");
+        let errors = exam.grade("wrong", &wrong.text, None, &mut sources).expect_err("a wrong answer is refused");
         assert_eq!(Status::from(&errors[0]), Status::Failed, "{}", render(&errors, &sources));
     }
     talk.ask(&lesson.answer.text);

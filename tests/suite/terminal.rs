@@ -90,7 +90,7 @@ fn ctrl_c_stops_a_run_and_not_the_repl() {
     let folder = Folder::new();
     let mut terminal = Terminal::start(&folder, "xterm");
     terminal.expect("(buffer y u32) (data y 7) (set :max-trips 9000000000000)\r", "has 1 scalar");
-    terminal.expect("(kernel main :workgroup 1 (store y 1) (while (> (load y) 0) (store y 2)))\r", "defined");
+    terminal.expect("(kernel main :workgroup 1 (store y 1) (for (i (u64 0) 1000000000000) (store y 2)))\r", "defined");
     terminal.press("(run)\r").until("running: 0% of 1 workgroup");
     terminal.expect("\x03", "this was interrupted");
     terminal.press("(+ 1").until("(+ a b)");

@@ -91,10 +91,10 @@ pub struct Machine {
     /// [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
-    /// Loop trips after which the reference calls a kernel hung, counted for each 32 lanes of a batch
-    #[arg(long, value_name = "N", default_value_t = Settings::default().max_trips)]
-    pub max_trips: u64,
-    /// Make these faults only warnings: race, uninit, or undefined for an undefined value
+    /// Call a kernel hung after N loop iterations, counted for each 32 lanes of a batch [default: a budget of work]
+    #[arg(long, value_name = "N")]
+    pub max_trips: Option<u64>,
+    /// Make these faults only warnings: race, uninit, bounds, or undefined for an undefined value
     #[arg(long, value_name = "CODE,...", value_delimiter = ',', value_parser = Allowed::code)]
     pub allow: Vec<FaultCode>,
     /// Let scripts write below this folder, as well as below their own

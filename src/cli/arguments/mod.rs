@@ -217,16 +217,7 @@ pub enum Command {
     /// Write a module as SPIR-V or PTX
     Emit(Emit),
     /// Mark answers to a lesson's exercise; or with none, test the lesson on its own answers
-    Grade {
-        /// A lesson's file, or its number in the course
-        lesson: PathBuf,
-        /// Answers, or folders to search for .sexp files
-        #[arg(value_name = "PATH")]
-        paths: Vec<PathBuf>,
-        /// Print one object a line for each answer
-        #[arg(long)]
-        json: bool,
-    },
+    Grade(Grade),
     /// List the examples and lessons that are built in, print one, or write them all to a folder
     Examples {
         /// One to print
@@ -244,6 +235,9 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Mark one answer for another sxir process
+    #[command(hide = true)]
+    Marker,
     /// Run a driver for another sxir process
     #[command(hide = true)]
     Worker {
@@ -377,6 +371,24 @@ pub struct Text {
     pub lines: bool,
     #[command(flatten)]
     pub conversion: Conversion,
+}
+
+#[derive(Args)]
+pub struct Grade {
+    /// A lesson's file, or its number in the course
+    pub lesson: PathBuf,
+    /// Answers, or folders to search for .sexp files
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Chooses the random inputs of the trials. `(submit)` uses 0, so students can know those
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// How long each answer has [default: 10, or 20 times what the model answer takes]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub time_limit: Option<Duration>,
+    /// Print one object a line for each answer
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]
