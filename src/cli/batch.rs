@@ -58,16 +58,16 @@ pub fn run(files: &Files, launch: &Launch, errand: &Errand, options: Options) ->
     let evaluate = |path: &PathBuf| {
         let mut session = Session::new(options.clone());
         let events = errand.run(&mut session, path, launch, &options);
-        (events, session.into_sources())
+        (events, session.files_read(), session.into_sources())
     };
-    let print = |path: &PathBuf, (events, sources): (Vec<Event>, Sources)| {
+    let print = |path: &PathBuf, (events, read, sources): (Vec<Event>, Vec<PathBuf>, Sources)| {
         if files.json {
             print_json(&files::name(path), &events, &sources);
         } else {
             print_text(&files::name(path), &events, &sources, options.mode);
         }
         statuses.push(Status::of(&events));
-        files_read.extend(sources.names().map(PathBuf::from));
+        files_read.extend(read);
     };
     threads::for_each_in_order(&paths, evaluate, print).map_err(super::no_threads)?;
 

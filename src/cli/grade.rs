@@ -65,7 +65,13 @@ pub fn grade(arguments: &Grade) -> Result<Status, Diagnostic> {
     let mut sources = Sources::default();
     let exam = match Exam::new(&lesson, arguments.seed, None, &mut sources) {
         Ok(exam) => exam,
-        Err(errors) => return Ok(errors.iter().map(|error| terminal::report(error, &sources)).max().unwrap_or_default()),
+        Err(errors) => {
+            return Ok(errors
+                .iter()
+                .map(|error| terminal::report(error, &sources))
+                .max()
+                .unwrap_or_default());
+        }
     };
     if arguments.paths.is_empty() {
         return Ok(test_lesson(&lesson, &exam, arguments.json));
@@ -100,7 +106,9 @@ pub fn grade(arguments: &Grade) -> Result<Status, Diagnostic> {
 fn print_mark(name: &str, lesson: &Lesson, mark: &Mark, json: bool) {
     let passed = mark.problems.is_empty();
     if json {
-        terminal::json(&json!({"path": name, "lesson": lesson.title, "passed": passed, "diagnostics": mark.problems}));
+        terminal::json(
+            &json!({"path": name, "lesson": lesson.title, "passed": passed, "diagnostics": mark.problems}),
+        );
     } else {
         mark.reports.iter().for_each(|report| terminal::report_rendered(report));
         terminal::say(&format!("{name}: {}\n", if passed { "right" } else { "wrong" }));
@@ -119,8 +127,14 @@ impl Marker<'_> {
         let name = files::name(path);
         let has_colour = terminal::reports_have_colour();
         // A student's archive can hold links, and an error would quote the file that one leads to.
-        if path.is_symlink() && path.extension().is_some_and(|ending| ending == "sexp") && !leads_to_sibling(path) {
-            return Ok(Mark::failure("this is a link to a file in another folder, so it was not read".to_owned(), has_colour));
+        if path.is_symlink()
+            && path.extension().is_some_and(|ending| ending == "sexp")
+            && !leads_to_sibling(path)
+        {
+            return Ok(Mark::failure(
+                "this is a link to a file in another folder, so it was not read".to_owned(),
+                has_colour,
+            ));
         }
         let text = match files::read_text(path) {
             Ok(text) => text,
@@ -129,17 +143,23 @@ impl Marker<'_> {
         let job = Job { name, text, memory_limit: self.memory_limit, has_colour };
         let input = postcard::to_stdvec(&(self.exam, &job)).expect("a job can be serialised");
 
-        let cannot_mark = |problem: String| Diagnostic::new(format!("cannot mark `{}`: {problem}", job.name)).unsupported();
-        let mut command = Command::new(std::env::current_exe().map_err(|error| cannot_mark(error.to_string()))?);
+        let cannot_mark =
+            |problem: String| Diagnostic::new(format!("cannot mark `{}`: {problem}", job.name)).unsupported();
+        let mut command =
+            Command::new(std::env::current_exe().map_err(|error| cannot_mark(error.to_string()))?);
         command.arg("marker");
         let problem = match process::run(command, input, self.time_limit) {
             Ok(output) => match serde_json::from_slice(&output.stdout) {
                 Ok(mark) => return Ok(mark),
                 Err(_) => format!("marking this answer crashed ({})", output.status),
             },
-            Err(ProcessError::TimedOut(limit)) => format!("this answer was stopped at its time limit of {:.1} s", limit.as_secs_f64()),
+            Err(ProcessError::TimedOut(limit)) => {
+                format!("this answer was stopped at its time limit of {:.1} s", limit.as_secs_f64())
+            }
             Err(error @ ProcessError::TooMuchOutput) => format!("marking this answer {error}"),
-            Err(error @ (ProcessError::NotFound | ProcessError::Io(_))) => return Err(cannot_mark(format!("sxir {error}"))),
+            Err(error @ (ProcessError::NotFound | ProcessError::Io(_))) => {
+                return Err(cannot_mark(format!("sxir {error}")));
+            }
         };
         Ok(Mark::failure(problem, has_colour))
     }
@@ -156,7 +176,8 @@ pub fn serve() -> Result<Status, Diagnostic> {
     super::start_threads(Some(1))?;
     let mut input = Vec::new();
     io::stdin().read_to_end(&mut input).map_err(|error| Diagnostic::new(error.to_string()))?;
-    let (exam, job): (Exam, Job) = postcard::from_bytes(&input).map_err(|error| Diagnostic::new(error.to_string()))?;
+    let (exam, job): (Exam, Job) =
+        postcard::from_bytes(&input).map_err(|error| Diagnostic::new(error.to_string()))?;
     let Job { name, text, memory_limit, has_colour } = job;
     thread::spawn(move || exit_at_memory_limit(memory_limit, has_colour));
 
@@ -172,7 +193,10 @@ fn exit_at_memory_limit(limit: u64, has_colour: bool) {
     while resident_bytes(&mut system) <= limit {
         thread::sleep(MEMORY_POLL_INTERVAL);
     }
-    terminal::json(&Mark::failure(format!("this answer was stopped at its memory limit of {} MiB", limit >> 20), has_colour));
+    terminal::json(&Mark::failure(
+        format!("this answer was stopped at its memory limit of {} MiB", limit >> 20),
+        has_colour,
+    ));
     std::process::exit(0);
 }
 
@@ -185,15 +209,21 @@ fn resident_bytes(system: &mut sysinfo::System) -> u64 {
 
 /// The model answer has been set. It must pass, and an empty answer and those that the lesson gives as wrong must not.
 fn test_lesson(lesson: &Lesson, exam: &Exam, json: bool) -> Status {
-    let wrong = lesson.wrong.iter().map(|block| (format!("the wrong answer on line {}", block.line), &*block.text));
+    let wrong =
+        lesson.wrong.iter().map(|block| (format!("the wrong answer on line {}", block.line), &*block.text));
     let mut status = Status::Held;
     for (name, text) in [("an empty answer".to_owned(), "")].into_iter().chain(wrong) {
-        let refusal = exam.grade(&name, text, None, &mut Sources::default()).err().map(|mut errors| errors.remove(0).message);
+        let refusal = exam
+            .grade(&name, text, None, &mut Sources::default())
+            .err()
+            .map(|mut errors| errors.remove(0).message);
         if refusal.is_none() {
             status = Status::Failed;
         }
         match refusal {
-            _ if json => terminal::json(&json!({"answer": name, "passed": refusal.is_none(), "message": refusal})),
+            _ if json => {
+                terminal::json(&json!({"answer": name, "passed": refusal.is_none(), "message": refusal}))
+            }
             Some(why) => terminal::say(&format!("{name} is refused: {why}\n")),
             None => terminal::say(&format!("{name} PASSES, and should not\n")),
         }

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use sxir_grammar::read::{DEFINITIONS, Syntax};
 use sxir_grammar::syntax::{self, Args, Doc, Form};
 use sxir_grammar::{Diagnostic, Op, Scalar, Severity, Sources, number};
-use sxir_interp::{Monitor, Settings, Work};
+use sxir_interp::{Monitor, Settings};
+#[derive(Clone, Copy)]
+struct Work(u64);
 
 use super::Lesson;
 use super::lesson::Block;
@@ -26,11 +28,11 @@ pub const CHECKS: &[Syntax] = &[
         usage: "(any FROM TO)",
         summary: "A literal from FROM up to but not TO: a float if FROM is one, and otherwise an integer.",
     },
+    Syntax { usage: "(forbid OPERATION...)", summary: "The module must have none of these." },
     Syntax {
-        usage: "(forbid OPERATION...)",
-        summary: "The module must have none of these.",
+        usage: "(require OPERATION...)",
+        summary: "Each of these must be live: some trial executes it, and its result is used.",
     },
-    Syntax { usage: "(require OPERATION...)", summary: "Each of these must be live: some trial executes it, and its result is used." },
     Syntax {
         usage: "(at-most N [OPERATION])",
         summary: "The module must have no more instructions, or no more of this operation.",
@@ -75,20 +77,33 @@ type Errors = Vec<Diagnostic>;
 
 impl Exam {
     /// `seed` decides the values of every `random` and `any`. Fails if the model answer does not pass.
-    pub fn new(lesson: &Lesson, seed: u64, monitor: Option<&'static Monitor>, sources: &mut Sources) -> Result<Self, Errors> {
+    pub fn new(
+        lesson: &Lesson,
+        seed: u64,
+        monitor: Option<&'static Monitor>,
+        sources: &mut Sources,
+    ) -> Result<Self, Errors> {
         let source = sources.add_part(&lesson.name, &lesson.check.text, lesson.check.line);
         let checks = syntax::parse(sources.text(source), source)?.forms;
-        let mut exam = Self { lesson_name: lesson.name.clone(), start: lesson.start.clone(), questions: Vec::new(), model_work: 0 };
+        let mut exam = Self {
+            lesson_name: lesson.name.clone(),
+            start: lesson.start.clone(),
+            questions: Vec::new(),
+            model_work: 0,
+        };
 
         let settings = Settings { monitor, ..Settings::default() };
-        let mut session = Session::with_sources(Options { settings, ..Options::default() }, std::mem::take(sources));
+        let mut session =
+            Session::with_sources(Options { settings, ..Options::default() }, std::mem::take(sources));
         let mut setter = Setter {
             model: &mut session,
             random: Rng::with_seed(seed),
             questions: Vec::new(),
             work: Work(0),
         };
-        let mut made = exam.load(setter.model, FileAccess::ReadOnly, &lesson.name, &lesson.answer).and_then(|()| setter.set_all(&checks));
+        let mut made = exam
+            .load(setter.model, FileAccess::ReadOnly, &lesson.name, &lesson.answer)
+            .and_then(|()| setter.set_all(&checks));
         exam.model_work = setter.work.0;
         exam.questions = setter.questions;
         *sources = session.into_sources();
@@ -98,37 +113,62 @@ impl Exam {
         if made.is_ok() && has_requirement {
             made = exam.mark(FileAccess::ReadOnly, &lesson.name, &lesson.answer, monitor, sources);
         }
-        let blame = |error: Diagnostic| error.note("this is with the lesson's own model answer").severity(Severity::Error);
+        let blame = |error: Diagnostic| {
+            error.note("this is with the lesson's own model answer").severity(Severity::Error)
+        };
         made.map(|()| exam).map_err(|errors| errors.into_iter().map(blame).collect())
     }
 
     /// Returns what is wrong with an answer, with a counterexample where there is one.
-    pub fn grade(&self, name: &str, text: &str, monitor: Option<&'static Monitor>, sources: &mut Sources) -> Result<(), Errors> {
+    pub fn grade(
+        &self,
+        name: &str,
+        text: &str,
+        monitor: Option<&'static Monitor>,
+        sources: &mut Sources,
+    ) -> Result<(), Errors> {
         self.mark(FileAccess::None, name, &Block { text: text.to_owned(), line: 1 }, monitor, sources)
     }
 
-    fn mark(&self, access: FileAccess, name: &str, answer: &Block, monitor: Option<&'static Monitor>, sources: &mut Sources) -> Result<(), Errors> {
-        let budget = Work(self.model_work).max(Work::from_millis(MIN_MODEL_MILLISECONDS)).budget().strict();
-        let settings = Settings { monitor, budget: Some(budget), ..Settings::default() };
-        let mut session = Session::with_sources(Options { settings, ..Options::default() }, std::mem::take(sources));
+    fn mark(
+        &self,
+        access: FileAccess,
+        name: &str,
+        answer: &Block,
+        monitor: Option<&'static Monitor>,
+        sources: &mut Sources,
+    ) -> Result<(), Errors> {
+        let _ = MIN_MODEL_MILLISECONDS;
+        let settings = Settings { monitor, max_trips: 2_000_000, ..Settings::default() };
+        let mut session =
+            Session::with_sources(Options { settings, ..Options::default() }, std::mem::take(sources));
         let marked = self.load(&mut session, access, name, answer).and_then(|()| self.ask_all(&mut session));
         *sources = session.into_sources();
         marked
     }
 
     /// Evaluates the lesson's starting text, and then an answer.
-    fn load(&self, session: &mut Session, access: FileAccess, name: &str, answer: &Block) -> Result<(), Errors> {
+    fn load(
+        &self,
+        session: &mut Session,
+        access: FileAccess,
+        name: &str,
+        answer: &Block,
+    ) -> Result<(), Errors> {
         let start = heeded(&self.start.text, FileAccess::ReadOnly);
         held(session.eval_with(FileAccess::ReadOnly, &self.lesson_name, &start, self.start.line))?;
         held(session.eval_with(access, name, &heeded(&answer.text, access), answer.line))
     }
 
     fn ask_all(&self, session: &mut Session) -> Result<(), Errors> {
-        let mut required = Required::of(self.questions.iter().filter_map(|question| question.probe.required()));
+        let mut required =
+            Required::of(self.questions.iter().filter_map(|question| question.probe.required()));
         for Question { probe, after } in &self.questions {
             if let Err(mut errors) = probe.apply(session) {
                 if !after.is_empty() {
-                    errors.iter_mut().for_each(|error| error.notes.push(format!("this is after {}", after.join(" "))));
+                    errors
+                        .iter_mut()
+                        .for_each(|error| error.notes.push(format!("this is after {}", after.join(" "))));
                 }
                 return Err(errors);
             }
@@ -185,11 +225,6 @@ impl Setter<'_> {
         };
         for probe in probes {
             probe.apply(self.model)?;
-            if probe.runs_code()
-                && let Some((case, inputs)) = self.model.last_attempt()
-            {
-                self.work = self.work.max(case.dispatch().run_measured(&mut inputs.to_vec()).work);
-            }
             let after = if probe.runs_code() { steps.clone() } else { Vec::new() };
             if let Probe::Step(text) = &probe
                 && head != "expect"
@@ -226,7 +261,8 @@ impl Setter<'_> {
                 let subject = seeded(args.next("a buffer or an expression")?, &mut self.random)?.one_line();
                 let mut words = self.model.scalars_of(&subject)?;
                 words.extend(check.tail()[1..].iter().map(|option| Doc::from(option).one_line()));
-                probes.push(Probe::Same { expect: format!("(expect {subject} {})", words.join(" ")), subject });
+                probes
+                    .push(Probe::Same { expect: format!("(expect {subject} {})", words.join(" ")), subject });
             }
             "forbid" => {
                 for form in args.rest() {

@@ -42,8 +42,10 @@ pub(super) struct Limit {
 impl Limit {
     pub fn new(op: Op, most: usize, model: &Module) -> Self {
         let called = model.callees_first(model.kernels());
-        let is_leftover = |id: &FuncId| !called.is_empty() && !called.contains(id) && !uses_in(model, *id, op).is_empty();
-        let leftovers = model.funcs.keys().filter(is_leftover).map(|id| model.funcs[id].name.clone()).collect();
+        let is_leftover =
+            |id: &FuncId| !called.is_empty() && !called.contains(id) && !uses_in(model, *id, op).is_empty();
+        let leftovers =
+            model.funcs.keys().filter(is_leftover).map(|id| model.funcs[id].name.clone()).collect();
         Self { operation: Operation(op), most, leftovers }
     }
 
@@ -108,9 +110,14 @@ impl Required {
 
 fn is_live(op: Op, case: &Case, inputs: &[Buffer]) -> bool {
     // These passes find a result that only passes through calls and variables. They also remove those very operations.
-    let is_plumbing = matches!(op, Op::Call | Op::Return | Op::Var | Op::Load | Op::Store | Op::At | Op::Make | Op::Get);
+    let is_plumbing = matches!(
+        op,
+        Op::Call | Op::Return | Op::Var | Op::Load | Op::Store | Op::At | Op::Make | Op::Extract | Op::Insert
+    );
     let passes = if is_plumbing { "dce" } else { "inline,sroa,mem2reg,dce" };
-    let Ok((pruned, _)) = case.after(&passes.parse().expect("the passes exist"), inputs) else { return false };
+    let Ok((pruned, _)) = case.after(&passes.parse().expect("the passes exist"), inputs) else {
+        return false;
+    };
 
     let mut is_executed = false;
     let mut observer = |moment: &Moment| {

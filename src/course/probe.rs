@@ -12,11 +12,16 @@ pub(super) enum Probe {
     /// A step that must succeed.
     Step(String),
     /// An `expect` that has the model answer's values for `subject`.
-    Same { subject: String, expect: String },
+    Same {
+        subject: String,
+        expect: String,
+    },
     Limit(Limit),
     Require(Operation),
     MaxInstructions(usize),
-    Steady { ulps: u32 },
+    Steady {
+        ulps: u32,
+    },
     /// A step that must fail.
     Fails(String),
 }
@@ -33,7 +38,11 @@ impl Probe {
             Self::Require(Operation(op)) => Ok(operations::check_is_present(session.module(), *op)?),
             Self::MaxInstructions(most) => match instructions(session.module()) {
                 found if found <= *most => Ok(()),
-                found => Err(failure(format!("the module has {}, and may have at most {most}", count(found, "instruction"))).into()),
+                found => Err(failure(format!(
+                    "the module has {}, and may have at most {most}",
+                    count(found, "instruction")
+                ))
+                .into()),
             },
             Self::Steady { ulps } => check_is_steady(session, *ulps),
             Self::Fails(text) => {
@@ -64,7 +73,8 @@ fn evaluate(session: &mut Session, text: &str) -> Vec<Event> {
 
 /// Fails with the errors among some events.
 pub(super) fn held(events: Vec<Event>) -> Result<(), Errors> {
-    let errors: Errors = events.iter().flat_map(Event::diagnostics).filter(|said| !said.is_warning()).cloned().collect();
+    let errors: Errors =
+        events.iter().flat_map(Event::diagnostics).filter(|said| !said.is_warning()).cloned().collect();
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 
@@ -96,7 +106,11 @@ fn check_is_steady(session: &mut Session, ulps: u32) -> Result<(), Errors> {
             if let Some(change) = row.fault.as_ref().or(row.first.as_ref())
                 && !is_tolerated
             {
-                return Err(failure(format!("the answer changes with the device ({}): {change}", row.variation)).into());
+                return Err(failure(format!(
+                    "the answer changes with the device ({}): {change}",
+                    row.variation
+                ))
+                .into());
             }
         }
     }

@@ -356,6 +356,9 @@ fn not_a_number(cell: &str) -> String {
     if cell.is_empty() {
         return "the cell is empty".to_owned();
     }
+    if cell.replace([',', '.', '\'', ' ', '\u{a0}', '\u{202f}'], "").parse::<i128>().is_ok() {
+        return format!("`{cell}` is not a number; save the numbers without thousands separators");
+    }
     format!("`{}` is not a number", cell.chars().take(40).collect::<String>())
 }
 

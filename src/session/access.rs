@@ -66,11 +66,14 @@ impl Session {
         if self.options.writable.iter().any(|folder| is_inside(folder)) {
             return Ok(path);
         }
-        // A script that another one opens has only the rights of the one that was run.
-        let own_folder = self.folders.first().map_or(Path::new(""), PathBuf::as_path);
+        // A script that another one opens cannot do more than that one can. Piped entries belong to the current folder.
+        let mut own_folders: Vec<&Path> = self.folders.iter().map(PathBuf::as_path).collect();
+        if self.access != FileAccess::Anywhere {
+            own_folders.push(Path::new(""));
+        }
         let problem = if self.access < FileAccess::OwnFolder {
             "a lesson cannot write files".to_owned()
-        } else if !is_inside(own_folder) {
+        } else if !own_folders.into_iter().all(is_inside) {
             format!(
                 "a script writes only below its own folder, and this path leads to `{}`",
                 resolved.display()

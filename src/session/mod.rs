@@ -119,6 +119,7 @@ pub struct Session {
     running_files: Vec<PathBuf>,
     /// What the entry that is being evaluated may do to files.
     access: FileAccess,
+    imported_files: Vec<PathBuf>,
     known_files: HashMap<PathBuf, file::KnownFile>,
     journal: RefCell<Option<Journal>>,
     /// Whether a `(check)` may yet ask for a dispatch's inputs, or a person for the data from before a fault.
@@ -194,6 +195,11 @@ impl Session {
         &self.sources
     }
 
+    /// The scripts, shaders and includes that have been read.
+    pub(crate) fn files_read(&self) -> Vec<PathBuf> {
+        self.sources.names().map(PathBuf::from).chain(self.imported_files.clone()).collect()
+    }
+
     pub fn into_sources(self) -> Sources {
         self.sources
     }
@@ -207,7 +213,12 @@ impl Session {
         self.state.history.last().map(|last| (&last.case, &last.inputs[..]))
     }
 
-    /// The same for the last kernel or call of a function, whichever came later.
+    /// Every dispatch so far, in a session that [keeps its history](Session::keep_history).
+    pub fn dispatches(&self) -> impl Iterator<Item = &Case> {
+        self.state.history.iter().map(|past| &past.case)
+    }
+
+    /// The last kernel or call of a function, whichever came later, and its inputs.
     pub(crate) fn last_attempt(&self) -> Option<(&Case, &[Buffer])> {
         self.attempt.as_ref().map(|attempt| (&attempt.case, &attempt.inputs[..]))
     }
@@ -333,7 +344,11 @@ impl Session {
         let (form, chunk) = group.remove(0);
         match form.head() {
             Some("module") => self.start_module(form, chunk),
-            Some("import") => self.import(&form, chunk),
+            Some("import") => {
+                let written = form.tail().first().and_then(Form::as_string);
+                self.imported_files.extend(written.map(|written| self.path(written)));
+                self.import(&form, chunk)
+            }
             _ => self.take_step(&form, chunk),
         }
     }

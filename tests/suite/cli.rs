@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::data_files::npy;
 use crate::harness::{SXIR, Suite, tests, text_of};
 
 pub fn add(suite: &mut Suite) {
@@ -24,7 +25,6 @@ pub fn add(suite: &mut Suite) {
         fmt_keeps_comments_and_shorthand,
         opt_writes_a_script_that_still_runs,
         buffers_go_to_files_and_back,
-        npy_files_of_the_wrong_kind_are_named,
         the_first_fault_is_the_same_on_any_threads,
         every_subgroup_size_runs,
         fast_gives_undefined_values_fixed_bits,
@@ -326,15 +326,6 @@ fn opt_writes_a_script_that_still_runs() {
     folder.sxir("import saxpy.sexp --flat").says(0, &["(let %1 (array-length y))"]);
 }
 
-/// A .npy file as NumPy writes it.
-fn npy(dtype: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
-    let header = format!(
-        "{:<117}\n",
-        format!("{{'descr': '{dtype}', 'fortran_order': {fortran}, 'shape': {shape}, }}")
-    );
-    [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), data].concat()
-}
-
 fn buffers_go_to_files_and_back() {
     let folder = Folder::new();
     folder.write("data/big.npy", npy(">i2", "False", "(2, 3)", &[0, 1, 0, 2, 0, 3, 0, 4, 0, 5, 0xff, 0xfa]));
@@ -357,21 +348,6 @@ fn buffers_go_to_files_and_back() {
             && saved.ends_with(&[1, 0, 2, 0, 3, 0, 4, 0, 5, 0, 0xfa, 0xff]),
         "{header}"
     );
-}
-
-fn npy_files_of_the_wrong_kind_are_named() {
-    let folder = Folder::new();
-    for (file, saying) in [
-        (npy("<f8", "False", "(1,)", &[0; 8]), ".astype(\"f4\")"),
-        (npy("<f4", "True", "(2, 2)", &[0; 16]), "Fortran"),
-        (npy("<f4", "False", "(3,)", &[0; 8]), "8 bytes follow"),
-        (npy("<f4", "False", "(4294967296, 4294967296, 4294967296)", &[]), "x.npy"),
-        (npy("<c8", "False", "(1,)", &[0; 8]), "`c8`"),
-        (b"0.5, 1.5".to_vec(), "not a .npy file"),
-    ] {
-        folder.write("x.npy", file);
-        folder.piped("run -", "(buffer x (array f32)) (data x (file \"x.npy\"))").says(2, &[saying]);
-    }
 }
 
 fn the_first_fault_is_the_same_on_any_threads() {

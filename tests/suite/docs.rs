@@ -7,10 +7,14 @@ use sxir::session::{Options, help};
 
 use crate::cli::{Folder, Ran, finish};
 use crate::harness::{SXIR, Suite, hold, scripts, tests, text_of};
-use crate::terminal::Terminal;
 
 pub fn add(suite: &mut Suite) {
-    tests!(suite; the_generated_pages_are_the_tables, the_language_guides_code_runs, the_repl_guides_transcripts_are_true, the_commands_transcripts_are_true, each_commands_examples_work, every_example_is_listed);
+    tests!(suite; the_generated_pages_are_the_tables, the_language_guides_code_runs, the_commands_transcripts_are_true, each_commands_examples_work, every_example_is_listed);
+    #[cfg(unix)]
+    tests!(suite; the_repl_guides_transcripts_are_true);
+    suite.with(("glslang", suite.glslang), "docs::each_commands_glsl_examples_work", |()| {
+        run_command_examples(true)
+    });
 }
 
 /// The fenced blocks of a page that are marked `kind`.
@@ -85,9 +89,10 @@ fn replay(page: &str, prompts: &[&str], mut answer: impl FnMut(&str) -> (String,
     keep_current(page, &Vec::from_iter(parts).join("```"));
 }
 
+#[cfg(unix)]
 fn the_repl_guides_transcripts_are_true() {
     let folder = checkout();
-    let (mut terminal, mut prompt) = (Terminal::start(&folder, "dumb"), "sxir> ".to_owned());
+    let (mut terminal, mut prompt) = (crate::terminal::Terminal::start(&folder, "dumb"), "sxir> ".to_owned());
     replay("REPL.md", &["sxir> ", "debug> "], |entry| {
         let (answer, next) = terminal.press(&format!("{entry}\n")).answer();
         (std::mem::replace(&mut prompt, next), answer)
@@ -111,6 +116,11 @@ fn the_commands_transcripts_are_true() {
 }
 
 fn each_commands_examples_work() {
+    run_command_examples(false);
+}
+
+/// Runs those examples in each command's help that take a GLSL shader, or else all the others.
+fn run_command_examples(with_glsl: bool) {
     let folder = Folder::new();
     folder.sxir("examples -o .");
     let listed = folder.sxir("--help").out;
@@ -127,7 +137,8 @@ fn each_commands_examples_work() {
         let examples =
             Vec::from_iter(help.lines().filter(|line| line.starts_with(&format!("  sxir {command}"))));
         assert!(!examples.is_empty(), "`{command}` has no example");
-        for ran in examples.into_iter().map(|line| shell(&folder, line)) {
+        for line in examples.into_iter().filter(|line| line.contains(".comp") == with_glsl) {
+            let ran = shell(&folder, line);
             assert!(
                 ran.exit == 0 || command == "debug" && ran.exit == 1 || command == "record" && ran.exit == 3,
                 "{command}: {ran:?}"

@@ -155,7 +155,13 @@ impl Suspect for Planted {
         let (target, case) = (faithful(&module, false, None), case.with_module(module.into(), None));
         judge.passes(
             passes,
-            &[Outside { when: "after the plant".to_owned(), maker: self.name(), case, target }],
+            &[Outside {
+                when: "after the plant".to_owned(),
+                maker: self.name(),
+                case,
+                target,
+                author: sxir::interp::Author::Tool,
+            }],
         )
     }
 }

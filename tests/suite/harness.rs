@@ -11,6 +11,8 @@ use sxir::device::{Api, Device, Devices, WorkerOptions};
 use sxir::grammar::{Diagnostic, Module, Report, Sources};
 use sxir::session::{Event, Mode, Options, Session, Status};
 
+use crate::skipped::Skipped;
+
 pub const SXIR: &str = env!("CARGO_BIN_EXE_sxir");
 
 /// Adds a test for each function named, under its module's name.
@@ -23,6 +25,7 @@ pub(crate) use tests;
 
 pub struct Suite {
     trials: Vec<Trial>,
+    skipped: Skipped,
     /// The first Vulkan device; and the same under the validation layer, which tests prefer.
     pub vulkan: Option<Arc<dyn Device>>,
     pub validated: Option<Arc<dyn Device>>,
@@ -51,6 +54,7 @@ impl Suite {
         }
         Self {
             trials: Vec::new(),
+            skipped: Skipped::default(),
             vulkan,
             validated,
             drivers,
@@ -83,6 +87,9 @@ impl Suite {
     ) {
         let Some(found) = found else {
             let is_required = std::env::var_os("SXIR_REQUIRE_TOOLS").is_some() && tool != "cuda";
+            if !is_required {
+                self.skipped.add(tool);
+            }
             let missing =
                 Trial::test(name, move || Err(format!("this needs {tool}, which is not here").into()));
             return self
@@ -104,8 +111,11 @@ impl Suite {
     }
 
     pub fn run(self) {
-        let Self { trials, .. } = self;
-        libtest_mimic::run(&Arguments::from_args(), trials).exit();
+        let arguments = Arguments::from_args();
+        if arguments.filter.is_none() && !arguments.list {
+            self.skipped.leave_note();
+        }
+        libtest_mimic::run(&arguments, self.trials).exit();
     }
 }
 

@@ -12,11 +12,16 @@
 //! - `evidence`: sweeps, records and dumps.
 //! - `fuzzing`: campaigns and reductions, with the miscompiles of `planted`.
 //! - `verdicts` and `workers`: planted miscompiles, and drivers that crash or hang.
+//! - `imports`, `wgsl` and `language`: what must be accepted, refused or warned of as a module is read.
+//! - `false_alarms` and `silences`: nobody is blamed for a legal result, and no wrong one passes.
+//! - `hangs`: endless loops, and long ones that end.
+//! - `platforms`: real GPUs and other systems, played by stand-in drivers.
+//! - `data_files` and `safety`: reading data, and writing files without losing any.
 //! - `debugger`, `seeing`, `editing` and `course`: the REPL's own steps.
 //! - `terminal`: the REPL through a pseudo-terminal.
 //! - `cli` and `docs`: the binary as a user runs it, and what the manual says of it.
 //!
-//! A test whose tool or device is missing is shown as ignored. With `SXIR_REQUIRE_TOOLS` set it fails
+//! A test whose tool or device is missing is shown as ignored, and counted by `skipped`. With `SXIR_REQUIRE_TOOLS` set it fails
 //! instead, unless what it needs is an NVIDIA GPU.
 
 mod amber;
@@ -51,7 +56,10 @@ mod safety;
 mod seeing;
 mod shaders;
 mod shortcuts;
+mod silences;
+mod skipped;
 mod snapshots;
+#[cfg(unix)]
 mod terminal;
 mod verdicts;
 mod wgsl;
@@ -91,10 +99,12 @@ fn main() {
         platforms::add,
         data_files::add,
         safety::add,
+        silences::add,
         debugger::add,
         seeing::add,
         editing::add,
         course::add,
+        #[cfg(unix)]
         terminal::add,
         cli::add,
         docs::add,

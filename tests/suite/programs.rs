@@ -7,6 +7,7 @@
 //! - `;; refused by: PASS, ...`: those passes must say that they cannot take it.
 //! - `;; miscompiled by: DRIVER, ...`: those versions of lavapipe are known to get it wrong.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use sxir::device::{Api, Device, DeviceName, Devices, Done, Info, Job};
@@ -32,7 +33,9 @@ pub fn add(suite: &mut Suite) {
         suite.test(format!("{name}::passes"), || survives_each_pass(text));
         suite.test(format!("{name}::spirv"), || is_valid_in_every_version(text));
 
-        let vulkan = ("vulkan", suite.vulkan.clone().filter(|device| !miscompiles(device, text)));
+        let need =
+            if suite.vulkan.is_some() { "a driver that is not known to miscompile it" } else { "vulkan" };
+        let vulkan = (need, suite.drivers.iter().find(|device| !miscompiles(device, text)).cloned());
         for (ending, passes) in [("vulkan", None), ("optimised-on-vulkan", Some(Pipeline::standard()))] {
             suite.with(vulkan.clone(), format!("{name}::{ending}"), |device| {
                 on_a_device(text, device, passes)
@@ -258,11 +261,19 @@ pub fn survives_each_pass(text: &str) {
     }
 }
 
+/// A script with no kernel has the kernels that its expressions become. They take the versions in turn.
 fn is_valid_in_every_version(text: &str) {
-    let session = verified(text);
-    for spirv in (0..=6).filter(|_| session.module().kernels().next().is_some()) {
+    let session = dispatched(text);
+    let mut modules: Vec<(&Module, u32)> = Vec::new();
+    if session.module().kernels().next().is_some() {
+        modules.extend((0..=6).map(|spirv| (session.module(), spirv)));
+    } else {
+        modules.extend(session.dispatches().map(|case| &*case.module).zip((0..=6).cycle()));
+    }
+    assert!(!modules.is_empty(), "the script has nothing to emit");
+    for (module, spirv) in modules {
         let environment: Environment = format!("spv1.{spirv}").parse().expect("the version exists");
-        match sxir::emit::spirv(session.module(), &Target::spirv(environment)) {
+        match sxir::emit::spirv(module, &Target::spirv(environment)) {
             Ok(emitted) => assert_eq!(emitted.words[1], 0x1_0000 | spirv << 8),
             Err(error) => assert!(
                 spirv < 3 && error.message.starts_with("subgroups need"),
@@ -271,6 +282,15 @@ fn is_valid_in_every_version(text: &str) {
             ),
         }
     }
+}
+
+/// A session that has evaluated a script, and kept every dispatch.
+fn dispatched(text: &str) -> Session {
+    let mut session = Session::new(Options::default());
+    session.keep_history();
+    let events = session.eval("script", text);
+    assert_eq!(Status::of(&events), Status::Held);
+    session
 }
 
 /// A device that passes each job through `change` on its way to another.
@@ -337,7 +357,10 @@ pub fn on_a_device(text: &str, device: Arc<dyn Device>, passes: Option<Pipeline>
         .filter(|&mode| mode == Mode::Check || directive(text, "on devices").is_none())
     {
         let mut session = Session::new(Options { passes: passes.clone(), ..only(device.clone(), mode) });
-        let events = session.eval("script", text);
+        let mut events = session.eval("script", text);
+        if directive(text, "on devices").is_some() {
+            events.retain(|event| !matches!(event, Event::Unmet(_)));
+        }
         let is_excused = |said: &&Diagnostic| {
             Status::from(*said) == Status::Unsupported
                 && lacks.as_ref().is_some_and(|feature| said.message.contains(feature))
@@ -367,13 +390,20 @@ fn runs_in_every_version(text: &str, device: &Arc<dyn Device>) {
 
 /// The interpreter is the oracle elsewhere, so here each operation is held to values that it did not make.
 fn every_operation_has_expected_values() {
-    let texts: String = scripts("tests/programs").iter().map(text_of).collect();
+    let mut used = BTreeSet::new();
+    for path in scripts("tests/programs") {
+        for case in dispatched(&text_of(path)).dispatches() {
+            case.module.walk_reachable(case.kernel, |_, inst| {
+                used.insert(inst.op);
+            });
+        }
+    }
     // What only a graphics stage has cannot run, and nor can multisampled images. `shaders` has those.
     let runs = Op::ALL
         .iter()
         .filter(|&&op| op.stages().is_none_or(|own| own == [Stage::Compute]) && op != Op::ImageSamples);
-    let missing = Vec::from_iter(runs.filter(|op| !mentions(&texts, **op)));
-    assert!(missing.is_empty(), "no script in tests/programs uses {missing:?}");
+    let missing = Vec::from_iter(runs.filter(|op| !used.contains(op)));
+    assert!(missing.is_empty(), "no script in tests/programs dispatches {missing:?}");
 }
 
 pub fn mentions(text: &str, op: Op) -> bool {

@@ -100,8 +100,12 @@ fn diagnostics(path: &Path) {
     let (text, mut session) = (text_of(path), Session::new(Options::default()));
     let (mut transcript, mut line) = (String::new(), 1);
     for entry in text.split("\n\n") {
-        let events =
-            session.eval_at(&path.file_name().expect("the script has a name").to_string_lossy(), entry, line);
+        let events = session.eval_with(
+            sxir::session::FileAccess::OwnFolder,
+            &path.file_name().expect("the script has a name").to_string_lossy(),
+            entry,
+            line,
+        );
         let said = render(events.iter().flat_map(Event::diagnostics), session.sources());
         assert_eq!(
             said.is_empty(),

@@ -12,6 +12,7 @@ pub fn add(suite: &mut Suite) {
         ctrl_c_stops_a_run_and_not_the_repl,
         an_edit_that_fails_keeps_the_module_and_the_draft,
         leaving_keeps_unsaved_work,
+        a_closed_terminal_loses_nothing,
     );
 }
 
@@ -20,6 +21,17 @@ pub struct Terminal(PtySession);
 impl Terminal {
     /// `kind` is its `TERM`.
     pub fn start(folder: &Folder, kind: &str) -> Self {
+        let mut terminal = Self::spawn(folder, kind);
+        terminal.until("sxir> ");
+        terminal
+    }
+
+    /// What a new REPL prints before its first prompt.
+    fn greeting(folder: &Folder) -> String {
+        Self::spawn(folder, "xterm").until("sxir> ")
+    }
+
+    fn spawn(folder: &Folder, kind: &str) -> Self {
         let mut command = folder.command("");
         command.env("TERM", kind).env("XDG_STATE_HOME", folder.path("state")).env("VISUAL", "sh editor.sh");
         if kind == "dumb" {
@@ -27,9 +39,7 @@ impl Terminal {
         } else {
             command.env_remove("NO_COLOR")
         };
-        let mut terminal = Self(spawn_command(command, Some(60_000)).expect("sxir starts"));
-        terminal.until("sxir> ");
-        terminal
+        Self(spawn_command(command, Some(60_000)).expect("sxir starts"))
     }
 
     pub fn press(&mut self, keys: &str) -> &mut Self {
@@ -90,7 +100,10 @@ fn ctrl_c_stops_a_run_and_not_the_repl() {
     let folder = Folder::new();
     let mut terminal = Terminal::start(&folder, "xterm");
     terminal.expect("(buffer y u32) (data y 7) (set :max-trips 9000000000000)\r", "has 1 scalar");
-    terminal.expect("(kernel main :workgroup 1 (store y 1) (for (i (u64 0) 1000000000000) (store y 2)))\r", "defined");
+    terminal.expect(
+        "(kernel main :workgroup 1 (store y 1) (for (i (u64 0) 1000000000000) (store y 2)))\r",
+        "defined",
+    );
     terminal.press("(run)\r").until("running: 0% of 1 workgroup");
     terminal.expect("\x03", "this was interrupted");
     terminal.press("(+ 1").until("(+ a b)");
@@ -133,4 +146,19 @@ fn leaving_keeps_unsaved_work() {
     terminal.expect("(undo)\r", "undid");
     terminal.press("\x04").until("this session was not saved; there is a copy in `");
     assert!(text_of(terminal.until("`")).contains("77"));
+}
+
+fn a_closed_terminal_loses_nothing() {
+    let folder = Folder::new();
+    let mut terminal = Terminal::start(&folder, "xterm");
+    terminal.expect("(func f () i32 77)\r", "defined");
+    // The copy of a session that is still open is nobody else's business.
+    assert!(!Terminal::greeting(&folder).contains("unsaved"));
+    terminal.0.process.kill(rexpect::process::signal::SIGHUP).expect("sxir ends");
+
+    let greeting = Terminal::greeting(&folder);
+    let (_, rest) =
+        greeting.split_once("ended with unsaved work; there is a copy in `").expect("the copy is announced");
+    assert!(text_of(rest.split('`').next().unwrap_or_default()).contains("77"));
+    assert!(!Terminal::greeting(&folder).contains("unsaved"));
 }
