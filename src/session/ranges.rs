@@ -12,6 +12,7 @@ use sxir_grammar::target::{Environment, Format, Target};
 use sxir_grammar::{Diagnostic, number};
 use sxir_interp::{Author, Buffer, Latitude, Output, Range, Ranges};
 
+use super::run::RESULT;
 use super::show::locate;
 use super::{Event, Session};
 use crate::check::Case;
@@ -95,6 +96,10 @@ impl Session {
                 reference: &outputs[output.buffer],
                 output,
             }));
+        }
+        // A look at a value is no output of the script.
+        if self.state.history.iter().any(|past| past.is_kernel) {
+            outcomes.retain(|outcome| outcome.key != RESULT);
         }
         outcomes
     }

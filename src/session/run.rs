@@ -28,6 +28,9 @@ pub(super) struct Attempt {
     pub fault: Option<Diagnostic>,
 }
 
+/// The name of the buffer that takes an expression's values.
+pub(super) const RESULT: &str = "(result)";
+
 /// What a dispatch is for, which decides what later steps it is kept for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
@@ -55,7 +58,7 @@ pub(super) struct Evaluation {
 /// The name of each of a dispatch's buffers, of which the session keeps the first under `keys`.
 pub(super) fn buffer_names(case: &Case, keys: &[String], count: usize) -> Vec<String> {
     let unnamed =
-        (keys.len()..count).map(|index| if case.pushed == Some(index) { "(pushed)" } else { "(result)" });
+        (keys.len()..count).map(|index| if case.pushed == Some(index) { "(pushed)" } else { RESULT });
     keys.iter().cloned().chain(unnamed.map(str::to_owned)).collect()
 }
 

@@ -458,10 +458,8 @@ impl Part<'_> {
             }
             &Self::Packed { ty: found, .. } => return Err(unlike(found)),
             Self::Array(array) => {
-                let error = formats::problem(
-                    &array.path,
-                    format!("it holds {}, but {} is wanted", array.ty, number::a(ty)),
-                );
+                let error =
+                    formats::problem(&array.path, format!("it holds {}, but the buffer has {ty}", array.ty));
                 return Err(error.note(format!(
                     "nothing converts silently; in NumPy, use `.astype(\"{}\")`",
                     npy::dtype(ty)
