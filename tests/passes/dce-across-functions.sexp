@@ -8,7 +8,7 @@
     (values (+ x 1) (* unused (load scratch))))
   (kernel main :workgroup 1
     (let (first second) (call pair (load out) (load spare)))
-    (for (i 0 first) (* i 2))
+    (for (i 0 first) (let unused (* i 2)))
     (store out first)))
 
 (data out 4)

@@ -5,7 +5,8 @@
   ;; The digits of the result are the counter's values, in order.
   (func visit ((start i32) (end i32) (step i32)) i32
     (var digits 0)
-    (for (i start end step) (store digits (+ (* (load digits) 10) i)))
+    (for (i start end step)
+      (store digits (+ (* (load digits) 10) i)))
     (load digits))
 
   (func negated ((step i64)) i64

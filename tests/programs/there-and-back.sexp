@@ -17,7 +17,7 @@
 (expect numbers :single 0.099975586 :double 0.10000000149011612 :whole 16777216 :cut 0.0)
 (expect (call loosely 0.5) 0.5)
 
-;; The short form types a literal, but converts what arithmetic gives.
+;; The short form types a literal. Arithmetic on integers stays on integers, and is then converted.
 (expect (values (f64 0.1) (f64 (vector 0.1 0.2))) 0.1 (0.1 0.2))
-(expect (values (f32 (/ 7 2)) (f32 (- 16777217 16777216)) (f32 (shr 7 1))) 3 1 3)
+(expect (values (f32 (/ (i32 7) 2)) (f32 (- 16777217 16777216)) (f32 (shr 7 1))) 3 1 3)
 (expect (values (u8 (/ (* 20 20) 4)) (u32 (max -1 3))) 100 3)
