@@ -86,7 +86,11 @@ impl Estimate {
         let tolerance = 4.0 * self.error + 1e-4 * self.slope.abs();
         let [low, high] = [f64::min, f64::max].map(|end| end(self.sides[0], self.sides[1]));
         let is_sharp = tolerance <= 0.25 * self.slope.abs().max(self.slight) || tolerance < 1e-6;
-        if (derivative - self.slope).abs() <= tolerance {
+        // At a kink there is no derivative, and NaN is a fair way to say so.
+        let is_kink = high - low > tolerance.max(0.5 * low.abs().max(high.abs()));
+        if derivative.is_nan() && is_kink {
+            Finding::Unclear
+        } else if (derivative - self.slope).abs() <= tolerance {
             if is_sharp { Finding::Agrees } else { Finding::Unclear }
         } else if self.slope.is_nan() || (low - tolerance..=high + tolerance).contains(&derivative) {
             Finding::Unclear

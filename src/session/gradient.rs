@@ -58,11 +58,11 @@ impl Session {
                         estimate.slope
                     );
                 }
-                findings.push((finding, reverse.is_nan() && !forward.is_nan()));
+                findings.push(finding);
             }
         }
         self.events.push(Event::Shown(text));
-        let how_many = |wanted| findings.iter().filter(|&&(finding, _)| finding == wanted).count();
+        let how_many = |wanted| findings.iter().filter(|&&finding| finding == wanted).count();
         let failure = match (how_many(Finding::Wrong), how_many(Finding::Agrees)) {
             (0, 0) => Some(
                 Diagnostic::at(form.span, "finite differences can confirm no derivative here")
@@ -70,17 +70,8 @@ impl Session {
             ),
             (0, _) => None,
             (wrong, _) => {
-                let mut failure = Diagnostic::at(
-                    form.span,
-                    format!(
-                        "finite differences contradict {} of {}",
-                        wrong,
-                        count(findings.len(), "derivative")
-                    ),
-                );
-                let hint = "a gradient is NaN if a loop passes its bound, which `:trips` sets";
-                failure.notes.extend(findings.iter().any(|&(_, is_lost)| is_lost).then(|| hint.to_owned()));
-                Some(failure)
+                let all = count(findings.len(), "derivative");
+                Some(Diagnostic::at(form.span, format!("finite differences contradict {wrong} of {all}")))
             }
         };
         self.expectation(failure)

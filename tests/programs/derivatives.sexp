@@ -65,8 +65,8 @@
 (expect slopes 0 0 1 12 192)
 (expect (call triangle-tangent 2 4 0.5) 64 96)
 
-;; Past its bound the value is still right, and the gradient is NaN rather than wrong.
-(expect (call triangle-gradient 1 6) 1 nan)
+;; A loop that passes its bound is a fault.
+(expect-fault assert (call triangle-gradient 1 6))
 
 (expect (call search-gradient 1 2) 12 12 6)
 (expect (call search-gradient 2 4) 48 48 12)

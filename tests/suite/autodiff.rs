@@ -12,15 +12,19 @@ use crate::properties::seeds;
 
 pub fn add(suite: &mut Suite) {
     tests!(suite;
-           random_functions_agree_with_finite_differences,
-           every_smooth_operation_agrees_with_finite_differences,
-           a_wrong_gradient_is_found,
-    slopes_are_right_far_from_one,
-    a_variable_that_is_not_always_set_is_no_fault,
-           a_kink_is_not_held_against_a_gradient,
-           a_derivative_follows_its_function_at_the_repl,
-           the_pass_leaves_other_functions_alone,
-       );
+        random_functions_agree_with_finite_differences,
+        every_smooth_operation_agrees_with_finite_differences,
+        a_wrong_gradient_is_found,
+        slopes_are_right_far_from_one,
+        a_variable_that_is_not_always_set_is_no_fault,
+        a_kink_is_not_held_against_a_gradient,
+        a_derivative_follows_its_function_at_the_repl,
+        the_pass_leaves_other_functions_alone,
+        a_loop_past_its_bound_is_a_fault_at_the_loop,
+        without_the_fault_a_gradient_past_its_bound_is_nan,
+        zero_times_infinity_is_not_zero,
+        a_value_with_no_influence_spoils_nothing,
+    );
 }
 
 /// Writes functions of `x` and `y` with loops in loops, jumps across them, calls, and variables with computed indices.
@@ -181,7 +185,7 @@ fn a_wrong_gradient_is_found() {
     folder.sxir("gradient f.sexp f --against near").says(1, &["WRONG", "contradict 3 of 6"]);
     folder.sxir("gradient f.sexp f --against f").says(2, &["not shaped as"]);
     folder.write("long.sexp", "(func f ((x f32) (n u32)) f32 (loop next ((y x) (n n)) (if (= n 0) y (continue next (sin y) (- n 1)))))");
-    folder.sxir("gradient long.sexp f --at 1,9 --trips 8").says(1, &["NaN", "`:trips`"]);
+    folder.sxir("gradient long.sexp f --at 1,9 --trips 8").says(1, &["fault::assert", "`:trips`"]);
     folder.sxir("gradient long.sexp f --at 1,9 --trips 9").says(0, &["agrees"]);
 }
 
@@ -237,4 +241,85 @@ fn the_pass_leaves_other_functions_alone() {
             .keys()
             .all(|id| print::func(&before, id, Style::Flat) == print::func(&after, id, Style::Flat))
     );
+}
+
+const DOUBLING: &str = "(func f ((x f32) (n i32)) f32
+  (loop l ((y x) (i 0)) (if (= i n) y (continue l (* y 2.0) (+ i 1)))))
+(gradient slope f :trips 4)
+(tangent curve slope)";
+
+fn a_loop_past_its_bound_is_a_fault_at_the_loop() {
+    let folder = Folder::new();
+    folder.write("within.sexp", format!("{DOUBLING} (expect (call slope 1 4) 16 16)"));
+    folder.sxir("run within.sexp").says(0, &[]);
+    for call in ["(call slope 1 5)", "(call curve 1 5 1)"] {
+        folder.write("past.sexp", format!("{DOUBLING} {call}"));
+        for command in ["run", "run --fast", "run --passes O", "check --on cpu"] {
+            let ran = folder.sxir(&format!("{command} past.sexp"));
+            ran.says(1, &["fault::assert", "4 iterations", "`:trips`", "past.sexp:2:3"]);
+        }
+    }
+}
+
+/// This is what a device computes, since it is given no assertions.
+fn without_the_fault_a_gradient_past_its_bound_is_nan() {
+    let steps =
+        "(set :passes drop-debug) (expect (call slope 1 5) 32 nan) (expect (call curve 1 5 1) 32 nan 32 nan)";
+    hold(&format!("{DOUBLING} {steps}"), Options::default());
+}
+
+/// Checks both modes at `x`. The function also has a parameter `y`, which is 0 and is held constant.
+fn expect_slope(body: &str, x: &str, value_and_slope: &str) {
+    let script = format!(
+        "(func f ((x f32) (y f32)) f32 {body})
+         (gradient reverse f :wrt x :trips 4) (expect (call reverse {x} 0) {value_and_slope})
+         (tangent forward f) (expect (call forward {x} 0 1 0) {value_and_slope})"
+    );
+    hold(&script, Options::default());
+}
+
+/// None of these has the slope 0 at 0.
+fn zero_times_infinity_is_not_zero() {
+    for (body, value) in [
+        ("(cos (sqrt x))", "1"),
+        ("(* (sqrt x) (sqrt x))", "0"),
+        ("(pow (pow x 0.25) 4.0)", "0"),
+        ("(exp (log x))", "0"),
+        ("(/ 1.0 (/ 1.0 x))", "0"),
+        ("(abs (sqrt x))", "0"),
+        ("(cos (acos (- 1.0 x)))", "1"),
+        ("(length (vector x x))", "0"),
+        ("(/ 1.0 (+ 1.0 (exp (neg (log x)))))", "0"),
+        ("(var a (array f32 2)) (store a (i32 y) (sqrt x)) (cos (load a 0))", "1"),
+        ("(loop l ((v (sqrt x)) (i y)) (if (> i 0) v (continue l (cos v) (+ i 1))))", "1"),
+    ] {
+        expect_slope(body, "0", &format!("{value} nan"));
+    }
+    expect_slope("(extract (normalize (vector x x)) :x)", "0", "nan nan");
+    expect_slope("(min 1000.0 (/ 1.0 (log (+ 1.0 (exp x)))))", "100", "0 nan");
+}
+
+fn a_value_with_no_influence_spoils_nothing() {
+    for (body, x, value_and_slope) in [
+        ("(select (> x 0) (sqrt x) (* 3 x))", "0", "0 3"),
+        ("(let root (sqrt x)) (if (> x 0) root (* 3 x))", "-1", "-3 3"),
+        ("(let unused (log x)) (* 2 x)", "0", "0 2"),
+        ("(+ x (sqrt (max x 0.0)))", "-1", "-1 1"),
+        ("(+ x (max 0.0 (log x)))", "0", "0 1"),
+        ("(+ x (sqrt y))", "2", "2 1"),
+        ("(mix (* 2 x) (sqrt x) (step 1.0 x))", "0", "0 2"),
+        (
+            "(var a (array f32 2)) (store a (i32 y) (sqrt x)) (store a 1 (* 2 x)) (load a (+ (i32 y) 1))",
+            "0",
+            "0 2",
+        ),
+        ("(var a (array f32 2)) (store a (i32 y) (sqrt x)) (store a (i32 (* y y)) x) (load a 0)", "0", "0 1"),
+        ("(loop l ((v (sqrt x)) (i y)) (if (> i 0) v (continue l x (+ i 1))))", "0", "0 1"),
+        ("(/ 1.0 (+ 1.0 (exp (neg x))))", "-200", "0 0"),
+    ] {
+        expect_slope(body, x, value_and_slope);
+    }
+    let weighted = "(func f ((x f32)) (values f32 f32) (values (* 2 x) (sqrt x))) (gradient g f)
+                    (expect (call g 0 1 0) 0 0 2)";
+    hold(weighted, Options::default());
 }

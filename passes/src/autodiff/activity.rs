@@ -12,6 +12,8 @@ use crate::analysis::places::{Class, Places};
 pub(super) struct Activity {
     active: FxHashSet<Value>,
     pub places: Places,
+    /// For each value that is `(exp u)`, or that plus a constant, the exponent `u`.
+    exponents: FxHashMap<Value, Value>,
 }
 
 impl Activity {
@@ -49,12 +51,18 @@ impl Activity {
                 pending.extend(edges.remove(&value).unwrap_or_default());
             }
         }
-        let activity = Self { active, places };
+        let exponents = exponents(body, &active);
+        let activity = Self { active, places, exponents };
         activity.refuse_what_is_lost(module, body).map(|()| activity)
     }
 
     pub fn has(&self, value: impl Into<Value>) -> bool {
         self.active.contains(&value.into())
+    }
+
+    /// Returns `u` if the value is `(exp u)` or `(exp2 u)`, or one of those plus a constant.
+    pub fn exponent_of(&self, value: Value) -> Option<Value> {
+        self.exponents.get(&value).copied()
     }
 
     /// Whether a pointer is into a variable that is active.
@@ -92,4 +100,20 @@ impl Activity {
         });
         first.map_or(Ok(()), Err)
     }
+}
+
+fn exponents(body: &Body, active: &FxHashSet<Value>) -> FxHashMap<Value, Value> {
+    let mut exponents = FxHashMap::default();
+    body.region.walk(&mut |inst| {
+        let exponent = match (inst.op, &inst.operands[..]) {
+            (Op::Exp | Op::Exp2, &[exponent]) => Some(exponent),
+            (Op::Add | Op::Sub, &[left, right]) if !active.contains(&left) => exponents.get(&right).copied(),
+            (Op::Add | Op::Sub, &[left, right]) if !active.contains(&right) => exponents.get(&left).copied(),
+            _ => None,
+        };
+        if let Some(exponent) = exponent {
+            exponents.insert(inst.result(), exponent);
+        }
+    });
+    exponents
 }

@@ -5,6 +5,7 @@
 //! parameters in question, and `forward` or `reverse` adds the code for them.
 
 mod activity;
+mod change;
 mod forward;
 mod partials;
 mod reverse;
@@ -91,7 +92,7 @@ fn body(module: &mut Module, declared: &Func, derivative: &Derivative) -> Result
     }
     let wrapper = wrap(module, func, declared, &original);
     let func = flatten(module, wrapper);
-    run(module, "mem2reg,sccp,simplify,simplify-control,gvn,dead-stores,dce,fold-paths,dce")?;
+    run(module, "mem2reg,sccp,simplify,sccp,simplify,simplify-control,gvn,dead-stores,dce,fold-paths,dce")?;
     Ok(std::mem::take(&mut module.funcs[func].body))
 }
 

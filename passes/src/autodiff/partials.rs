@@ -5,6 +5,9 @@ use std::f64::consts::LN_2;
 
 use sxir_grammar::{Builder, Inst, Op, Value, number};
 
+use super::activity::Activity;
+use super::change::Change;
+
 pub(super) fn is_differentiable(op: Op) -> bool {
     use Op::*;
     op.is_transcendental()
@@ -23,41 +26,90 @@ pub(super) fn is_stepwise(op: Op) -> bool {
 pub(super) type Primal<'a> = &'a mut dyn FnMut(&mut Builder, Value) -> Value;
 
 /// `change` times the derivative of `inst` by its operand `index`. For a conversion it is still of `change`'s type.
-pub(super) fn chain(b: &mut Builder, inst: &Inst, index: usize, change: Value, primal: Primal) -> Value {
-    let zero = b.number(b.ty(change), 0);
-    let is_first = match inst.op {
-        Op::Sub if index == 1 => return b.op(Op::Neg, &[change]),
-        Op::Neg => return b.op(Op::Neg, &[change]),
+pub(super) fn chain(
+    b: &mut Builder,
+    activity: &Activity,
+    inst: &Inst,
+    index: usize,
+    change: Change,
+    primal: Primal,
+) -> Change {
+    let is_first_chosen = match inst.op {
+        Op::Sub if index == 1 => return change.negated(b),
+        Op::Neg => return change.negated(b),
         Op::Add | Op::Sub | Op::Convert | Op::Bitcast => return change,
         Op::Fma if index == 2 => return change,
         Op::Select => primal(b, inst.operands[0]),
-        // At a tie, all of it goes to the first.
+        // At a tie, all of the change goes to the first operand.
         Op::Min | Op::Max => {
             let pair = [inst.operands[0], inst.result()].map(|value| primal(b, value));
             b.op(Op::Eq, &pair)
         }
         _ => {
             let slope = build(b, slope(inst.op, index), inst, primal);
-            return product(b, change, slope);
+            let has_influence = has_influence(b, activity, inst, index, primal);
+            return product(b, change, slope, has_influence);
         }
     };
-    let arms = if index + 2 == inst.operands.len() { [change, zero] } else { [zero, change] };
-    b.op(Op::Select, &[is_first, arms[0], arms[1]])
+    let is_first = index + 2 == inst.operands.len();
+    let is_chosen = if is_first { is_first_chosen } else { b.op(Op::Not, &[is_first_chosen]) };
+    change.only_if(b, is_chosen)
 }
 
-/// A product in which zero outweighs infinity and NaN. Otherwise a value that was computed and then not chosen, such as
-/// the root of a negative, would spoil the derivative of the one that was.
-fn product(b: &mut Builder, change: Value, slope: Value) -> Value {
-    let (ty, plain) = (b.scalar(change), b.op(Op::Mul, &[change, slope]));
-    let is_ordinary = |bits: &[u64]| number::to_f64(ty, bits[0]).is_normal();
-    if b.module.known(slope).is_some_and(is_ordinary) {
-        return plain;
+/// Returns a bool that is false where the result of `inst` stays the same whatever its operand `index` does nearby.
+/// Returns None if there is no such case.
+fn has_influence(
+    b: &mut Builder,
+    activity: &Activity,
+    inst: &Inst,
+    index: usize,
+    primal: Primal,
+) -> Option<Value> {
+    let mut conditions = Vec::new();
+    let factor = match (inst.op, index) {
+        (Op::Mul | Op::Fma, _) => Some(inst.operands[1 - index]),
+        (Op::Div, 1) => Some(inst.operands[0]),
+        _ => None,
+    };
+    // A factor of zero that does not depend on the parameters is a mask, and acts as a `select` does.
+    if let Some(factor) = factor
+        && !activity.has(factor)
+    {
+        let factor = primal(b, factor);
+        let zero = b.number(b.ty(factor), 0);
+        conditions.push(b.op(Op::Ne, &[factor, zero]));
     }
-    let (zero, is_nan) = (b.number(ty, 0), b.op(Op::IsNan, &[plain]));
-    let zeros = [change, slope].map(|factor| b.op(Op::Eq, &[factor, zero]));
-    let has_zero = b.op(Op::BitOr, &zeros);
-    let is_outweighed = b.op(Op::BitAnd, &[is_nan, has_zero]);
-    b.op(Op::Select, &[is_outweighed, zero, plain])
+    // A sigmoid's divisor overflows while its exponent is still finite. The quotient has then reached its limit.
+    if (inst.op, index) == (Op::Div, 1)
+        && let Some(exponent) = activity.exponent_of(inst.operands[1])
+    {
+        let [is_divisor_infinite, is_exponent_infinite] = [inst.operands[1], exponent].map(|value| {
+            let value = primal(b, value);
+            b.op(Op::IsInf, &[value])
+        });
+        let is_divisor_finite = b.op(Op::Not, &[is_divisor_infinite]);
+        conditions.push(b.op(Op::BitOr, &[is_divisor_finite, is_exponent_infinite]));
+    }
+    conditions.into_iter().reduce(|all, next| b.op(Op::BitAnd, &[all, next]))
+}
+
+/// Multiplies a change by a slope. Zero times infinity is NaN, as in IEEE, unless no path of the chain rule leads through
+/// the product. So the root of a negative that is computed and not chosen does not spoil the derivative.
+fn product(b: &mut Builder, change: Change, slope: Value, has_influence: Option<Value>) -> Change {
+    let ty = b.scalar(change.amount);
+    let plain = b.op(Op::Mul, &[change.amount, slope]);
+    if b.module.known(slope).is_some_and(|bits| number::to_f64(ty, bits[0]).is_normal()) {
+        return Change { amount: plain, ..change };
+    }
+    let is_live = match has_influence {
+        Some(has_influence) => b.op(Op::BitAnd, &[change.is_live, has_influence]),
+        None => change.is_live,
+    };
+    // Only a NaN is replaced, so that the derivative of this code by a seed of zero is still right.
+    let is_number = b.op(Op::Eq, &[plain, plain]);
+    let is_kept = b.op(Op::BitOr, &[is_live, is_number]);
+    let zero = b.number(ty, 0);
+    Change { amount: b.op(Op::Select, &[is_kept, plain, zero]), is_live }
 }
 
 /// An expression in the instruction's operands and result.

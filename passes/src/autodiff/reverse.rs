@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use sxir_grammar::{Builder, Diagnostic, FuncId, Imm, Inst, Label, Local, Module, Op, Region, Ty, Value};
 
 use super::activity::Activity;
+use super::change::{Change, Shadow};
 use super::partials::chain;
 use super::tape::{Bound, Record, Tape};
 use crate::analysis::constants::trips;
@@ -75,28 +76,35 @@ struct Reverse<'a> {
     declared: Option<u32>,
     seeds: Vec<Local>,
     /// Each active value's variable, and each active variable's shadow.
-    adjoints: FxHashMap<Value, Value>,
+    adjoints: FxHashMap<Value, Shadow>,
     /// For each kind of jump, the variable with the adjoint of what each operand goes to.
-    receivers: FxHashMap<(Op, Label), Vec<Option<Value>>>,
+    receivers: FxHashMap<(Op, Label), Vec<Option<Shadow>>>,
     /// The innermost loop that is being retraced.
     home: Option<Label>,
     error: Option<Diagnostic>,
 }
 
 impl Reverse<'_> {
-    /// The whole way back. If a loop has passed its bound there is none, and every gradient is NaN.
+    /// Appends the whole way back. Passing a loop's bound is a fault, but a device detects no faults: there, nothing
+    /// is retraced and every gradient is NaN.
     fn gradients(&mut self, b: &mut Builder, region: &Region, wrt: &[Local]) {
         let has_overrun = self.tape.read(b, Record::Overrun, Ty::BOOL, None);
         let is_whole = b.op(Op::Not, &[has_overrun]);
-        let nans = Vec::from_iter(wrt.iter().map(|&param| b.number(b.ty(param.into()), f64::NAN)));
+        let mut nans = Vec::new();
+        for &param in wrt {
+            // A literal NaN would have the derivative 0. This product's is NaN as well.
+            let nan = b.number(b.ty(param.into()), f64::NAN);
+            nans.push(b.op(Op::Mul, &[param.into(), nan]));
+        }
         let retrace = |b: &mut Builder| {
             self.region(b, region);
-            let totals = wrt.iter().map(|&param| {
-                let (total, zero) =
-                    (b.op(Op::Load, &[self.adjoints[&param.into()]]), b.number(b.ty(param.into()), 0));
-                b.op(Op::Add, &[total, zero])
-            });
-            totals.collect()
+            let mut totals = Vec::new();
+            for &param in wrt {
+                let total = self.adjoints[&param.into()].load(b).amount;
+                let zero = b.number(b.ty(total), 0);
+                totals.push(b.op(Op::Add, &[total, zero]));
+            }
+            totals
         };
         let gradients = b.choose(is_whole, retrace, &nans);
         b.inst(Op::Return, Imm::None, &gradients);
@@ -108,25 +116,12 @@ impl Reverse<'_> {
         })
     }
 
-    /// A sum starts from -0.0, which is the zero that `simplify` can drop.
-    fn new_sum(b: &mut Builder, ty: Ty) -> Value {
-        let zero = b.number(ty, -0.0);
-        b.typed(Op::Var, ty, &[zero])
-    }
-
-    fn add_at(b: &mut Builder, sum: Value, amount: Value) {
-        let so_far = b.op(Op::Load, &[sum]);
-        let amount = b.convert(amount, b.scalar(so_far));
-        let total = b.op(Op::Add, &[so_far, amount]);
-        b.store(sum, total);
-    }
-
     /// Adds what each of some variables holds to the adjoint of the value beside it.
-    fn pass_back(&self, b: &mut Builder, values: &[Value], variables: &[Option<Value>]) {
+    fn pass_back(&self, b: &mut Builder, values: &[Value], variables: &[Option<Shadow>]) {
         for (value, variable) in values.iter().zip(variables) {
             if let (Some(&sum), &Some(variable)) = (self.adjoints.get(value), variable) {
-                let amount = b.op(Op::Load, &[variable]);
-                Self::add_at(b, sum, amount);
+                let change = variable.load(b);
+                sum.add(b, change);
             }
         }
     }
@@ -136,11 +131,12 @@ impl Reverse<'_> {
         for value in defined.map(|&local| Value::from(local)).filter(|&value| self.activity.has(value)) {
             let adjoint = match b.module.pointer(b.ty(value)) {
                 Some(pointer) => {
-                    let shadow = b.typed(Op::Var, pointer.pointee, &[]);
-                    clear(b, shadow, false);
+                    let shadow = Shadow::of_variable(b, pointer.pointee);
+                    clear(b, shadow.amount, false);
+                    clear(b, shadow.is_live, false);
                     shadow
                 }
-                None => Self::new_sum(b, b.ty(value)),
+                None => Shadow::new_sum(b, b.ty(value)),
             };
             self.adjoints.insert(value, adjoint);
         }
@@ -173,45 +169,46 @@ impl Reverse<'_> {
                 let floats =
                     Vec::from_iter(inst.operands.iter().filter(|&&operand| b.ty(operand).is_float()));
                 for (operand, &seed) in floats.into_iter().zip(&self.seeds) {
-                    self.adjoints.get(operand).inspect(|&&sum| Self::add_at(b, sum, seed.into()));
+                    if let Some(&sum) = self.adjoints.get(operand) {
+                        let seed = Change::seed(b, seed.into());
+                        sum.add(b, seed);
+                    }
                 }
             }
             _ if inst.op.is_construct() => self.construct(b, inst),
             Op::Store if self.activity.holds(inst.operands[0]) && b.ty(inst.operands[1]).is_float() => {
-                let (shadow, zero) = (self.shadow(b, inst.operands[0]), b.number(b.ty(inst.operands[1]), 0));
+                let shadow = self.shadow(b, inst.operands[0]);
                 self.pass_back(b, &inst.operands[1..], &[Some(shadow)]);
-                b.store(shadow, zero);
+                let none = Change::none(b, b.ty(inst.operands[1]));
+                shadow.store(b, none);
             }
-            _ => inst
-                .results
-                .first()
-                .and_then(|&result| self.adjoints.get(&result.into()).copied())
-                .into_iter()
-                .for_each(|adjoint| self.operation(b, inst, adjoint)),
+            _ => self.operation(b, inst),
         }
     }
 
-    fn operation(&mut self, b: &mut Builder, inst: &Inst, adjoint: Value) {
-        let change = b.op(Op::Load, &[adjoint]);
+    /// Passes the adjoint of an instruction's result, if it has one, back to its operands.
+    fn operation(&mut self, b: &mut Builder, inst: &Inst) {
+        let Some(adjoint) = inst.results.first().and_then(|&result| self.adjoints.get(&result.into())) else {
+            return;
+        };
+        let change = adjoint.load(b);
         if inst.op == Op::Load {
-            let shadow = self.shadow(b, inst.operands[0]);
-            return Self::add_at(b, shadow, change);
+            return self.shadow(b, inst.operands[0]).add(b, change);
         }
         for (index, operand) in inst.operands.iter().enumerate() {
             if let Some(&sum) = self.adjoints.get(operand) {
-                let amount = chain(b, inst, index, change, &mut |b, value| self.primal(b, value));
-                Self::add_at(b, sum, amount);
+                let term =
+                    chain(b, self.activity, inst, index, change, &mut |b, value| self.primal(b, value));
+                sum.add(b, term);
             }
         }
     }
 
     /// The place in a variable's shadow that a pointer had in the variable.
-    fn shadow(&mut self, b: &mut Builder, pointer: Value) -> Value {
+    fn shadow(&mut self, b: &mut Builder, pointer: Value) -> Shadow {
         let place = self.activity.places.get(pointer).expect("it is a pointer");
-        let whole = self.adjoints[&place.base];
-        let way =
-            Vec::from_iter([whole].into_iter().chain(place.path.iter().map(|&index| self.primal(b, index))));
-        if place.path.is_empty() { whole } else { b.op(Op::At, &way) }
+        let path = Vec::from_iter(place.path.iter().map(|&index| self.primal(b, index)));
+        self.adjoints[&place.base].at(b, &path)
     }
 
     fn construct(&mut self, b: &mut Builder, inst: &Inst) {
@@ -245,7 +242,7 @@ impl Reverse<'_> {
         let trips = counted.or(self.declared).ok_or_else(|| {
             let error =
                 Diagnostic::at(repeat.span, "reverse mode must know the most trips that this loop makes");
-            error.note("declare a bound with `:trips N`; the gradient is NaN wherever a loop passes it")
+            error.note("declare a bound with `:trips N`; it is a fault for a loop to pass it")
         })?;
         let places = trips
             .checked_add(1)
@@ -268,7 +265,7 @@ impl Reverse<'_> {
         let carried = region
             .params
             .iter()
-            .map(|&param| self.activity.has(param).then(|| Self::new_sum(b, b.ty(param.into()))));
+            .map(|&param| self.activity.has(param).then(|| Shadow::new_sum(b, b.ty(param.into()))));
         let carried = Vec::from_iter(carried);
         self.receivers.insert((Op::Continue, label), carried.clone());
         let (last, back, trip) =
@@ -280,8 +277,8 @@ impl Reverse<'_> {
             for (&param, &variable) in
                 region.params.iter().zip(&carried).filter_map(|(param, own)| Some((param, own.as_ref()?)))
             {
-                let adjoint = b.op(Op::Load, &[self.adjoints[&param.into()]]);
-                b.store(variable, adjoint);
+                let adjoint = self.adjoints[&param.into()].load(b);
+                variable.store(b, adjoint);
             }
             let [zero, one] = [0, 1].map(|number| b.number(Ty::U32, number));
             let is_first = b.op(Op::Eq, &[trip.into(), zero]);

@@ -6,7 +6,7 @@
 use cranelift_entity::SecondaryMap;
 use indexmap::IndexMap;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sxir_grammar::{Builder, Inst, Label, Length, Local, Op, Region, Ty, Value};
+use sxir_grammar::{Builder, Imm, Inst, Label, Length, Local, Op, Region, Ty, Value, count};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Record {
@@ -140,17 +140,30 @@ impl Tape {
         *region = b.region(old.params.clone(), |b| self.record(b, old, home));
     }
 
-    /// Trips past the bound share the last place, and nothing is retraced.
+    /// Appends a fault for an iteration past the declared bound, and returns the iteration's place in the record.
+    /// A device goes on after the fault. There, all later iterations share the last place, and nothing is retraced.
+    fn check_bound(&mut self, b: &mut Builder, iteration: Value, bound: u32) -> Value {
+        let limit = b.number(Ty::U32, bound);
+        let is_within = b.op(Op::Le, &[iteration, limit]);
+        let message = format!(
+            "this loop passes the bound of {} that `:trips` gives its gradient",
+            count(bound, "iteration")
+        );
+        b.inst(Op::Assert, Imm::Text(message), &[is_within]);
+        let is_past = b.op(Op::Not, &[is_within]);
+        let had_overrun = self.read(b, Record::Overrun, Ty::BOOL, None);
+        let has_overrun = b.op(Op::BitOr, &[had_overrun, is_past]);
+        self.write(b, Some(Record::Overrun), has_overrun, None);
+        b.op(Op::Min, &[iteration, limit])
+    }
+
     fn repetition(&mut self, b: &mut Builder, inst: &mut Inst, outer: Option<Label>) {
-        let (label, bound) = (inst.label(), self.bounds[&inst.label()]);
+        let label = inst.label();
+        let bound = self.bounds[&label];
         let params = inst.regions[0].params.clone();
         b.count_trips(inst, |b, mut trip, insts| {
             if bound.is_declared {
-                let most = b.number(Ty::U32, bound.trips);
-                let flags = [self.read(b, Record::Overrun, Ty::BOOL, None), b.op(Op::Gt, &[trip, most])];
-                let has_overrun = b.op(Op::BitOr, &flags);
-                self.write(b, Some(Record::Overrun), has_overrun, None);
-                trip = b.op(Op::Min, &[trip, most]);
+                trip = self.check_bound(b, trip, bound.trips);
             }
             self.write(b, Some(Record::Trips(label)), trip, outer);
             self.enter(b, label, trip, outer);
