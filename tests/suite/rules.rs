@@ -1,6 +1,7 @@
 //! Rewrite rules: what their trial accepts and rejects, and what applying them reports.
 
-use sxir::grammar::{SourceId, syntax};
+use sxir::grammar::syntax::{self, Form};
+use sxir::grammar::{Severity, SourceId};
 use sxir::passes::rules::{BUILTIN, Rule};
 use sxir::session::{Options, Status};
 
@@ -8,24 +9,35 @@ use crate::cli::Folder;
 use crate::harness::{Suite, attempt, hold, tests};
 
 pub fn add(suite: &mut Suite) {
-    for form in syntax::parse(BUILTIN, SourceId::default()).expect("the rules parse").forms {
-        suite.test(
-            format!("rules::builtin::{}", form.tail()[0].as_symbol().expect("it has a name")),
-            move || {
-                let (rule, tested) = Rule::define(&form).unwrap_or_else(|error| panic!("{}", error.message));
-                assert!(tested.cases > 0 && !rule.is_fast);
-            },
-        );
-    }
+    for_each_rule(suite, "builtin", BUILTIN, |form| assert!(!accepted(form).is_fast));
+    for_each_rule(suite, "sound", include_str!("../rules/sound.sexp"), |form| drop(accepted(form)));
+    for_each_rule(suite, "unsound", include_str!("../rules/unsound.sexp"), |form| {
+        let error = Rule::define(form).map(|(_, tested)| tested).expect_err("the rule is rejected");
+        assert_eq!(error.severity, Severity::Failure, "{}", error.message);
+    });
     tests!(suite;
-           an_unsound_rule_is_rejected_with_its_counterexample,
-           narrow_widths_are_tried_in_full,
-    a_fast_rule_may_round_otherwise,
-           a_rejected_rule_is_not_applied,
-           a_run_says_what_fired,
-           rules_that_undo_each_other_end,
-           a_fast_rules_difference_is_permitted_and_it_is_named,
-       );
+        an_unsound_rule_is_rejected_with_its_counterexample,
+        narrow_widths_are_tried_in_full,
+        the_solver_agrees_with_the_interpreter_on_every_integer_operation,
+        a_fast_rule_may_round_otherwise,
+        a_rejected_rule_is_not_applied,
+        a_run_says_what_fired,
+        rules_that_undo_each_other_end,
+        a_fast_rules_difference_is_permitted_and_it_is_named,
+    );
+}
+
+fn for_each_rule(suite: &mut Suite, group: &str, text: &str, test: fn(&Form)) {
+    for form in syntax::parse(text, SourceId::default()).expect("the rules parse").forms {
+        let name = form.tail()[0].as_symbol().expect("it has a name");
+        suite.test(format!("rules::{group}::{name}"), move || test(&form));
+    }
+}
+
+fn accepted(form: &Form) -> Rule {
+    let (rule, tested) = Rule::define(form).unwrap_or_else(|error| panic!("{}", error.message));
+    assert!(tested.cases > 0);
+    rule
 }
 
 fn an_unsound_rule_is_rejected_with_its_counterexample() {
@@ -41,6 +53,7 @@ fn an_unsound_rule_is_rejected_with_its_counterexample() {
         ("(shl (shl ?x ?a) ?b) (shl ?x (+ ?a ?b))", "the replacement gives an undefined value"),
         ("(select ?p ?q false) (bit-and ?p ?q)", "?p = false (bool) and ?q = an undefined value"),
         ("(= (* ?x 3) 123456789) false (is ?x u32)", "?x = 41152263"),
+        ("(= (* ?x 7) 100) false (is ?x u32)", "?x = 1840700284 (u32)"),
         ("(+ ?x ?y) (- ?x ?y) :floats fast", "the pattern gives 1.0 but the replacement gives -1.0"),
         ("(dot ?v ?v) (* (length ?v) (length ?v))", "((vec 2 f32))"),
         ("(f16 (f32 ?x)) (f16 ?x) (is ?x f64)", "(f64)"),
@@ -71,6 +84,55 @@ fn narrow_widths_are_tried_in_full() {
         )),
         "{said}"
     );
+}
+
+/// Each rule is wrong at one value, which sampling cannot guess. The solver finds it only if its gates give the
+/// operation's true result there.
+fn the_solver_agrees_with_the_interpreter_on_every_integer_operation() {
+    let any_sign = [
+        "(+ X 77)",
+        "(- 77 X)",
+        "(* X X)",
+        "(/ X 1234)",
+        "(/ X (shr X 9))",
+        "(rem X 1234)",
+        "(mod X (bit-not 1234))",
+        "(neg X)",
+        "(min X 5)",
+        "(max X 5)",
+        "(mul-high X 1234567)",
+        "(add-saturating X X)",
+        "(bit-or X 77)",
+        "(bit-xor X 77)",
+        "(shl X (bit-and X 31))",
+        "(shr X (bit-and X 31))",
+        "(bit-count X)",
+        "(bit-reverse X)",
+        "(find-lsb X)",
+        "(find-msb X)",
+        "(bit-extract X 20 12)",
+        "(bit-insert X 5 3 4)",
+        "(< X 5)",
+        "(<= 5 X)",
+        "(!= X 5)",
+        "(i8 X)",
+        "(u64 X)",
+        "(bool X)",
+    ];
+    let mut cases = vec![("i32", "(abs X)"), ("i32", "(sign X)")];
+    for ty in ["i32", "u32", "i64"] {
+        cases.extend(any_sign.map(|operation| (ty, operation)));
+    }
+    for (ty, operation) in cases {
+        let needle = format!("(bit-reverse ({ty} 123456789))");
+        let solved = operation.replace('X', "?x");
+        let folded = operation.replace('X', &needle);
+        let rule = format!(
+            "(rule r (!= ?x ?x) (bit-and (= ?x {needle}) (= {solved} {folded})) (is ?x {ty}) (is ?x scalar))"
+        );
+        let (_, said) = attempt(&rule, Options::default());
+        assert!(said.contains("is unsound"), "{rule}: {said}");
+    }
 }
 
 fn a_rejected_rule_is_not_applied() {

@@ -1,17 +1,47 @@
 //! The values that a rule is tested on. They are the same on every run.
 
 use fastrand::Rng;
-use sxir_grammar::{Scalar, Ty, number};
+use sxir_grammar::{Scalar, number};
 use sxir_interp::recipe::Column;
 
 use super::{Rule, Term};
 
 /// Cases that are worked out together.
 const BATCH: u64 = 2048;
-/// The most bits that are tried in every combination: for variables of any width, and for those of at most 8.
-const EXHAUSTIVE_BITS: [u32; 2] = [16, 24];
+/// The most bits, over all the variables, that are tried in every combination.
+const MAX_EXHAUSTIVE_BITS: u32 = 16;
+/// The same, where no variable has more than 8 bits.
+const MAX_EXHAUSTIVE_BYTE_BITS: u32 = 24;
+/// The same, where some variable is a vector or a matrix.
+const MAX_EXHAUSTIVE_COMPOSITE_BITS: u32 = 12;
 /// Batches of edge and random values: for scalars, and for vectors and matrices.
 const SAMPLED: [u64; 2] = [16, 1];
+
+/// A slot of the pattern that is not a literal.
+pub(super) struct Variable {
+    pub slot: usize,
+    pub scalar: Scalar,
+    /// How many scalars it has.
+    pub count: usize,
+}
+
+/// Cases that are evaluated together.
+pub(super) struct Batch {
+    /// A column for each scalar of each variable.
+    pub columns: Vec<Column>,
+    pub length: usize,
+}
+
+impl Batch {
+    /// Each case lists the bits of its `inputs` scalars.
+    pub fn of_cases(inputs: usize, cases: &[Vec<u64>]) -> Self {
+        let column = |input: usize| Column {
+            bits: cases.iter().map(|case| case[input]).collect(),
+            undefined: Vec::new(),
+        };
+        Self { columns: (0..inputs).map(column).collect(), length: cases.len() }
+    }
+}
 
 /// One scalar of a variable.
 struct Input {
@@ -25,48 +55,61 @@ pub(super) struct Cases<'a> {
     inputs: Vec<Input>,
     sampled: u64,
     /// How many combinations there are, if all are tried.
-    pub exhaustive: Option<u64>,
+    exhaustive: Option<u64>,
 }
 
 impl<'a> Cases<'a> {
-    /// `variables` is each one's slot and type, and how many scalars that has.
-    pub fn new(rule: &'a Rule, variables: &[(usize, Ty, u64)]) -> Self {
-        let inputs = variables.iter().flat_map(|&(slot, ty, count)| {
-            let ty = ty.scalar().expect("a slot is made of one kind of scalar");
-            (0..count).map(move |_| Input { ty, slot, edges: edges(rule, ty) })
-        });
-        let inputs = Vec::from_iter(inputs);
-        let (bits, is_scalar) = (inputs.iter().map(|input| input.ty.bits()), inputs.len() == variables.len());
-        let most = EXHAUSTIVE_BITS[usize::from(bits.clone().all(|bits| bits <= 8))];
-        let exhaustive = Some(bits.sum())
-            .filter(|&bits: &u32| {
-                bits <= most && !(rule.is_fast && inputs.iter().any(|input| input.ty.is_float()))
-            })
-            .filter(|&bits| is_scalar || bits <= 12);
+    pub fn new(rule: &'a Rule, variables: &[Variable]) -> Self {
+        let are_bytes = variables.iter().all(|variable| variable.scalar.bits() <= 8);
+        Self::with_limit(
+            rule,
+            variables,
+            if are_bytes { MAX_EXHAUSTIVE_BYTE_BITS } else { MAX_EXHAUSTIVE_BITS },
+        )
+    }
+
+    /// Every value is tried if the variables have at most `max_bits` bits in all.
+    pub fn with_limit(rule: &'a Rule, variables: &[Variable], max_bits: u32) -> Self {
+        let mut inputs = Vec::new();
+        for &Variable { slot, scalar, count } in variables {
+            inputs.extend((0..count).map(|_| Input { ty: scalar, slot, edges: edges(rule, scalar) }));
+        }
+        let bits: u32 = inputs.iter().map(|input| input.ty.bits()).sum();
+        let is_scalar = inputs.len() == variables.len();
+        let max_bits = if is_scalar { max_bits } else { MAX_EXHAUSTIVE_COMPOSITE_BITS };
+        // A fast rule need not hold for NaN, infinity or denormals.
+        let has_fast_floats = rule.is_fast && inputs.iter().any(|input| input.ty.is_float());
+        let exhaustive = (bits <= max_bits && !has_fast_floats).then(|| 1 << bits);
         let sampled = SAMPLED[usize::from(!is_scalar || exhaustive.is_some())];
-        Self { rule, inputs, sampled, exhaustive: exhaustive.map(|bits| 1 << bits) }
+        Self { rule, inputs, sampled, exhaustive }
     }
 
-    pub fn batches(&self) -> u64 {
-        self.sampled + self.exhaustive.map_or(0, |count| count.div_ceil(BATCH))
+    pub fn is_exhaustive(&self) -> bool {
+        self.exhaustive.is_some()
     }
 
-    /// A column for each scalar of each variable, and how long they are.
-    pub fn batch(&self, batch: u64) -> (Vec<Column>, usize) {
-        let Some(first) = batch.checked_sub(self.sampled).map(|batch| batch * BATCH) else {
-            return self.sample(batch);
-        };
-        let (range, mut below) = (first..self.exhaustive.unwrap_or(0).min(first + BATCH), 0);
-        let columns = self.inputs.iter().map(|input| {
-            below += input.ty.bits();
-            let bits = range.clone().map(|case| case >> (below - input.ty.bits()) & input.ty.mask());
-            Column { bits: bits.collect(), undefined: Vec::new() }
-        });
-        (columns.collect(), range.count())
+    /// The sampled cases, and then every case if there are few enough.
+    pub fn batches(&self) -> impl Iterator<Item = Batch> {
+        let total = self.exhaustive.unwrap_or(0);
+        let sampled = (0..self.sampled).map(|batch| self.sample(batch));
+        let firsts = (0..total).step_by(BATCH as usize);
+        sampled.chain(firsts.map(move |first| self.enumerate(first..total.min(first + BATCH))))
+    }
+
+    /// The cases with these numbers. A number's bits are those of all the inputs, side by side.
+    fn enumerate(&self, numbers: std::ops::Range<u64>) -> Batch {
+        let mut columns = Vec::new();
+        let mut shift = 0;
+        for input in &self.inputs {
+            let bits = numbers.clone().map(|number| number >> shift & input.ty.mask());
+            columns.push(Column { bits: bits.collect(), undefined: Vec::new() });
+            shift += input.ty.bits();
+        }
+        Batch { columns, length: numbers.count() }
     }
 
     /// The first cases are every combination of the first few edges, so that a counterexample is a simple one.
-    fn sample(&self, batch: u64) -> (Vec<Column>, usize) {
+    fn sample(&self, batch: u64) -> Batch {
         let (mut rng, count) = (Rng::with_seed(batch), BATCH as usize);
         let mut columns =
             vec![Column { bits: vec![0; count], undefined: vec![false; count] }; self.inputs.len()];
@@ -94,7 +137,7 @@ impl<'a> Cases<'a> {
                     undefined == Some(input.slot) && !self.rule.slots[input.slot].is_constant;
             }
         }
-        (columns, count)
+        Batch { columns, length: count }
     }
 
     fn value(&self, Input { ty, edges, .. }: &Input, rng: &mut Rng) -> u64 {

@@ -1,12 +1,23 @@
 //! Rewrite rules: `(rule double (* ?x 2) (shl ?x 1))`.
 //!
-//! `read` makes a rule of its form, `typings` finds every type at which both its sides make sense, `trial` tests it at
-//! each of them on the `cases`, and `apply` is the pass. The built-in rules are in `builtin.sexp`.
+//! `read` makes a rule of its form, and `apply` is the pass. The built-in rules are in `builtin.sexp`.
+//!
+//! The rest is the `tester`. `typings` finds every type at which both sides of a rule make sense. A `trial` is the rule at
+//! one of those, with each `side` as a recipe, and is run on `cases`. `legal` and `estimate` judge the floats of a fast rule.
+//! `narrow` and `solve`, with `circuit`, search for the counterexamples to an integer rule that sampling misses.
 
 mod apply;
 mod build;
 mod cases;
+mod circuit;
+mod double_double;
+mod estimate;
+mod legal;
+mod narrow;
 mod read;
+mod side;
+mod solve;
+mod tester;
 mod trial;
 mod typings;
 
@@ -17,7 +28,7 @@ pub use read::RULE;
 use rustc_hash::FxHashSet;
 use sxir_grammar::syntax::{self, Form};
 use sxir_grammar::{Diagnostic, Op, Scalar, SourceId, Span, Ty, Word, words};
-pub use trial::Tested;
+pub use tester::Tested;
 
 /// The text of the built-in rules. The project's tests put each through the same trial as a user's.
 pub const BUILTIN: &str = include_str!("builtin.sexp");
@@ -84,14 +95,14 @@ impl Rule {
     /// Reads a rule and tests it.
     pub fn define(form: &Form) -> Result<(Self, Tested), Diagnostic> {
         let mut rule = read::rule(form)?;
-        let tested = trial::test(&mut rule)?;
+        let tested = tester::test(&mut rule)?;
         Ok((rule, tested))
     }
 
     /// Reads a rule that need not be sound, to plant a bug with.
     pub fn untested(form: &Form) -> Result<Self, Diagnostic> {
         let rule = read::rule(form)?;
-        trial::trials(&rule).map(drop)?;
+        tester::trials(&rule).map(drop)?;
         Ok(rule)
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn rule(form: &Form) -> Result<Rule, Diagnostic> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+pub(super) enum Part {
     Pattern,
     Replacement,
     Condition,
