@@ -223,18 +223,21 @@ impl Gpu {
     fn make_current(&mut self) -> Result<(), JobError> {
         let context = match self.context {
             Some(context) => context,
-            // SAFETY: the handle came from the driver.
-            None => {
-                unsafe { result::primary_ctx::retain(self.handle) }.map_err(|error| match error.into() {
-                    // No job has reached the driver yet. Drivers differ in the code that they give for a busy GPU.
-                    JobError::Failed { .. } | JobError::DeviceLost(_) => JobError::Busy(describe(error)),
-                    other => other,
-                })?
-            }
+            None => self.retain_context()?,
         };
         self.context = Some(context);
         // SAFETY: the context is never released.
         Ok(unsafe { result::ctx::set_current(context) }?)
+    }
+
+    fn retain_context(&self) -> Result<sys::CUcontext, JobError> {
+        // SAFETY: the handle came from the driver.
+        let context = unsafe { result::primary_ctx::retain(self.handle) };
+        context.map_err(|error| match error.into() {
+            // No job has reached the driver yet. Drivers differ in the code that they give for a busy GPU.
+            JobError::Failed { .. } | JobError::DeviceLost(_) => JobError::Busy(describe(error)),
+            other => other,
+        })
     }
 
     /// Runs the kernel once, and returns how long it took.
