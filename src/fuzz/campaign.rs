@@ -165,7 +165,8 @@ impl Work {
 
     fn spawn(self: &Arc<Self>, thread: usize) -> Result<(), Diagnostic> {
         self.shared().running.insert(thread);
-        let (work, builder) = (self.clone(), std::thread::Builder::new().stack_size(crate::STACK_BYTES));
+        let (work, builder) =
+            (self.clone(), std::thread::Builder::new().stack_size(crate::threads::WORKER_STACK_BYTES));
         let body = move || {
             let ended = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
                 std::iter::from_fn(|| work.next_seed()).try_for_each(|seed| work.attempt(thread, seed))
