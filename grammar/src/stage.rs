@@ -23,11 +23,35 @@ pub struct Entry {
     pub modes: Vec<(Mode, Option<u32>)>,
     /// The name that an application knows it by, if that is not the function's.
     pub export: Option<String>,
+    /// Whether the code that is emitted for it must keep every access in bounds, as WGSL promises.
+    /// An access out of bounds is still a fault on the reference, and that includes any texel outside its image.
+    pub is_robust: bool,
+    /// What its author wrote it in. The text form does not keep this.
+    pub language: SourceLanguage,
+}
+
+/// A language that advice can be given in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SourceLanguage {
+    Sexp,
+    /// Assembly, or a binary that does not name its source.
+    Spirv,
+    Glsl,
+    Hlsl,
+    Slang,
+    Wgsl,
 }
 
 impl Entry {
     pub fn new(stage: Stage) -> Self {
-        Self { stage, workgroup: [Length::Fixed(1); 3], modes: Vec::new(), export: None }
+        Self {
+            stage,
+            workgroup: [Length::Fixed(1); 3],
+            modes: Vec::new(),
+            export: None,
+            is_robust: false,
+            language: SourceLanguage::Sexp,
+        }
     }
 
     pub fn has(&self, mode: Mode) -> bool {

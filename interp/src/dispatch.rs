@@ -1,16 +1,20 @@
 //! Runs a kernel over all its workgroups.
 
+mod budget;
+mod queue;
+
 use std::collections::HashSet;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
 
+pub use budget::{Budget, Work};
+pub(crate) use queue::Queue;
 use rayon::prelude::*;
-use sxir_grammar::{Diagnostic, FaultCode, FuncId, GlobalId, Module, Shape};
+use sxir_grammar::{Diagnostic, FaultCode, FuncId, GlobalId, Module, Op, Severity, Shape};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::compile::compile;
-use crate::engine::{Batch, Common, Shared, Stop, Warning};
-use crate::monitor::Task;
+use crate::engine::{Batch, Common, Peak, Shared, Stop, Warning};
 use crate::program::{Geometry, Kind, Program, Step, Tracking};
 use crate::race::{Shadow, Tally};
 use crate::{Addressed, Bound, Buffer, Isa, Monitor, Order, Output, Variation};
@@ -24,9 +28,12 @@ pub struct Settings {
     /// Whether to stop tracking races and undefined values. The latter are then zero, or a shift by the count modulo the width.
     pub fast: bool,
     pub allowed: Allowed,
-    /// Loop trips that one batch may make, counted once for each 32 lanes. A transcendental function,
+    /// Loop iterations that one batch may make, counted once for each 32 lanes. A transcendental function,
     /// an exchange between lanes and an atomic whose result is used each count as ten.
+    /// Any limit but [`Settings::NO_TRIP_LIMIT`] takes the place of the usual budget of work.
     pub max_trips: u64,
+    /// A budget that was derived from another run. It applies whatever `max_trips` is.
+    pub budget: Option<Budget>,
     pub isa: Isa,
     pub variation: Variation,
     pub monitor: Option<&'static Monitor>,
@@ -37,8 +44,10 @@ pub struct Settings {
 pub struct Allowed(u8);
 
 impl Allowed {
-    /// Those that a run can go on from. Of `undefined`, that is only an undefined value.
-    pub const CODES: [FaultCode; 3] = [FaultCode::Race, FaultCode::Uninit, FaultCode::Undefined];
+    /// Those that a run can go on from. Of `undefined`, that is only an undefined value. The interpreter itself always stops
+    /// at `bounds`: whoever allows that gives it a hardened module.
+    pub const CODES: [FaultCode; 4] =
+        [FaultCode::Race, FaultCode::Uninit, FaultCode::Undefined, FaultCode::Bounds];
 
     pub fn has(self, code: FaultCode) -> bool {
         self.0 >> code as u8 & 1 != 0
@@ -48,7 +57,7 @@ impl Allowed {
     pub fn code(word: &str) -> Result<FaultCode, &'static str> {
         let named =
             Self::CODES.into_iter().find(|code| code.to_string() == word.trim_start_matches("fault::"));
-        named.ok_or("only `race`, `uninit` and `undefined` can be allowed")
+        named.ok_or("only `race`, `uninit`, `undefined` and `bounds` can be allowed")
     }
 }
 
@@ -60,6 +69,16 @@ impl FromIterator<FaultCode> for Allowed {
 
 impl Settings {
     pub const MOST_SUBGROUP_LANES: u32 = 128;
+    pub const NO_TRIP_LIMIT: u64 = u64::MAX;
+
+    /// The settings for another run of a dispatch whose plain run did this much work. A budget that is set already stays.
+    pub fn with_budget_from(self, plain: Work) -> Self {
+        Self { budget: self.budget.or(Some(plain.budget())), ..self }
+    }
+
+    pub(crate) fn work_budget(&self) -> Option<Budget> {
+        self.budget.or((self.max_trips == Self::NO_TRIP_LIMIT).then_some(Budget::USUAL))
+    }
 
     pub fn is_subgroup_size(size: u32) -> bool {
         size.is_power_of_two() && size <= Self::MOST_SUBGROUP_LANES
@@ -73,7 +92,8 @@ impl Default for Settings {
             requires_subgroup_size: false,
             fast: false,
             allowed: Allowed::default(),
-            max_trips: 200_000_000,
+            max_trips: Self::NO_TRIP_LIMIT,
+            budget: None,
             isa: Isa::default(),
             variation: Variation::None,
             monitor: None,
@@ -93,12 +113,51 @@ pub struct Dispatch<'a> {
     pub settings: Settings,
 }
 
+/// The outcome of a run, and what it cost.
+pub struct Measured {
+    /// The warnings, or the first fault.
+    pub result: Result<Vec<Diagnostic>, Diagnostic>,
+    /// The work of the busiest batch, up to any fault.
+    pub work: Work,
+}
+
+/// What one thread has done.
+struct ThreadOutcome {
+    /// The first workgroup of the batch that stopped, and why.
+    stop: Option<(u64, Stop)>,
+    warnings: Vec<Warning>,
+    tallies: Vec<Option<Tally>>,
+    peaks: Vec<Peak>,
+}
+
 impl Dispatch<'_> {
     /// Invocations in the largest dispatch.
     pub const MOST_INVOCATIONS: u64 = u32::MAX as u64;
 
     /// Runs on the current rayon pool, and gives its warnings. After a fault, what the buffers hold is not specified.
     pub fn run(&self, buffers: &mut [Buffer]) -> Result<Vec<Diagnostic>, Diagnostic> {
+        self.run_measured(buffers).result
+    }
+
+    /// The same, and also says how much work it took, so that a [`Budget`] can be derived for similar runs.
+    pub fn run_measured(&self, buffers: &mut [Buffer]) -> Measured {
+        let ran = self.compile_and_run(buffers);
+        ran.unwrap_or_else(|error| Measured { result: Err(error), work: Work::default() })
+    }
+
+    /// Fails if the kernel hangs. A run that is much slower than the plain one asks this first, and then needs no budget.
+    pub fn ensure_finishes(&self, inputs: &[Buffer]) -> Result<(), Diagnostic> {
+        if !self.module.reaches(self.kernel, |inst| inst.op == Op::Loop) {
+            return Ok(());
+        }
+        let plain = Self { settings: Settings { fast: true, ..self.settings }, ..*self };
+        match plain.run(&mut inputs.to_vec()) {
+            Err(fault) if fault.severity == Severity::Fault(FaultCode::Hang) => Err(fault),
+            _ => Ok(()),
+        }
+    }
+
+    fn compile_and_run(&self, buffers: &mut [Buffer]) -> Result<Measured, Diagnostic> {
         self.check(buffers)?;
         let tracking = if self.settings.fast { Tracking::Nothing } else { Tracking::Faults };
         let program = compile(self, buffers, tracking, false)?;
@@ -127,7 +186,7 @@ impl Dispatch<'_> {
                 None
             })
         });
-        ran.expect("one thread has none to contend with")
+        Ok(ran.expect("one thread has none to contend with"))
     }
 
     /// None if threads met a race in a buffer, or one that is `tallied` was written twice in some place.
@@ -138,7 +197,7 @@ impl Dispatch<'_> {
         program: &Program,
         buffers: &mut [Buffer],
         tracking: Tracking,
-    ) -> Option<Result<Vec<Diagnostic>, Diagnostic>> {
+    ) -> Option<Measured> {
         let sizes = Vec::from_iter(buffers.iter().map(|buffer| buffer.bytes().len()));
         let tally = |(buffer, &is_tallied): (usize, &bool)| {
             program.watch.slots(buffer).filter(|_| is_tallied).map(|slots| Tally::new(slots, sizes[buffer]))
@@ -154,36 +213,10 @@ impl Dispatch<'_> {
         let work = |_| {
             let mut batch = Batch::new(program, &self.settings, &common, tracking);
             batch.tallies = tallied.iter().enumerate().map(tally).collect();
-            (queue.work(&mut batch), batch.warnings, batch.tallies)
+            let stop = queue.work(&mut batch);
+            ThreadOutcome { stop, warnings: batch.warnings, tallies: batch.tallies, peaks: batch.peaks }
         };
-        let ends: Vec<_> =
-            if threads > 1 { (0..threads).into_par_iter().map(work).collect() } else { vec![work(0)] };
-        let (mut faults, mut warnings) = (Vec::new(), Vec::<Warning>::new());
-        let mut written: Option<Vec<Option<Tally>>> = None;
-        for (stop, own, tallies) in ends {
-            match &mut written {
-                Some(all) => all
-                    .iter_mut()
-                    .flatten()
-                    .zip(tallies.iter().flatten())
-                    .all(|(all, own)| all.merge(own))
-                    .then_some(())?,
-                None => written = Some(tallies),
-            }
-            match stop {
-                Some((_, Stop::Contended)) => return None,
-                Some((group, Stop::Fault(fault))) => faults.push((group, *fault)),
-                Some((_, Stop::Overtaken)) | None => warnings.extend(own),
-            }
-        }
-        warnings.sort_by_key(|warning| warning.group);
-        let mut places = HashSet::new();
-        warnings.retain(|Warning { said, .. }| places.insert((said.code(), said.labels[0].0)));
-        let fault = faults.into_iter().min_by_key(|&(group, _)| group);
-        Some(fault.map_or_else(
-            || Ok(warnings.into_iter().map(|warning| warning.said).collect()),
-            |(_, fault)| Err(fault),
-        ))
+        combine(if threads > 1 { (0..threads).into_par_iter().map(work).collect() } else { vec![work(0)] })
     }
 
     /// An invocation in words, from its number as a [`Writer`](crate::Writer) has it.
@@ -320,54 +353,43 @@ pub(crate) fn share<'a>(
         ),
         false => Shared::ReadOnly(&buffer.words),
     });
-    Common { buffers: shared.collect(), shadows, first_fault: u64::MAX.into(), is_concurrent }
+    Common::new(shared.collect(), shadows, is_concurrent)
 }
 
-/// Hands out batches in order. Every batch before the first at fault is finished, so which fault comes
-/// first does not depend on the threads.
-pub(crate) struct Queue<'a> {
-    next_group: AtomicU64,
-    first_fault: &'a AtomicU64,
-    groups: u64,
-    per_batch: usize,
-    order: Order,
-    /// Workgroups that a thread takes at once.
-    per_turn: u64,
-    task: Option<Task<'a>>,
-}
-
-impl<'a> Queue<'a> {
-    pub fn new(program: &Program, common: &'a Common, settings: &Settings, batches_per_turn: u64) -> Self {
-        let (groups, per_batch) = (program.geometry.group_count(), program.geometry.groups_per_batch);
-        Self {
-            next_group: 0.into(),
-            order: settings.variation.groups(),
-            task: settings.monitor.map(|monitor| monitor.begin(groups)),
-            first_fault: &common.first_fault,
-            groups,
-            per_batch,
-            per_turn: batches_per_turn * per_batch as u64,
-        }
-    }
-
-    /// Leaves out all but these workgroups.
-    pub fn only(self, groups: std::ops::Range<u64>) -> Self {
-        Self { next_group: groups.start.into(), groups: groups.end, ..self }
-    }
-
-    pub fn work(&self, batch: &mut Batch) -> Option<(u64, Stop)> {
-        loop {
-            let first = self.next_group.fetch_add(self.per_turn, Relaxed);
-            if first >= self.groups.min(self.first_fault.load(Relaxed)) {
-                return None;
-            }
-            for group in (first..self.groups.min(first + self.per_turn)).step_by(self.per_batch) {
-                if let Err(stop) = batch.run(self.order.nth(group, self.groups)) {
-                    self.first_fault.fetch_min(group, Relaxed);
-                    return Some((group, stop));
+/// Puts the threads' outcomes together. None if they have contended for a buffer.
+fn combine(outcomes: Vec<ThreadOutcome>) -> Option<Measured> {
+    let mut faults = Vec::new();
+    let mut warnings = Vec::new();
+    let mut peaks = Vec::new();
+    let mut written: Option<Vec<Option<Tally>>> = None;
+    for outcome in outcomes {
+        if let Some(so_far) = &mut written {
+            for (so_far, tally) in so_far.iter_mut().flatten().zip(outcome.tallies.iter().flatten()) {
+                if !so_far.merge(tally) {
+                    return None;
                 }
             }
-            self.task.as_ref().inspect(|task| task.advance(self.per_turn.min(self.groups - first)));
+        } else {
+            written = Some(outcome.tallies);
         }
+        match outcome.stop {
+            Some((_, Stop::Contended)) => return None,
+            Some((group, Stop::Fault(fault))) => faults.push((group, *fault)),
+            Some((_, Stop::Overtaken)) | None => warnings.extend(outcome.warnings),
+        }
+        peaks.extend(outcome.peaks);
     }
+    let first_fault = faults.into_iter().min_by_key(|&(group, _)| group);
+
+    // How far the batches after a fault have got depends on the threads.
+    let last_group = first_fault.as_ref().map_or(u64::MAX, |&(group, _)| group);
+    peaks.retain(|peak| peak.group <= last_group);
+    let work = peaks.iter().map(|peak| peak.work).max().unwrap_or_default();
+    if let Some((_, fault)) = first_fault {
+        return Some(Measured { result: Err(fault), work });
+    }
+    warnings.sort_by_key(|warning| warning.group);
+    let mut places = HashSet::new();
+    warnings.retain(|Warning { said, .. }| places.insert((said.code(), said.labels[0].0)));
+    Some(Measured { result: Ok(warnings.into_iter().map(|warning| warning.said).collect()), work })
 }

@@ -1,9 +1,9 @@
 //! The engine's own form of a kernel: a flat list of steps on rows of scalars.
 
-use sxir_grammar::{Floats, Op, Scalar, Scan, Scope, Span, Sync};
+use sxir_grammar::{Floats, Op, Scalar, Scan, Scope, SourceLanguage, Span, Sync};
 
 use crate::Order;
-use crate::engine::Kernel;
+use crate::engine::{Dataflow, Kernel};
 use crate::names::Name;
 use crate::outline::Outline;
 use crate::race::Watch;
@@ -39,7 +39,11 @@ pub(crate) enum Tracking {
 
 pub(crate) struct Program {
     pub steps: Vec<Step>,
+    /// For each step, if the program has a loop.
+    pub dataflow: Vec<Dataflow>,
     pub sites: Vec<Site>,
+    /// What a report gives its advice in.
+    pub language: SourceLanguage,
     /// Rows that are filled once and never written.
     pub presets: Vec<(Row, Scalar, Preset)>,
     pub memories: Vec<Memory>,
@@ -157,6 +161,8 @@ pub(crate) struct Step {
     pub kind: Kind,
     /// The loop of a primitive, once the program is linked.
     pub kernel: Option<Kernel>,
+    /// The work that the kernel does for each chunk.
+    pub chunk_cost: u16,
     pub out: Row,
     pub args: [Row; 3],
     /// The type of `out`, or of what is stored.
@@ -183,6 +189,8 @@ pub(crate) enum Kind {
     Bounds(u32, Box<str>),
     /// Checks that `args[0]` is true, as the kernel's author has asked with this text.
     Assert(Box<str>),
+    /// Gives this text as a warning.
+    Warn(Box<str>),
     /// In a program that is observed, it comes before each instruction's steps.
     Note,
 
@@ -362,6 +370,17 @@ impl Step {
 impl Program {
     pub fn site(&self, step: usize) -> &Site {
         &self.sites[self.steps[step].site as usize]
+    }
+
+    pub fn has_loops(&self) -> bool {
+        !self.dataflow.is_empty()
+    }
+
+    pub fn is_workgroup_memory(&self, memory: usize) -> bool {
+        let access = self.steps.iter().filter_map(Step::access).find(|access| access.memory == memory);
+        access.is_some_and(|access| {
+            self.names[access.name as usize].kind == Some(sxir_grammar::Memory::Workgroup)
+        })
     }
 
     pub fn may_write(&self, memory: usize) -> bool {

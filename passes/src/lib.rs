@@ -24,6 +24,7 @@ mod tidy;
 pub use analysis::instructions;
 pub use autodiff::derive;
 pub use catalogue::{PASSES, PIPELINES, Pass, Purpose};
+pub use harden::bounds::make_robust;
 pub use lower::atomics::update_atomically;
 pub use optimise::unused::keep_only;
 pub use pipeline::{Fired, Pipeline};

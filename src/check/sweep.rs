@@ -29,7 +29,10 @@ pub fn sweep(
 ) -> Result<(Vec<Swept>, Vec<Diagnostic>), Diagnostic> {
     // A compiler fuses across variables and calls, so they must go first.
     let merged = case.after(&"inline,sroa,mem2reg".parse()?, inputs)?.0;
-    let outcomes = Vec::from_par_iter(variations(case).into_par_iter().map(|(name, settings)| {
+    let checked = Case { settings: Settings { fast: false, ..case.settings }, ..case.clone() };
+    let plain = checked.dispatch().run_measured(&mut inputs.to_vec());
+    let variations = variations(case, checked.settings.with_budget_from(plain.work));
+    let outcomes = Vec::from_par_iter(variations.into_par_iter().map(|(name, settings)| {
         let is_merged = matches!(settings.variation, Variation::Fused | Variation::Hostile { .. });
         let (varied, mut outputs) =
             (Case { settings, ..if is_merged { &merged } else { case }.clone() }, inputs.to_vec());
@@ -80,8 +83,7 @@ fn unbounded(case: &Case, inputs: &[Buffer]) -> Result<Option<Diagnostic>, Diagn
     }))
 }
 
-fn variations(case: &Case) -> Vec<(String, Settings)> {
-    let settings = Settings { fast: false, ..case.settings };
+fn variations(case: &Case, settings: Settings) -> Vec<(String, Settings)> {
     let has_subgroups = case.module.uses_subgroups(case.kernel);
     let sizes = (0..=Settings::MOST_SUBGROUP_LANES.ilog2()).map(|power| 1 << power);
     let sizes = sizes

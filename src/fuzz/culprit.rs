@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use sxir_grammar::{FaultCode, Severity, Sources};
+use sxir_grammar::{Diagnostic, FaultCode, Severity, Sources};
+use sxir_interp::{Budget, Settings, Work};
 
 use super::{Failure, Specimen, Suspect, reduce, test_afresh};
+use crate::check::Case;
 
 pub struct Culprit {
     pub suspect: Arc<dyn Suspect>,
@@ -24,25 +26,49 @@ impl Culprit {
 
     /// With as small a specimen as still fails in the same way. A try that `is_stopped` has cut short counts for nothing.
     pub fn reduced(self, is_late: &dyn Fn() -> bool, is_stopped: &dyn Fn() -> bool) -> Self {
-        let Self { suspect, mut specimen, mut failure } = self;
-        let is_hang =
-            failure.diagnostics.iter().any(|said| said.severity == Severity::Fault(FaultCode::Hang));
-        let mut still_fails = |candidate: &Specimen| {
-            let again = attempt(&*suspect, candidate).filter(|own| own.kind == failure.kind && !is_stopped());
-            again.map(|own| failure = own).is_some()
-        };
-        // Many tries lose a loop's exit, and each would use up the whole budget of trips. So it is cut to about what is needed.
-        let with_budget = |max_trips| {
-            let mut own = specimen.clone();
-            own.case.settings.max_trips = max_trips;
-            own
-        };
-        let mut budgets = (3..9)
-            .map(|power| 10u64.pow(power))
-            .filter(|&trips| !is_hang && 10 * trips < specimen.case.settings.max_trips);
-        if let Some(enough) = budgets.find(|&trips| still_fails(&with_budget(trips))) {
-            specimen = with_budget(10 * enough);
+        // Many tries lose a loop's exit, and each would use up the usual budget. So they get a small one.
+        let budget = self.small_budget();
+        if let Some(hurried) = self.with_budget(Some(budget)) {
+            let reduced = hurried.shrunk(is_late, is_stopped);
+            if is_stopped() {
+                return reduced;
+            }
+            // Under a small budget, a loop that is only long can pass for an endless one.
+            if let Some(confirmed) = reduced.with_budget(None) {
+                return confirmed;
+            }
         }
+        self.shrunk(is_late, is_stopped)
+    }
+
+    /// A budget from the reference's run of the specimen.
+    fn small_budget(&self) -> Budget {
+        let Specimen { case, inputs, .. } = &self.specimen;
+        let is_hang = |said: &Diagnostic| said.severity == Severity::Fault(FaultCode::Hang);
+        if self.failure.diagnostics.iter().any(is_hang) {
+            return Work::default().budget();
+        }
+        let checked = Case { settings: Settings { fast: false, ..case.settings }, ..case.clone() };
+        checked.dispatch().run_measured(&mut inputs.to_vec()).work.budget().strict()
+    }
+
+    /// The same culprit under another budget, if it still fails in the same way.
+    fn with_budget(&self, budget: Option<Budget>) -> Option<Self> {
+        let mut specimen = self.specimen.clone();
+        specimen.case.settings.budget = budget;
+        let failure = attempt(&*self.suspect, &specimen)?;
+        (failure.kind == self.failure.kind).then(|| Self { suspect: self.suspect.clone(), specimen, failure })
+    }
+
+    fn shrunk(self, is_late: &dyn Fn() -> bool, is_stopped: &dyn Fn() -> bool) -> Self {
+        let Self { suspect, specimen, mut failure } = self;
+        let mut still_fails = |candidate: &Specimen| match attempt(&*suspect, candidate) {
+            Some(again) if again.kind == failure.kind && !is_stopped() => {
+                failure = again;
+                true
+            }
+            _ => false,
+        };
         let specimen = reduce(specimen, &mut still_fails, &|| is_late() || is_stopped());
         Self { suspect, specimen, failure }
     }

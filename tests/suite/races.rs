@@ -10,18 +10,20 @@ use crate::properties::seeds;
 
 pub fn add(suite: &mut Suite) {
     tests!(suite;
-           barriers_order_what_they_name,
-           atomics_and_fences_hand_data_over,
-           an_atomic_that_decides_nothing_hands_nothing_over,
-    nothing_orders_an_unshared_buffer,
-    atomics_are_atomic_only_to_their_like,
-           images_race_too,
-           a_missing_barrier_is_a_race_whichever_comes_first,
-           writing_the_same_value_is_one_warning,
-           an_allowed_fault_is_one_warning_and_leaves_outputs_undecided,
-           the_report_is_the_same_on_any_threads,
-           every_pair_of_accesses_is_held_against_each_other,
-       );
+        barriers_order_what_they_name,
+        atomics_and_fences_hand_data_over,
+        an_atomic_that_decides_nothing_hands_nothing_over,
+        a_relay_may_name_other_memory,
+        a_relay_does_not_widen_a_scope,
+        nothing_orders_an_unshared_buffer,
+        atomics_are_atomic_only_to_their_like,
+        images_race_too,
+        a_missing_barrier_is_a_race_whichever_comes_first,
+        writing_the_same_value_is_one_warning,
+        an_allowed_fault_is_one_warning_and_leaves_outputs_undecided,
+        the_report_is_the_same_on_any_threads,
+        every_pair_of_accesses_is_held_against_each_other,
+    );
 }
 
 /// `lacking` is part of the report, or is empty if there must be none.
@@ -49,7 +51,12 @@ fn barriers_order_what_they_name() {
         ("workgroup", "(barrier :scope subgroup)", 32, "only a subgroup of 32"),
         ("workgroup", "(when (!= i 5) (barrier :scope subgroup))", 1, "only one of them reaches this"),
         ("workgroup", "(warp-barrier 0xffffffff)", 7, ""),
-        ("buffer", "(barrier :memory workgroup)", 1, "memoryBarrierBuffer(); barrier();"),
+        (
+            "buffer",
+            "(barrier :memory workgroup)",
+            1,
+            "put a barrier on buffer memory between them: `(barrier)`",
+        ),
         ("buffer", "(barrier :memory buffer)", 40, ""),
         ("buffer", "(fence :memory buffer) (barrier :memory workgroup)", 40, ""),
         ("buffer", "(barrier :memory workgroup) (fence :memory buffer)", 1, "does not order buffer memory"),
@@ -131,6 +138,78 @@ fn an_atomic_that_decides_nothing_hands_nothing_over() {
              (run :groups 2)"
         );
         assert_lacks(&script, lacking);
+    }
+}
+
+/// Three workgroups pass a signal along. Each entry gives the memory that the first one's release names, the second one's
+/// acquire and release, and the third one's acquire.
+fn a_relay_may_name_other_memory() {
+    let both = "(buffer image)";
+    let read = "(store out (load data))";
+    for ([first, hop_in, hop_out, last], access, is_race) in [
+        (["buffer", "buffer", "buffer", "buffer"], read, false),
+        ([both, "image", "image", both], read, false),
+        (["(buffer workgroup)", "workgroup", "workgroup", "(buffer workgroup)"], read, false),
+        // The write is not made available, or not made visible.
+        (["image", "image", "image", both], read, true),
+        ([both, "image", "image", "image"], read, true),
+        // The hops are not ordered with one of the ends, or with each other.
+        (["buffer", "image", "image", both], read, true),
+        ([both, "image", "image", "buffer"], read, true),
+        (["(buffer image workgroup)", "image", "workgroup", "(buffer image workgroup)"], read, true),
+        // Only a read is ordered by being made visible.
+        ([both, "image", "image", both], "(store data 6)", true),
+    ] {
+        for uses_fences in [false, true] {
+            let signal = |flag: u32, memory: &str| match uses_fences {
+                true => format!("(fence :order release :memory {memory}) (atomic-store flags {flag} 1)"),
+                false => format!("(atomic-store flags {flag} 1 :order release :memory {memory})"),
+            };
+            let wait = |flag: u32, memory: &str| match uses_fences {
+                true => format!(
+                    "(while (= (atomic-load flags {flag}) 0)) (fence :order acquire :memory {memory})"
+                ),
+                false => format!("(while (= (atomic-load flags {flag} :order acquire :memory {memory}) 0))"),
+            };
+            let script = format!(
+                "(buffer data u32) (buffer flags (array u32 2)) (buffer out u32)
+                 (kernel main :workgroup 1
+                   (let g (workgroup-id :x))
+                   (when (= g 0) (store data 5) {})
+                   (when (= g 1) {} {})
+                   (when (= g 2) {} {access}))
+                 (run :groups 3)",
+                signal(0, first),
+                wait(0, hop_in),
+                signal(1, hop_out),
+                wait(1, last),
+            );
+            assert_lacks(&script, if is_race { "a data race on `data`" } else { "" });
+        }
+    }
+}
+
+/// Invocation 0 signals to invocation 1 of the same workgroup, which signals to the next workgroup.
+fn a_relay_does_not_widen_a_scope() {
+    for (first_scope, hop_out, is_race) in
+        [("device", "image", false), ("workgroup", "image", true), ("workgroup", "(buffer image)", false)]
+    {
+        let script = format!(
+            "(buffer data u32) (buffer near u32) (buffer far u32) (buffer out u32)
+             (kernel main :workgroup 2
+               (let i (global-id :x))
+               (when (= i 0)
+                 (store data 5)
+                 (atomic-store near 1 :order release :memory (buffer image) :scope {first_scope}))
+               (when (= i 1)
+                 (while (= (atomic-load near :order acquire :memory image :scope {first_scope}) 0))
+                 (atomic-store far 1 :order release :memory {hop_out}))
+               (when (= i 2)
+                 (while (= (atomic-load far :order acquire :memory (buffer image)) 0))
+                 (store out (load data))))
+             (run :groups 2)"
+        );
+        assert_lacks(&script, if is_race { "a data race on `data`" } else { "" });
     }
 }
 
@@ -218,7 +297,7 @@ fn an_allowed_fault_is_one_warning_and_leaves_outputs_undecided() {
         ran.says(0, &["1 undecided", "has been allowed"]);
         assert!((1..=2).contains(&ran.err.matches("fault::").count()), "{ran:?}");
     }
-    folder.sxir("run race.sexp --allow bounds").says(2, &["only `race`"]);
+    folder.sxir("run race.sexp --allow barrier").says(2, &["only `race`"]);
 }
 
 fn the_report_is_the_same_on_any_threads() {

@@ -14,6 +14,9 @@ pub(super) fn entry(module: &Module, entry: &Entry) -> Vec<Doc> {
     } else {
         option("stage", entry.stage).into()
     };
+    if entry.is_robust {
+        items.push(Doc::word(":robust"));
+    }
     if !entry.modes.is_empty() {
         let modes = entry.modes.iter().map(|&(mode, number)| match number {
             Some(number) => Doc::form(mode, [Doc::word(number)]),

@@ -33,6 +33,7 @@ pub(super) fn entry<'f>(
             entry.workgroup[axis] = scope.length(module, length)?;
         }
     }
+    entry.is_robust = args.flag("robust");
     for written in args.option("modes").map_or(&[][..], Form::items) {
         let Some((word, numbers)) = written.items().split_first() else {
             return Err(written.unwanted("a mode").into());

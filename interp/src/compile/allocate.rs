@@ -3,18 +3,27 @@
 use super::RowData;
 use super::lives::Lives;
 use super::tidy::tidy;
+use crate::engine::Dataflow;
 use crate::outline::Outline;
 use crate::program::{CHUNK, Geometry, Kind, Preset, Row, Step, Tracking};
 use sxir_grammar::Scalar;
 
-/// Gives the presets, and the chunks that all rows take. With an `outline`, every row keeps a place to itself, noted there.
+pub(super) struct Allocation {
+    pub presets: Vec<(Row, Scalar, Preset)>,
+    /// The chunks that all rows take.
+    pub chunks: usize,
+    /// For each step, if any is in a loop.
+    pub dataflow: Vec<Dataflow>,
+}
+
+/// With an `outline`, every row keeps a place to itself, noted there.
 pub(super) fn allocate(
     steps: &mut Vec<Step>,
     mut rows: Vec<RowData>,
     geometry: Geometry,
     tracking: Tracking,
     outline: Option<&mut Outline>,
-) -> (Vec<(Row, Scalar, Preset)>, usize) {
+) -> Allocation {
     let dropped =
         if outline.is_some() { vec![false; steps.len()] } else { tidy(steps, &mut rows, geometry, tracking) };
     let mut lives = Lives::of(steps, &rows, &dropped);
@@ -70,6 +79,14 @@ pub(super) fn allocate(
         .for_each(|&is_dropped| positions.push(positions[positions.len() - 1] + usize::from(!is_dropped)));
     let mut dropped = dropped.into_iter();
     steps.retain(|_| dropped.next() == Some(false));
+    let mut dataflow = Vec::new();
+    if steps.iter().any(|step| matches!(step.kind, Kind::Repeat { .. })) {
+        dataflow.extend(steps.iter().map(|step| Dataflow {
+            out: step.out,
+            args: step.args,
+            out_born: positions[rows[step.out.index()].born] as u32,
+        }));
+    }
     for step in steps {
         step.out = places[step.out.index()];
         step.args = step.args.map(|arg| places[arg.index()]);
@@ -80,5 +97,5 @@ pub(super) fn allocate(
     if let Some(outline) = outline {
         outline.places = places;
     }
-    (presets, chunks)
+    Allocation { presets, chunks, dataflow }
 }

@@ -57,9 +57,10 @@ impl Compiler<'_> {
         let texels = view.texels.expect("the dispatch has been checked");
         let types =
             operands.iter().map(|(extra, rows)| (*extra, rows.iter().map(|&row| self.ty(row)).collect()));
+        let types = Vec::from_iter(types);
+        let is_robust = self.is_robust;
         let recipe =
-            Operation { op, image, texels, level: view.level, sampler, operands: &Vec::from_iter(types) }
-                .recipe();
+            Operation { op, image, texels, level: view.level, sampler, is_robust, operands: &types }.recipe();
         let inputs =
             Vec::from_iter([zero].into_iter().chain(operands.iter().flat_map(|(_, rows)| rows.clone())));
         let access = Access { scale: texels.format.bytes(), ..resource.way };

@@ -15,6 +15,7 @@ mod tidy;
 mod together;
 mod vary;
 
+use allocate::{Allocation, allocate};
 use cranelift_entity::SecondaryMap;
 use memory::{Place, Root, Variables};
 use resource::Resource;
@@ -44,16 +45,32 @@ pub(crate) fn compile(
     tracking: Tracking,
     is_observed: bool,
 ) -> Result<Program, Diagnostic> {
-    let (alone, variation) = (dispatch.geometry(), dispatch.settings.variation);
+    let may_pack =
+        !is_observed && tracking != Tracking::Ranges && dispatch.settings.variation.groups() == Order::Usual;
+    compile_packed(dispatch, buffers, tracking, is_observed, may_pack)
+}
+
+/// A plain program with every check, which has one workgroup to a batch as an observed one does.
+pub(crate) fn compile_unpacked(dispatch: &Dispatch, buffers: &[Buffer]) -> Result<Program, Diagnostic> {
+    compile_packed(dispatch, buffers, Tracking::Faults, false, false)
+}
+
+fn compile_packed(
+    dispatch: &Dispatch,
+    buffers: &[Buffer],
+    tracking: Tracking,
+    is_observed: bool,
+    may_pack: bool,
+) -> Result<Program, Diagnostic> {
+    let alone = dispatch.geometry();
     // The first attempt finds which variables need memory, and what the kernel does with it.
     let mut variables = Variables::default();
     let mut attempt =
         |geometry| Compiler::run(dispatch, buffers, (tracking, is_observed), geometry, &mut variables);
-    let is_alone = is_observed || tracking == Tracking::Ranges || variation.groups() != Order::Usual;
-    let most = if is_alone {
-        1
-    } else {
+    let most = if may_pack {
         (limits::WORKGROUP_LANES / alone.group_lanes() as u64).min(alone.group_count()).max(1) as usize
+    } else {
+        1
     };
     let (mut program, mut is_final) = attempt(Geometry { groups_per_batch: most, ..alone })?;
     let groups_per_batch = packing(&program);
@@ -72,7 +89,7 @@ pub(crate) fn compile(
     if tracking == Tracking::Faults {
         program.watch = Watch::plan(&mut program);
     }
-    link(&mut program.steps, dispatch.settings.isa, variation);
+    link(&mut program.steps, dispatch.settings.isa, dispatch.settings.variation);
     Ok(program)
 }
 
@@ -124,6 +141,8 @@ struct Compiler<'a> {
     module: &'a Module,
     tracking: Tracking,
     variation: Variation,
+    /// Whether any texel outside its image is a fault at once.
+    is_robust: bool,
     /// For a variation: how each row was made that may be rewritten.
     made: FxHashMap<Row, (Op, [Row; 2])>,
     geometry: Geometry,
@@ -159,7 +178,9 @@ impl<'a> Compiler<'a> {
         variables: &'a mut Variables,
     ) -> Result<(Program, bool), Diagnostic> {
         let func = &dispatch.module.funcs[dispatch.kernel];
+        let entry = dispatch.module.entry(dispatch.kernel);
         let mut compiler = Self {
+            is_robust: entry.is_robust,
             module: dispatch.module,
             variation: dispatch.settings.variation,
             made: FxHashMap::default(),
@@ -208,11 +229,14 @@ impl<'a> Compiler<'a> {
         if tracking == Tracking::Faults {
             find_deciders(&mut steps, rows.len(), memories.len());
         }
-        let (presets, chunks) = allocate::allocate(&mut steps, rows, geometry, tracking, outline.as_mut());
+        let Allocation { presets, chunks, dataflow } =
+            allocate(&mut steps, rows, geometry, tracking, outline.as_mut());
         Ok((
             Program {
                 steps,
+                dataflow,
                 sites,
+                language: entry.language,
                 presets,
                 memories,
                 names,
@@ -269,6 +293,7 @@ impl<'a> Compiler<'a> {
         self.steps.push(Step {
             kind,
             kernel: None,
+            chunk_cost: 0,
             out,
             args,
             ty,
@@ -397,7 +422,8 @@ impl<'a> Compiler<'a> {
                 Op::Barrier | Op::Fence => return self.push(Kind::Fence, Row::NONE, &[]),
                 // An observer is shown these, and does the printing.
                 Op::Print => return,
-                Op::Assert if self.tracking == Tracking::Ranges => return,
+                Op::Assert | Op::Warn if self.tracking == Tracking::Ranges => return,
+                Op::Warn => return self.push(Kind::Warn(inst.text().into()), Row::NONE, &[]),
                 Op::Assert => {
                     let condition = self.scalars(frame, &inst.operands);
                     return self.push(Kind::Assert(inst.text().into()), Row::NONE, &condition);

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use sxir_grammar::{GlobalId, Image, Inst, Layout, Memory, Op, Scalar, Shape, Space};
+use sxir_grammar::{GlobalId, Image, Imm, Inst, Layout, Memory, Op, Scalar, Shape, Space};
 
 use super::memory::{Accesses, Home, Place, Variable};
 use super::{Compiler, Frame};
@@ -56,10 +56,13 @@ impl Compiler<'_> {
             ..Resource::default()
         });
         let layout = Lay::Bytes(0, own.shape.clone());
+        // The importer makes a `deref` volatile if its block is coherent. Any address may lead to this buffer.
+        let is_volatile = |inst: &Inst| matches!(inst.imm, Imm::Deref(_, true));
+        let is_coherent = self.module.funcs.values().any(|func| func.body.region.any(&is_volatile));
         self.names.push(Name {
             text: own.name.clone(),
             kind: Some(Memory::Buffer),
-            is_coherent: true,
+            is_coherent,
             is_unshared: false,
             layout,
         });

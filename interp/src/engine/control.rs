@@ -1,13 +1,13 @@
 //! The steps that move lanes between masks.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
 
 use fearless_simd::{Simd, dispatch};
 
+use super::hang::Hang;
 use super::mask::Mask;
 use super::rows::width;
-use super::{Batch, Stop};
+use super::{Batch, Stop, cost};
 use crate::program::{Band, Kind, Others, Step, Tracking};
 
 /// An open construct.
@@ -17,6 +17,9 @@ pub(super) struct Frame {
     pub arrived: Mask,
     /// Lanes that wait for a later arm, or for the loop's next trip.
     pub waiting: Mask,
+    /// For a loop: the batch's work when it was entered, and the work at which it is next checked for a hang.
+    pub started: u64,
+    pub next_check: u64,
 }
 
 impl Frame {
@@ -39,7 +42,10 @@ impl Batch<'_> {
             Kind::Enter { depth, is_loop } => {
                 let frame = &mut self.frames[depth];
                 frame.open(&self.mask);
-                if !is_loop {
+                if is_loop {
+                    frame.started = self.rows.meter.work;
+                    frame.next_check = frame.started + self.watchdog.check_interval;
+                } else {
                     frame.waiting = self.mask;
                 }
                 return Ok(None);
@@ -81,6 +87,9 @@ impl Batch<'_> {
                 skip
             }
             Kind::Case { depth, ref values, skip } => {
+                let compared = values.len() as u64;
+                self.rows.meter.work += cost::CASE_VALUE * compared;
+                self.rows.meter.charge_chunks(&self.frames[depth].waiting, cost::MOVE_CHUNK * compared);
                 (self.mask, self.frames[depth].waiting) = self.select_case(step, depth, values);
                 skip
             }
@@ -100,7 +109,7 @@ impl Batch<'_> {
                 Some(&Kind::Repeat { depth: own, top })
                     if own == depth && self.frames[depth].waiting.is_empty() =>
                 {
-                    return self.repeat(top..at + 1);
+                    return self.repeat(depth, top..at + 1);
                 }
                 _ => {
                     self.frames[depth].waiting.add(&self.mask);
@@ -110,7 +119,7 @@ impl Batch<'_> {
             Kind::Repeat { depth, top } => {
                 self.mask = self.frames[depth].waiting;
                 self.frames[depth].waiting.clear();
-                return self.repeat(top..at);
+                return self.repeat(depth, top..at);
             }
             Kind::End { depth, skip } => {
                 self.mask = self.frames[depth].arrived;
@@ -122,18 +131,20 @@ impl Batch<'_> {
         Ok(self.mask.is_empty().then_some(skip))
     }
 
-    /// Starts another trip of a loop's `body`, if any lane is active.
+    /// Starts another iteration of a loop's `body`, if any lane is active.
     #[inline(always)]
-    fn repeat(&mut self, body: Range<usize>) -> Result<Option<usize>, Stop> {
-        self.spend(1);
-        if self.trips > self.max_trips && !self.mask.is_empty() {
-            return Err(self.hang(body));
+    fn repeat(&mut self, depth: usize, body: Range<usize>) -> Result<Option<usize>, Stop> {
+        if self.mask.is_empty() {
+            return Ok(None);
         }
-        if self.shared.first_fault.load(Relaxed) < self.first_group {
-            return Err(Stop::Overtaken);
+        self.rows.meter.trips += self.mask.chunk_count();
+        if self.rows.meter.trips > self.max_trips {
+            return Err(self.hang(body, Hang::OverMaxTrips));
         }
-        self.poll()?;
-        Ok((!self.mask.is_empty()).then_some(body.start))
+        if self.rows.meter.work >= self.frames[depth].next_check {
+            return self.check_loop(depth, body).map(Some);
+        }
+        Ok(Some(body.start))
     }
 
     /// Whether there are any such lanes.

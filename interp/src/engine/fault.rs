@@ -1,15 +1,14 @@
 //! Reports of faults. Each names the instruction, the lowest invocation at fault, and its values.
 
-use std::ops::Range;
-
-use sxir_grammar::{Diagnostic, FaultCode, Op, Severity, count, number};
+use sxir_grammar::{Diagnostic, FaultCode, Memory, Severity, SourceLanguage, count, number};
 
 use super::marks::Mark;
 use super::{Batch, Stop, Warning, subgroup};
 use crate::program::{Kind, Step, Tracking};
+use crate::race::advice;
 use crate::recipe::{Breach, BreachKind};
 
-/// Loop trips that a batch may go on for while it has a suspect.
+/// Loop iterations that a batch may go on for while it has a suspect.
 const SUSPECT_TRIPS: u64 = 10_000;
 
 impl From<Diagnostic> for Stop {
@@ -23,13 +22,19 @@ impl Batch<'_> {
         self.program.geometry.describe(self.ordering.invocation(lane))
     }
 
-    fn first_lane(&self) -> usize {
+    pub(super) fn first_lane(&self) -> usize {
         self.mask.lanes().next().expect("a step runs only with some lane active")
     }
 
-    fn fault(&self, code: FaultCode, step: &Step, lane: usize, message: String) -> Diagnostic {
+    pub(super) fn fault(&self, code: FaultCode, step: &Step, lane: usize, message: String) -> Diagnostic {
         let label = format!("in {}", self.invocation(lane));
-        let fault = Diagnostic::new(message).severity(Severity::Fault(code));
+        let mut fault = Diagnostic::new(message).severity(Severity::Fault(code));
+        if code == FaultCode::Bounds && self.program.language == SourceLanguage::Wgsl {
+            fault = fault.note(
+                "WGSL keeps such an access from doing harm, but devices differ in what it reads or writes: \
+                 test the index first, or go on with `--allow bounds`",
+            );
+        }
         self.with_callers(fault.label(self.program.sites[step.site as usize].span, label), step)
     }
 
@@ -101,12 +106,21 @@ impl Batch<'_> {
                     geometry.group_lanes()
                 );
                 let fault = self.fault(FaultCode::Barrier, step, lane, message);
-                return Err(fault
-                    .note(format!("{} has gone another way, or has returned", self.invocation(absent)))
-                    .into());
+                let fault =
+                    fault.note(format!("{} has gone another way, or has returned", self.invocation(absent)));
+                return Err(fault.note(self.barrier_advice(step)).into());
             }
         }
         Ok(())
+    }
+
+    fn barrier_advice(&self, step: &Step) -> String {
+        let named = self.program.sites[step.site as usize].sync.expect("a barrier synchronises").memory;
+        let kind = named.iter().find(|&kind| kind == Memory::Workgroup).or(named.iter().next());
+        let barrier = advice::barrier(self.program.language, kind.unwrap_or(Memory::Workgroup));
+        format!(
+            "every invocation must reach {barrier}: put it outside any branch or loop that only some take, and before any return"
+        )
     }
 
     #[cold]
@@ -117,33 +131,20 @@ impl Batch<'_> {
         self.fault(FaultCode::Assert, step, lane, message).into()
     }
 
+    /// Records the text of a `warn`, unless this thread has done so already.
+    #[cold]
+    pub(super) fn reached_warning(&mut self, at: usize, step: &Step, text: &str) {
+        let code = FaultCode::Assert;
+        if !self.has_warned(at, code) {
+            let said = self.fault(code, step, self.first_lane(), text.to_owned()).severity(Severity::Warning);
+            self.warnings.push(Warning { group: self.first_group, step: at, code, said });
+        }
+    }
+
     #[cold]
     pub(super) fn reached_unreachable(&self, step: &Step) -> Stop {
         self.fault(FaultCode::Undefined, step, self.first_lane(), "`unreachable` was reached".to_owned())
             .into()
-    }
-
-    /// `body` is the loop's steps, and ends at its `Repeat`.
-    #[cold]
-    pub(super) fn hang(&self, body: Range<usize>) -> Stop {
-        let steps = &self.program.steps;
-        let message = format!(
-            "the kernel did not finish: this loop was still going when the budget of {} ran out",
-            count(self.settings.max_trips, "trip")
-        );
-        let mut fault = self.fault(FaultCode::Hang, &steps[body.end], self.first_lane(), message);
-        let polls =
-            |step: &&Step| step.is_read_back() || matches!(step.kind, Kind::Atomic(Op::AtomicLoad, _));
-        if let Some(poll) = steps[body].iter().find(polls) {
-            fault = fault.label(
-                self.program.sites[poll.site as usize].span,
-                "it seems to wait here for another invocation",
-            );
-            fault = fault.note(
-                "no GPU promises that the other ever runs; here lanes go in step, and workgroups one after another",
-            );
-        }
-        fault.note("a trip counts once for each 32 lanes that make it; if the loop does end, raise `--max-trips`").into()
     }
 
     /// The undefined value with this mark has reached `place`, where it matters.
@@ -174,11 +175,19 @@ impl Batch<'_> {
         };
         let fault =
             self.fault(code, &self.program.steps[at], lane, format!("an undefined value reaches {place}"));
-        let fault = fault.label(self.program.site(origin.step).span, cause);
+        let mut fault = fault.label(self.program.site(origin.step).span, cause);
+        if let Kind::Forget(memory, _) = source.kind
+            && self.program.is_workgroup_memory(memory)
+        {
+            let barrier = advice::barrier(self.program.language, Memory::Workgroup);
+            fault = fault.note(format!(
+                "workgroup memory starts with no value: store to each element first, and put {barrier} before the reads"
+            ));
+        }
         match source.kind {
             _ if self.settings.allowed.has(code) => self.warn(at, code, fault),
             Kind::Forget(memory, _) if self.program.watch.slots(memory).is_some() => {
-                self.max_trips = self.max_trips.min(self.trips + SUSPECT_TRIPS);
+                self.max_trips = self.max_trips.min(self.rows.meter.trips + SUSPECT_TRIPS);
                 self.suspect = Some((memory, fault));
             }
             _ => return Err(fault.into()),

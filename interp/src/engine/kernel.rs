@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::Isa;
 use super::chunk::Chunk;
+use super::cost;
 use super::mask::{Mask, ones};
 use super::rows::{Rows, View, Window, width};
 use crate::program::{CHUNK, Kind, Row, Step};
@@ -13,7 +14,6 @@ use crate::vary::{Errors, Variation};
 /// Computes a step's result in at least the active lanes.
 pub(crate) struct Kernel {
     pub(super) run: Box<Loop>,
-    pub(super) is_costly: bool,
 }
 
 pub(super) type Loop = dyn Fn(&mut Rows, &Step, &Mask) + Send + Sync;
@@ -23,6 +23,7 @@ pub(crate) fn link(steps: &mut [Step], isa: Isa, variation: Variation) {
     for (at, step) in steps.iter_mut().enumerate() {
         if let Kind::Compute(op) = step.kind {
             let (ty, result) = (step.arg_tys[0], step.ty);
+            step.chunk_cost = cost::of_primitive(op, ty, result);
             let varied = Errors::function(variation, at, op, ty, result);
             step.kernel = Some(varied.map_or_else(|| scalar::primitive(op, ty, result, isa), lane_by_lane));
         }
@@ -38,9 +39,9 @@ impl Visitor for Isa {
     ) -> Kernel {
         let run = self.compiled(
             #[inline(always)]
-            move |rows, step, mask| apply(rows, step.out, step.args, mask, f),
+            move |rows, step, mask| apply(rows, step, step.args, mask, f),
         );
-        Kernel { run, is_costly: false }
+        Kernel { run }
     }
 
     fn hedged<T: Float>(
@@ -51,12 +52,15 @@ impl Visitor for Isa {
         let run = self.compiled(
             #[inline(always)]
             move |rows, step, mask| {
+                rows.meter.count_slow_step(mask);
                 if once(rows, step.out, step.args, |a, b, ()| scalar::hedge(quick, sure, a, b)) {
+                    rows.meter.work += cost::UNIFORM_FUNCTION;
                     return;
                 }
+                let exact_lanes = &Cell::new(0);
                 sweep(
                     rows,
-                    step.out,
+                    step,
                     step.args,
                     mask,
                     #[inline(always)]
@@ -67,16 +71,18 @@ impl Visitor for Isa {
                         if result.0.iter().fold(false, |any, &bits| any | is_unsure(bits)) {
                             for lane in ones(active) {
                                 if is_unsure(result.0[lane]) {
+                                    exact_lanes.set(exact_lanes.get() + 1);
                                     result.0[lane] =
                                         sure(lane_of(a, lane), lane_of(b, lane)).to_lane() as u32;
                                 }
                             }
                         }
                     },
-                )
+                );
+                rows.meter.work += cost::EXACT_FUNCTION_LANE * exact_lanes.get();
             },
         );
-        Kernel { run, is_costly: true }
+        Kernel { run }
     }
 }
 
@@ -88,23 +94,24 @@ fn lane_by_lane(f: Function) -> Kernel {
         if args.iter().all(|arg| arg.is_uniform()) {
             return rows.fill(step.out, words, at(rows, 0));
         }
+        rows.meter.charge_chunks(mask, step.chunk_cost.into());
         let out = rows.renew(step.out, words);
         mask.lanes().for_each(|lane| rows.set(out, words, lane, at(rows, lane)));
     });
-    Kernel { run, is_costly: true }
+    Kernel { run }
 }
 
-/// Applies `f` to the active lanes, and maybe to others.
+/// Applies `f` to the active lanes of `args`, and maybe to others, and puts the results in the step's row.
 #[inline(always)]
 pub(super) fn apply<A: Lane, B: Lane, C: Lane, R: Lane>(
     rows: &mut Rows,
-    out: Row,
+    step: &Step,
     args: [Row; 3],
     mask: &Mask,
     f: impl Fn(A, B, C) -> R + Copy,
 ) {
-    if !once(rows, out, args, f) {
-        sweep(rows, out, args, mask, f, |_, _, _| {});
+    if !once(rows, step.out, args, f) {
+        sweep(rows, step, args, mask, f, |_, _, _| {});
     }
 }
 
@@ -130,14 +137,15 @@ fn once<A: Lane, B: Lane, C: Lane, R: Lane>(
 #[inline(always)]
 fn sweep<A: Lane, B: Lane, C: Lane, R: Lane>(
     rows: &mut Rows,
-    out: Row,
+    step: &Step,
     args: [Row; 3],
     mask: &Mask,
     f: impl Fn(A, B, C) -> R,
     amend: impl Fn(u32, [&[Chunk; 2]; 2], &mut Chunk),
 ) {
     let (a, b, c) = (view::<A>(rows, args[0]), view::<B>(rows, args[1]), view::<C>(rows, args[2]));
-    let out = rows.renew(out, width(R::BITS));
+    let out = rows.renew(step.out, width(R::BITS));
+    rows.meter.charge_chunks(mask, step.chunk_cost.into());
     // Cells, since the result may take the place of an operand.
     let chunks = Cell::from_mut(&mut rows.chunks[..]).as_slice_of_cells();
     let (a, b, c, out) = (a.window(chunks), b.window(chunks), c.window(chunks), out.window(chunks));

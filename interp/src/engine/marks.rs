@@ -12,7 +12,7 @@ use sxir_grammar::{Op, Scalar};
 use super::mask::ones;
 use super::rows::Rows;
 use super::subgroup::Exchange;
-use super::{Batch, Isa, Stop, kernel, memory};
+use super::{Batch, Isa, Stop, cost, kernel, memory};
 use crate::program::{Access, Band, Kind, Memory, Program, Row, Step, Tracking};
 use crate::recipe::BreachKind;
 use crate::scalar;
@@ -59,6 +59,8 @@ impl Marks {
     pub fn start_batch(&mut self) {
         self.origins.clear();
         self.by_step.clear();
+        // Stale marks would cost work, and how much a batch does must not depend on what its thread ran before.
+        self.marked.fill(false);
     }
 
     /// Whether `step` may make, move, clear or meet a mark.
@@ -138,6 +140,10 @@ impl Batch<'_> {
 
         let sources = step.args.map(|arg| self.marks.of(arg));
         let is_clean = sources == [Row::NONE; 3];
+        self.rows.meter.work += cost::STEP;
+        if !is_clean {
+            self.rows.meter.charge_chunks(&self.mask, 2 * cost::MOVE_CHUNK);
+        }
         match step.kind {
             Kind::Move(others) if self.exist(others) => {
                 self.marks.refresh(step.out);
@@ -149,6 +155,7 @@ impl Batch<'_> {
                     && (op == Op::Select
                         || matches!(op, Op::BitAnd | Op::BitOr) && step.ty == Scalar::Bool) =>
             {
+                self.rows.meter.charge_lanes(&self.mask, cost::MARK_LANE);
                 let marks =
                     Vec::from_iter(self.mask.lanes().map(|lane| (lane, self.mark_of_choice(step, op, lane))));
                 self.marks.marked[step.out.index()] = false;
@@ -156,7 +163,7 @@ impl Batch<'_> {
             }
             Kind::Compute(_) | Kind::Move(_) if !is_clean => {
                 let latest = |a: Mark, b: Mark, c: Mark| a.max(b).max(c);
-                kernel::apply(&mut self.marks.rows, step.out, sources, &self.mask, latest);
+                kernel::apply(&mut self.marks.rows, step, sources, &self.mask, latest);
                 self.settle(step.out);
             }
             Kind::Undefine(_) => {
@@ -169,6 +176,7 @@ impl Batch<'_> {
             }
             Kind::Require(breach) if breach.kind == BreachKind::Value => {
                 for lane in self.rows.lanes_within(step.args[0], &self.mask, Band::ZERO).lanes() {
+                    self.rows.meter.work += cost::MARK_LANE;
                     let mark = self
                         .marks
                         .detailed(at, self.marks.has_room().then(|| self.explain(step, breach, lane)));
@@ -201,12 +209,14 @@ impl Batch<'_> {
                 let mark = if name.is_some() { self.marks.mark(at) } else { 0 };
                 self.marks.memories[memory].fill(Cell::new(mark));
                 self.marks.dirty[memory] = name.is_some();
+                self.rows.meter.charge_words(self.marks.memories[memory].len());
             }
             // Workgroup memory has usually been filled by the first barrier, and then needs no more watching.
             Kind::Barrier => {
                 for (dirty, marks) in
                     self.marks.dirty.iter_mut().zip(&self.marks.memories).filter(|(dirty, _)| **dirty)
                 {
+                    self.rows.meter.charge_words(marks.len());
                     *dirty =
                         marks.chunks(64).any(|marks| marks.iter().fold(0, |any, mark| any | mark.get()) != 0);
                 }
@@ -250,6 +260,7 @@ impl Batch<'_> {
         if !is_scratch {
             return Ok(());
         }
+        self.rows.meter.charge_chunks(&self.mask, cost::LOAD_CHUNK);
         let indices = self.rows.view(step.args[0], 1);
         if step.out != Row::NONE && self.marks.dirty[access.memory] {
             let out = self.marks.rows.renew(step.out, 1);
@@ -278,6 +289,7 @@ impl Batch<'_> {
     }
 
     fn track_exchange(&mut self, at: usize, step: &Step) {
+        self.rows.meter.work += cost::EXCHANGE_SETUP + self.program.geometry.batch_lanes() as u64;
         let mask = self.mask;
         let exchange = Exchange {
             geometry: &self.program.geometry,
@@ -306,6 +318,7 @@ impl Batch<'_> {
             self.marks.add(step.out, lane, self.marks.get(step.args[1], lane));
         }
         for lane in sources.lacking(&mask).lanes() {
+            self.rows.meter.work += cost::MARK_LANE;
             let detail = || match self.arg(step, 1, lane) as u32 as i32 {
                 ..0 => "it was shuffled from before the first lane".to_owned(),
                 named => format!("it was shuffled from lane {named}, which is not active"),

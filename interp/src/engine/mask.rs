@@ -56,6 +56,12 @@ impl Mask {
         self.live = self.live & !(1 << chunk) | u32::from(word != 0) << chunk;
     }
 
+    /// How many chunks have an active lane.
+    #[inline(always)]
+    pub fn chunk_count(&self) -> u64 {
+        self.live.count_ones().into()
+    }
+
     pub fn count(&self) -> usize {
         self.words.iter().map(|word| word.count_ones() as usize).sum()
     }

@@ -13,6 +13,7 @@ use fearless_simd::{dispatch, u32x16};
 use sxir_grammar::{Op, Scalar};
 
 use super::chunk::{Chunk, RUN};
+use super::cost;
 use super::mask::{Mask, ones};
 use super::rows::{Rows, View, width};
 use crate::Order;
@@ -125,9 +126,15 @@ impl Words<'_> {
     /// Lanes take their turns from the lowest, unless there are other `turns`.
     #[inline(always)]
     pub fn atomic(&self, rows: &mut Rows, step: &Step, op: Op, access: Access, mask: &Mask, turns: Order) {
+        let lane_cost = match self {
+            Self::Shared(_) => cost::BUFFER_ATOMIC_LANE,
+            Self::Own(_) => cost::SCRATCH_ATOMIC_LANE,
+        };
+        rows.meter.charge_lanes(mask, lane_cost);
         if op == Op::AtomicAdd && step.ty.is_integer() && step.ty.bits() == 32 && step.out == Row::NONE {
             return with_words!(self, words => accumulate(words, rows, step, access, mask));
         }
+        rows.meter.work += cost::ATOMIC_SETUP;
         let _wide = match self {
             Self::Shared(Shared::Writable(_, lock)) if step.ty.bits() == 64 => Some(lock.lock()),
             _ => None,
@@ -156,6 +163,7 @@ fn load(
     if let Some(index) = rows.uniform(index) {
         return rows.fill(out, width, scalar_at(words, ty, access.byte(index as u32)));
     }
+    rows.meter.charge_chunks(mask, cost::LOAD_CHUNK * width as u64);
     let (index, out) = (rows.view(index, 1), rows.renew(out, width));
     let (isa, (indices, out)) = (rows.isa, rows.pair(index, out));
     dispatch!(isa.0, simd => for half in 0..width {

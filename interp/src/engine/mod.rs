@@ -6,7 +6,9 @@
 
 mod chunk;
 mod control;
+mod cost;
 mod fault;
+mod hang;
 mod isa;
 mod kernel;
 mod marks;
@@ -20,10 +22,15 @@ mod subgroup;
 mod what_if;
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, MutexGuard};
 
 use control::Frame;
+use cost::Meter;
 use fearless_simd::{Simd, dispatch};
+use hang::Watchdog;
+pub(crate) use hang::{Dataflow, PlainRun};
 pub use isa::Isa;
 pub(crate) use kernel::{Kernel, link};
 use marks::Marks;
@@ -38,7 +45,7 @@ use sxir_grammar::{Diagnostic, FaultCode};
 use crate::program::{Band, Kind, Memory, Preset, Program, Row, Step, Tracking};
 use crate::race::{Ordering, Shadow, Tally};
 use crate::recipe::BreachKind;
-use crate::{Monitor, Order, Settings, scalar};
+use crate::{Monitor, Order, Settings, Work, scalar};
 
 /// Why a batch did not finish.
 pub(crate) enum Stop {
@@ -57,6 +64,24 @@ pub(crate) struct Common<'a> {
     /// The first workgroup of the earliest batch that is at fault.
     pub first_fault: AtomicU64,
     pub is_concurrent: bool,
+    running_turns: Mutex<Vec<Range<u64>>>,
+}
+
+impl<'a> Common<'a> {
+    pub fn new(buffers: Vec<Shared<'a>>, shadows: Vec<Shadow>, is_concurrent: bool) -> Self {
+        Self {
+            buffers,
+            shadows,
+            first_fault: u64::MAX.into(),
+            is_concurrent,
+            running_turns: Mutex::default(),
+        }
+    }
+
+    /// The workgroups that each thread has taken and not yet finished.
+    pub fn running_turns(&self) -> MutexGuard<'_, Vec<Range<u64>>> {
+        self.running_turns.lock().expect("no thread panics while it holds the lock")
+    }
 }
 
 /// A fault that does not stop the run.
@@ -67,8 +92,11 @@ pub(crate) struct Warning {
     pub said: Diagnostic,
 }
 
-/// What a step that goes lane by lane costs, so that an endless loop of them is found out about as soon.
-const SLOW_TRIPS: u64 = 10;
+/// A batch that did more work than any that its thread ran before it.
+pub(crate) struct Peak {
+    pub group: u64,
+    pub work: Work,
+}
 
 /// One thread's state. It is used for one batch after another.
 pub(crate) struct Batch<'a> {
@@ -83,8 +111,8 @@ pub(crate) struct Batch<'a> {
     /// The lanes that exist, and those that are active.
     everyone: Mask,
     mask: Mask,
-    trips: u64,
     max_trips: u64,
+    watchdog: Watchdog<'a>,
     tracking: Tracking,
     marks: Marks,
     ordering: Ordering<'a>,
@@ -96,6 +124,7 @@ pub(crate) struct Batch<'a> {
     /// For each buffer that has one in the place of its shadow.
     pub tallies: Vec<Option<Tally>>,
     pub warnings: Vec<Warning>,
+    pub peaks: Vec<Peak>,
     pub doubts: Option<Doubts<'a>>,
 }
 
@@ -139,7 +168,7 @@ impl<'a> Batch<'a> {
             subgroups: Subgroups::new(program.geometry),
             everyone: Mask::default(),
             mask: Mask::default(),
-            trips: 0,
+            watchdog: Watchdog::new(tracking),
             tracking,
             marks: Marks::new(program, tracking, settings.isa),
             max_trips: 0,
@@ -148,6 +177,7 @@ impl<'a> Batch<'a> {
             suspect: None,
             tallies: Vec::new(),
             warnings: Vec::new(),
+            peaks: Vec::new(),
             doubts: None,
         }
     }
@@ -167,7 +197,10 @@ impl<'a> Batch<'a> {
         let geometry = &self.program.geometry;
         let groups = (geometry.group_count() - first_group).min(geometry.groups_per_batch as u64);
         self.everyone = Mask::first(groups as usize * geometry.group_lanes());
-        (self.first_group, self.mask, self.trips) = (first_group, self.everyone, 0);
+        self.first_group = first_group;
+        self.mask = self.everyone;
+        self.rows.meter = Meter::default();
+        self.watchdog.start_batch();
         self.max_trips = self.settings.max_trips;
         self.marks.start_batch();
         self.ordering.start_batch(first_group);
@@ -181,6 +214,10 @@ impl<'a> Batch<'a> {
             return Ok(());
         }
         let ran = dispatch!(self.settings.isa.0, simd => self.run_steps(simd, show));
+        let work = Work(self.rows.meter.work);
+        if self.peaks.last().is_none_or(|peak| work > peak.work) {
+            self.peaks.push(Peak { group: first_group, work });
+        }
         match (ran, self.suspect.take()) {
             (Ok(()) | Err(Stop::Fault(_)), Some((_, fault))) => Err(fault.into()),
             (ran, _) => ran,
@@ -207,12 +244,9 @@ impl<'a> Batch<'a> {
     /// Gives the step to go to, if it is not the next.
     #[inline(always)]
     fn execute(&mut self, simd: impl Simd, at: usize, step: &Step) -> Result<Option<usize>, Stop> {
+        self.rows.meter.work += cost::STEP;
         // The commonest steps by far are spared the jump through a table.
         if let Some(kernel) = &step.kernel {
-            if kernel.is_costly {
-                std::hint::cold_path();
-                self.spend(SLOW_TRIPS);
-            }
             (kernel.run)(&mut self.rows, step, &self.mask);
             return Ok(None);
         }
@@ -243,18 +277,20 @@ impl<'a> Batch<'a> {
                     return Err(self.failed_assertion(step, text));
                 }
             }
-            Kind::Note => {}
+            Kind::Warn(ref text) => self.reached_warning(at, step, text),
+            Kind::Note => self.rows.meter.work += cost::OBSERVER_CALL + self.mask.count() as u64,
             Kind::Load(access) => {
                 self.watch(at, step, access)?;
                 self.memories[access.memory].load(&mut self.rows, step, access, &self.mask)
             }
             Kind::Store(access) => {
                 self.watch(at, step, access)?;
-                self.memories[access.memory].store(&self.rows, step, access, &self.mask)
+                self.memories[access.memory].store(&self.rows, step, access, &self.mask);
+                self.rows.meter.charge_chunks(&self.mask, cost::STORE_CHUNK * width(step.ty.bits()) as u64);
             }
             Kind::Atomic(op, access) => {
                 if step.out != Row::NONE {
-                    self.spend(SLOW_TRIPS);
+                    self.rows.meter.count_slow_step(&self.mask);
                 }
                 self.watch_atomic(at, step, access)?;
                 self.memories[access.memory].atomic(
@@ -269,10 +305,12 @@ impl<'a> Batch<'a> {
             Kind::Forget(memory, _) => {
                 if let Words::Own(words) = &mut self.memories[memory] {
                     words.fill(Cell::new(0));
+                    self.rows.meter.charge_words(words.len());
                 }
             }
             Kind::Barrier => {
                 if !self.mask.same(&self.everyone) {
+                    self.rows.meter.charge_lanes(&self.everyone, cost::BARRIER_LANE);
                     self.check_barrier(step)?;
                 }
                 if let Some((_, fault)) = self.suspect.take() {
@@ -297,11 +335,6 @@ impl<'a> Batch<'a> {
         }
     }
 
-    #[inline(always)]
-    fn spend(&mut self, trips: u64) {
-        self.trips += trips * u64::from(self.mask.live().count_ones());
-    }
-
     /// A step's operand in one lane.
     fn arg(&self, step: &Step, index: usize, lane: usize) -> u64 {
         let words = width(step.arg_tys[index].bits());
@@ -322,7 +355,8 @@ impl<'a> Batch<'a> {
     }
 
     fn exchange(&mut self, step: &Step) {
-        self.spend(SLOW_TRIPS);
+        self.rows.meter.count_slow_step(&self.mask);
+        self.rows.meter.work += cost::EXCHANGE_SETUP + self.program.geometry.batch_lanes() as u64;
         let width = width(step.ty.bits());
         let exchange = Exchange {
             geometry: &self.program.geometry,

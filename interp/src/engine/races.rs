@@ -4,7 +4,7 @@ use sxir_grammar::{Diagnostic, FaultCode, Op, Severity};
 
 use super::chunk::RUN;
 use super::mask::ones;
-use super::{Batch, Stop};
+use super::{Batch, Stop, cost};
 use crate::program::{Access, CHUNK, Kind, Memory, Step};
 use crate::race::{Detector, Race};
 
@@ -13,6 +13,10 @@ impl Batch<'_> {
         if !self.program.watch.is_on() {
             return Ok(());
         }
+        let geometry = &self.program.geometry;
+        let clocks = self.ordering.clock_count() * geometry.batch_lanes() as u64;
+        self.rows.meter.work +=
+            cost::WATCH_SETUP * geometry.groups_per_batch as u64 + cost::FENCE_CLOCK_LANE * clocks;
         let mask = &self.mask;
         self.ordering.synchronise(at, |lane| mask.has(lane));
         self.tick(at)
@@ -28,9 +32,11 @@ impl Batch<'_> {
     }
 
     pub(super) fn watch_atomic(&mut self, at: usize, step: &Step, access: Access) -> Result<(), Stop> {
-        if !self.ordering.has_clocks() {
+        let clocks = self.ordering.clock_count();
+        if clocks == 0 {
             return self.watch(at, step, access);
         }
+        self.rows.meter.charge_lanes(&self.mask, cost::ATOMIC_CLOCK_LANE * clocks);
         for lane in self.settings.variation.turns().arrange(self.mask.lanes()) {
             let byte = access.byte(self.arg(step, 0, lane) as u32);
             self.ordering.atomic(at, lane, byte);
@@ -45,6 +51,7 @@ impl Batch<'_> {
         if !access.is_watched {
             return Ok(());
         }
+        self.rows.meter.charge_chunks(&self.mask, cost::WATCHED_CHUNK);
         if let Some(Some(tally)) = self.tallies.get_mut(access.memory) {
             let (view, mut is_first) = (self.rows.view(step.args[0], 1), true);
             for chunk in ones(self.mask.live()) {
@@ -67,18 +74,22 @@ impl Batch<'_> {
 
     /// The first race that is not harmless, or else the first that is.
     #[inline(never)]
-    fn find_race(&self, at: usize, step: &Step, access: Access) -> Option<(Race, bool)> {
+    fn find_race(&mut self, at: usize, step: &Step, access: Access) -> Option<(Race, bool)> {
         let shadow = match self.program.memories[access.memory] {
             Memory::Buffer(index) => &self.shared.shadows[index],
             _ => &self.shadows[access.memory],
         };
         let mut detector = Detector::new(self.program, &self.ordering, shadow, at);
         let (view, mut found) = (self.rows.view(step.args[0], 1), None::<(Race, bool)>);
+        let mut scattered_lanes = 0;
         for chunk in ones(self.mask.live()) {
             for (indices, first) in self.rows.chunks[view.at(chunk)].0.chunks(RUN).zip((0..).step_by(RUN)) {
                 let (active, start) =
                     (self.mask.word(chunk) >> first & ((1 << RUN) - 1), chunk * CHUNK + first);
-                if active.count_ones() as usize == RUN && detector.line(start..start + RUN, indices) {
+                // Other threads may have spread a line out, so the cost goes by the indices alone.
+                if active.count_ones() as usize != RUN || !detector.is_line(indices) {
+                    scattered_lanes += u64::from(active.count_ones());
+                } else if detector.line(start..start + RUN, indices[0]) {
                     continue;
                 }
                 for place in ones(active) {
@@ -91,6 +102,7 @@ impl Batch<'_> {
                 }
             }
         }
+        self.rows.meter.work += cost::WATCH_SETUP + cost::SCATTERED_WATCHED_LANE * scattered_lanes;
         found
     }
 

@@ -11,6 +11,7 @@ use zerocopy::FromZeros;
 
 use super::Isa;
 use super::chunk::Chunk;
+use super::cost::{self, Meter};
 use super::mask::{MOST_CHUNKS, Mask, ones};
 use crate::program::{Band, CHUNK, Row};
 
@@ -83,6 +84,8 @@ pub(super) struct Rows {
     /// Chunks of lanes in the batch.
     length: usize,
     pub isa: Isa,
+    /// It is kept here so that a primitive's loop can add to it.
+    pub meter: Meter,
 }
 
 /// The words in a scalar of `bits` bits.
@@ -99,6 +102,7 @@ impl Rows {
             places: (0..chunks as u32).map(|first| Place { first, varies: false, bits: 0 }).collect(),
             length: lanes.div_ceil(CHUNK),
             isa,
+            meter: Meter::default(),
         }
     }
 
@@ -215,6 +219,7 @@ impl Rows {
         if let (false, Some(bits)) = (keep, self.uniform(from)) {
             return self.fill(to, width, bits);
         }
+        self.meter.charge_chunks(mask, cost::MOVE_CHUNK);
         let source = self.view(from, width);
         let target = if keep { self.spread(to, width) } else { self.renew(to, width) };
         let chunks = Cell::from_mut(&mut self.chunks[..]).as_slice_of_cells();

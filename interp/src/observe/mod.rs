@@ -14,7 +14,7 @@ use sxir_grammar::Diagnostic;
 
 use crate::compile::compile;
 use crate::dispatch::share;
-use crate::engine::{Batch, Stop};
+use crate::engine::{Batch, PlainRun, Stop};
 use crate::program::{Kind, Step, Tracking};
 use crate::{Buffer, Dispatch};
 
@@ -42,8 +42,12 @@ impl Dispatch<'_> {
     ) -> Result<(), Diagnostic> {
         self.check(buffers)?;
         let (program, lock) = (compile(self, buffers, Tracking::Faults, true)?, Mutex::new(()));
+        let first = if program.order_matters() { 0 } else { groups.start };
+        let all = first..groups.end.min(program.geometry.group_count());
+        let plain_run = PlainRun::new(*self, &program, buffers, all.clone());
         let common = share(&program, buffers, &lock, false);
         let mut batch = Batch::new(&program, &self.settings, &common, Tracking::Faults);
+        batch.defer_to(&plain_run);
         let mut show = |batch: &Batch, step: &Step| {
             let moment = Moment { module: self.module, batch, site: step.site };
             match step.kind {
@@ -52,8 +56,6 @@ impl Dispatch<'_> {
             }
             Ok(())
         };
-        let all = if program.order_matters() { 0 } else { groups.start }
-            ..groups.end.min(program.geometry.group_count());
         let task = self.settings.monitor.map(|monitor| monitor.begin(all.end.saturating_sub(all.start)));
         for group in all {
             match if group < groups.start { batch.run(group) } else { batch.run_showing(group, &mut show) } {

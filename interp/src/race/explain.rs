@@ -3,8 +3,10 @@
 use sxir_grammar::{Diagnostic, Memory as Kinds, Op, Scope};
 
 use super::watch::Touch;
-use super::{Ordering, Race, Stamp};
+use super::{Ordering, Race, Stamp, advice};
 use crate::program::{Program, Step};
+
+const NOTHING_ORDERS_WORKGROUPS: &str = "nothing orders two workgroups, not even a barrier: give each its own element, use atomics, or split the dispatch in two";
 
 impl Race {
     /// It must have just been found.
@@ -29,7 +31,7 @@ impl Race {
             return fault.note(self.why_not_atomic(program));
         }
         if second.is_unshared {
-            return fault.note("nothing orders accesses to a buffer that is `:unshared`, as under Vulkan's memory model all are that are not `coherent`");
+            return fault.note(advice::unshared(program.language));
         }
         let fault =
             self.what_is_missing(fault, program, ordering, second.kind.expect("the memory is shared"));
@@ -63,26 +65,23 @@ impl Race {
         kind: Kinds,
     ) -> Diagnostic {
         let lane = ordering.lane(self.later.invocation);
-        let glsl = match kind {
-            Kinds::Buffer => "memoryBarrierBuffer()",
-            Kinds::Workgroup => "memoryBarrierShared()",
-            Kinds::Image => "memoryBarrierImage()",
-        };
-        let fence = format!("a fence on {kind} memory (`{glsl}` in GLSL)");
-        if ordering.is_pending(Some(kind), self.earlier, lane) {
+        let fence =
+            advice::fence(program.language, kind).map(|fence| format!("a fence on {kind} memory ({fence})"));
+        if let Some(fence) = &fence
+            && ordering.is_pending(Some(kind), self.earlier, lane)
+        {
             return fault.note(format!("the later invocation has the other's signal, but has not acquired it: put {fence} after its atomic"));
         }
         if self.scope(program) == Scope::Device {
-            return between_workgroups(fault, program, kind, &fence);
+            return match fence {
+                Some(fence) => between_workgroups(fault, program, kind, &fence),
+                None => fault.note(NOTHING_ORDERS_WORKGROUPS),
+            };
         }
         let group = ordering.group(lane);
         let between = [group.barrier, group.fence].into_iter().find(|&(time, _)| time > self.earlier.time);
-        let barrier = match kind {
-            Kinds::Workgroup => "`barrier()`".to_owned(),
-            _ => format!("`{glsl}; barrier();`"),
-        };
-        let advice =
-            format!("put a barrier on {kind} memory between them: `(barrier)`, or {barrier} in GLSL");
+        let barrier = advice::barrier(program.language, kind);
+        let advice = format!("put a barrier on {kind} memory between them: {barrier}");
         let Some(site) = between.map(|(_, step)| program.site(step)) else { return fault.note(advice) };
         let sync = site.sync.expect("the step synchronises");
         let flaw = match site.op {
@@ -102,7 +101,7 @@ impl Race {
 
 fn between_workgroups(fault: Diagnostic, program: &Program, kind: Kinds, fence: &str) -> Diagnostic {
     if !program.steps.iter().any(Step::is_read_back) {
-        return fault.note("nothing orders two workgroups, not even a barrier: give each its own element, use atomics, or split the dispatch in two");
+        return fault.note(NOTHING_ORDERS_WORKGROUPS);
     }
     let mut releases = {
         program.sites.iter().filter_map(|site| {

@@ -4,15 +4,18 @@
 //! - `watch` decides, before the run, which accesses could race at all.
 //! - `shadow` remembers the latest accesses to each piece of memory.
 //! - `order` follows barriers, fences and atomics, with the help of `clock`, to say what happens before what.
+//! - `relay` adds the ways in which a write reaches a read through hops that name other kinds of memory.
 //! - `tally` saves all that for most buffers that are only written.
-//! - `explain` says what is missing.
+//! - `explain` says what is missing, and `advice` how the author's language spells that.
 //!
 //! Every access that is remembered was really made, and order is exact, so a race that is found is real. Of many readers
 //! only two are remembered, which is enough where barriers do the ordering.
 
+pub(crate) mod advice;
 mod clock;
 mod explain;
 mod order;
+mod relay;
 mod shadow;
 mod tally;
 mod watch;
@@ -79,18 +82,24 @@ impl<'a> Detector<'a> {
         }
     }
 
-    /// Takes a whole line at once, if these lanes reach one granule of it each and plainly have no race.
-    pub fn line(&mut self, lanes: Range<usize>, indices: &[u32]) -> bool {
-        let (granule, byte) = (self.slots.granule, self.access.byte(indices[0]));
-        let is_line = self.access.scale as usize == granule
+    /// Whether a run of lanes with these indices reaches the granules of one line, in order.
+    #[inline]
+    pub fn is_line(&self, indices: &[u32]) -> bool {
+        let granule = self.slots.granule;
+        self.access.scale as usize == granule
             && self.program.steps[self.step].ty.bytes() as usize <= granule
-            && byte.is_multiple_of(LINE * granule)
+            && self.access.byte(indices[0]).is_multiple_of(LINE * granule)
             && indices
                 .iter()
                 .zip(0..)
-                .fold(true, |all, (index, n)| all & (index.wrapping_sub(n) == indices[0]));
+                .fold(true, |all, (index, n)| all & (index.wrapping_sub(n) == indices[0]))
+    }
+
+    /// Takes the accesses of such a run all at once, if they plainly have no race.
+    pub fn line(&mut self, lanes: Range<usize>, first_index: u32) -> bool {
+        let granule = self.access.byte(first_index) / self.slots.granule;
         let (new, ordering, kind) = (self.stamp(lanes.start), self.ordering, self.kind());
-        let Some(cell) = is_line.then(|| self.cursor.line(byte / granule)).flatten() else { return false };
+        let Some(cell) = self.cursor.line(granule) else { return false };
         let is_ordered = |old: &Stamp| {
             let last = Stamp { invocation: old.invocation.wrapping_add(LINE as u32 - 1), ..*old };
 
@@ -136,7 +145,9 @@ impl<'a> Detector<'a> {
             }
             let are_atomic = touch.is_atomic() && other.is_atomic();
             let races = |old: &&Stamp| {
-                is_concurrent(old) && !(are_atomic && are_mutually_atomic(program, **old, new))
+                is_concurrent(old)
+                    && !(are_atomic && are_mutually_atomic(program, **old, new))
+                    && (touch.is_write() || !ordering.is_relayed(kind, **old, lane))
             };
             rival = rival.or_else(|| stamps.iter().find(races).copied());
         }

@@ -14,6 +14,7 @@ use sxir_grammar::{Memory as Kinds, Op, Scope, Sync, Word, limits};
 
 use super::Stamp;
 use super::clock::Clock;
+use super::relay::{Relays, Route};
 use super::watch::covers;
 use crate::program::{Geometry, Kind, Memory, Program};
 
@@ -28,6 +29,10 @@ pub(crate) struct Ordering<'a> {
     now: u32,
     /// For each kind of memory that needs them.
     clocks: [Option<Clocks>; 3],
+    /// For each kind of memory that has any routes.
+    relays: [Option<Relays>; 3],
+    /// How many clocks each lane has, those of the relays included.
+    clock_count: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -39,8 +44,9 @@ pub(super) struct Group {
     pub fence: (u32, usize),
 }
 
+/// What each lane knows of the accesses to one kind of memory.
 #[derive(Default)]
-struct Clocks {
+pub(super) struct Clocks {
     lanes: Vec<Lane>,
     /// What has been released to each atomic: by its memory and byte, in buffers and then in this batch's own.
     sequences: [FxHashMap<(usize, usize), Sequence>; 2],
@@ -59,9 +65,41 @@ struct Lane {
 /// What has been released at each scope, with the first key of that subgroup, workgroup or dispatch.
 type Sequence = Vec<(usize, u64, Clock)>;
 
+/// A barrier or a fence, as one workgroup makes it.
+pub(super) struct Meeting<'a> {
+    /// The workgroup's lanes, and the clock key of the first.
+    pub lanes: Range<usize>,
+    pub first_key: u64,
+    pub is_active: &'a dyn Fn(usize) -> bool,
+    /// Whether the lanes wait for each other.
+    pub is_barrier: bool,
+    subgroup: usize,
+}
+
+/// One lane's turn at an atomic.
+pub(super) struct Turn {
+    pub lane: usize,
+    pub key: u64,
+    op: Op,
+    /// The atomic's memory and byte.
+    place: (usize, usize),
+    is_scratch: bool,
+    /// Whether its result can reach a branch or an index.
+    decides: bool,
+    /// For each scope, the first key of the lane's subgroup, workgroup or dispatch.
+    firsts: [u64; 3],
+}
+
 impl<'a> Ordering<'a> {
     pub fn new(program: &'a Program) -> Self {
         let geometry = &program.geometry;
+        let mut relays = [None, None, None];
+        let mut clock_count = 0;
+        for &kind in Kinds::ALL.iter().filter(|&&kind| program.watch.needs_clocks[kind as usize]) {
+            let routes = Route::all(program, kind);
+            clock_count += 1 + routes.len() as u64;
+            relays[kind as usize] = Relays::new(routes);
+        }
         Self {
             program,
             first_invocation: 0,
@@ -71,6 +109,8 @@ impl<'a> Ordering<'a> {
             groups: vec![Group::default(); geometry.groups_per_batch],
             now: 0,
             clocks: program.watch.needs_clocks.map(|is_needed| is_needed.then(Clocks::default)),
+            relays,
+            clock_count,
         }
     }
 
@@ -79,8 +119,10 @@ impl<'a> Ordering<'a> {
             (first_group as u32 * self.program.geometry.group_lanes() as u32, 0);
         self.groups.fill(Group::default());
         for clocks in self.clocks.iter_mut().flatten() {
-            clocks.lanes = vec![Lane::default(); self.group_of.len()];
-            clocks.sequences[1].clear();
+            clocks.start_batch(self.group_of.len());
+        }
+        for relays in self.relays.iter_mut().flatten() {
+            relays.start_batch(self.group_of.len());
         }
     }
 
@@ -116,7 +158,14 @@ impl<'a> Ordering<'a> {
             && self.group_of.get(self.lane(old.invocation)) == Some(&self.group_of[lane])
     }
 
-    /// Whether it would, had the lane made a fence.
+    /// Whether a relay has made a write visible to the reads of `lane`.
+    #[inline]
+    pub(super) fn is_relayed(&self, kind: Option<Kinds>, write: Stamp, lane: usize) -> bool {
+        let Some(relays) = kind.and_then(|kind| self.relays[kind as usize].as_ref()) else { return false };
+        write.time < relays.visible(lane).time(key(&self.program.geometry, write.invocation))
+    }
+
+    /// Whether an access would happen before what `lane` does now, had the lane made a fence.
     pub(super) fn is_pending(&self, kind: Option<Kinds>, old: Stamp, lane: usize) -> bool {
         let mut pending = self.clocks_of(kind, lane).into_iter().flat_map(|own| &own.pending);
         pending.any(|clock| old.time < clock.time(key(&self.program.geometry, old.invocation)))
@@ -144,82 +193,133 @@ impl<'a> Ordering<'a> {
                 continue;
             }
             *(if is_barrier { &mut group.barrier } else { &mut group.fence }) = (now, step);
+            let meeting = Meeting {
+                first_key: key(geometry, self.first_invocation + members.start as u32),
+                lanes: members,
+                is_active: &active,
+                is_barrier: site.op != Op::Fence,
+                subgroup: geometry.subgroup,
+            };
             for &kind in Kinds::ALL {
                 if is_barrier && covers(sync, kind) {
                     group.floors[kind as usize] = now;
                 }
                 let Some(clocks) = &mut self.clocks[kind as usize] else { continue };
-                let fence = |lanes: &mut [Lane]| {
-                    let present = members.clone().filter(|&lane| active(lane) && sync.memory.has(kind));
-                    present.for_each(|lane| lanes[lane].fence(sync, now));
-                };
-                fence(&mut clocks.lanes);
-                if site.op != Op::Fence {
-                    let first = key(geometry, self.first_invocation + members.start as u32);
-                    let size = |scope: Scope| {
-                        if scope.min(sync.scope) == Scope::Subgroup { geometry.subgroup } else { lanes }
-                    };
-                    pool(&mut clocks.lanes[members.clone()], first, SCOPES.map(size), |local| {
-                        active(members.start + local)
-                    });
-                    fence(&mut clocks.lanes);
+                clocks.meet(&meeting, sync, kind, now);
+                if let Some(relays) = &mut self.relays[kind as usize] {
+                    relays.meet(&meeting, sync, clocks, now);
                 }
             }
         }
     }
 
-    /// Follows one lane's turn at the atomic at `step`. One that decides nothing acquires only what an earlier one has met.
+    /// Follows one lane's turn at the atomic at `step`.
     pub fn atomic(&mut self, step: usize, lane: usize, byte: usize) {
-        let (program, own) = (self.program, key(&self.program.geometry, self.invocation(lane)));
-        let (Kind::Atomic(op, access), Some(sync)) = (&program.steps[step].kind, program.site(step).sync)
-        else {
-            return;
+        let program = self.program;
+        let Kind::Atomic(op, access) = program.steps[step].kind else { return };
+        let Some(sync) = program.site(step).sync else { return };
+        let key = key(&program.geometry, self.invocation(lane));
+        let turn = Turn {
+            lane,
+            key,
+            op,
+            place: (access.memory, byte),
+            is_scratch: !matches!(program.memories[access.memory], Memory::Buffer(_)),
+            decides: access.decides,
+            firsts: [key & !(program.geometry.subgroup as u64 - 1), key & !(limits::WORKGROUP_LANES - 1), 0],
         };
-        let firsts = [own & !(program.geometry.subgroup as u64 - 1), own & !(limits::WORKGROUP_LANES - 1), 0];
-        let is_scratch = !matches!(program.memories[access.memory], Memory::Buffer(_));
-        for (clocks, &kind) in
-            self.clocks.iter_mut().zip(Kinds::ALL).filter_map(|(own, kind)| Some((own.as_mut()?, kind)))
-        {
-            let (lane, sequences) = (&mut clocks.lanes[lane], &mut clocks.sequences[usize::from(is_scratch)]);
-            let mut sequence = sequences
-                .remove(&(access.memory, byte))
-                .filter(|_| *op != Op::AtomicStore)
-                .unwrap_or_default();
-            // Workgroups that meet at an atomic run one after another, so an earlier one's own scopes are over.
-            sequence.retain(|&(scope, first, _)| {
-                SCOPES[scope] == Scope::Device || first ^ firsts[1] < limits::WORKGROUP_LANES
-            });
-            let orders = |scope: usize| sync.memory.has(kind) && SCOPES[scope] <= sync.scope;
-            let met = sequence.iter().filter(|&&(scope, first, _)| first == firsts[scope] && access.decides);
-            for scope in
-                (0..SCOPES.len()).filter(|&scope| !access.decides && sync.order.acquires() && orders(scope))
-            {
-                lane.seen = lane.seen.join(&lane.pending[scope]);
+        for &kind in Kinds::ALL {
+            let Some(clocks) = &mut self.clocks[kind as usize] else { continue };
+            clocks.take_turn(&turn, sync, kind, self.now + 1);
+            if let Some(relays) = &mut self.relays[kind as usize] {
+                relays.take_turn(&turn, sync, clocks, self.now + 1);
             }
-            for (scope, _, clock) in met {
-                let known = if sync.order.acquires() && orders(*scope) {
-                    &mut lane.seen
-                } else {
-                    &mut lane.pending[*scope]
-                };
+        }
+    }
+
+    pub fn clock_count(&self) -> u64 {
+        self.clock_count
+    }
+}
+
+/// An operation orders these clocks only if it names `kind`. A release adds the lane's accesses before the time `now`.
+impl Clocks {
+    pub fn start_batch(&mut self, lanes: usize) {
+        self.lanes = vec![Lane::default(); lanes];
+        self.sequences[1].clear();
+    }
+
+    pub fn seen(&self, lane: usize) -> &Clock {
+        &self.lanes[lane].seen
+    }
+
+    pub fn learn(&mut self, lane: usize, clock: &Clock) {
+        self.lanes[lane].seen = self.lanes[lane].seen.join(clock);
+    }
+
+    pub fn meet(&mut self, meeting: &Meeting, sync: Sync, kind: Kinds, now: u32) {
+        let members = meeting.lanes.clone();
+        let fence = |lanes: &mut [Lane]| {
+            if sync.memory.has(kind) {
+                for lane in members.clone().filter(|&lane| (meeting.is_active)(lane)) {
+                    lanes[lane].fence(sync, now);
+                }
+            }
+        };
+        fence(&mut self.lanes);
+        if meeting.is_barrier {
+            let size = |scope: Scope| match scope.min(sync.scope) {
+                Scope::Subgroup => meeting.subgroup,
+                _ => members.len(),
+            };
+            let is_active = |local| (meeting.is_active)(members.start + local);
+            pool(&mut self.lanes[members.clone()], meeting.first_key, SCOPES.map(size), is_active);
+            fence(&mut self.lanes);
+        }
+    }
+
+    /// An atomic that decides nothing acquires only what an earlier one has met.
+    pub fn take_turn(&mut self, turn: &Turn, sync: Sync, kind: Kinds, now: u32) {
+        let lane = &mut self.lanes[turn.lane];
+        let sequences = &mut self.sequences[usize::from(turn.is_scratch)];
+        let mut sequence = sequences.remove(&turn.place).unwrap_or_default();
+        if turn.op == Op::AtomicStore {
+            sequence.clear();
+        }
+        // Workgroups that meet at an atomic run one after another, so an earlier one's own scopes are over.
+        sequence.retain(|&(scope, first, _)| {
+            SCOPES[scope] == Scope::Device || first ^ turn.firsts[1] < limits::WORKGROUP_LANES
+        });
+        let orders = |scope: usize| sync.memory.has(kind) && SCOPES[scope] <= sync.scope;
+        let acquires = |scope: usize| sync.order.acquires() && orders(scope);
+        if turn.decides {
+            for (scope, _, clock) in sequence.iter().filter(|&&(scope, first, _)| first == turn.firsts[scope])
+            {
+                let known = if acquires(*scope) { &mut lane.seen } else { &mut lane.pending[*scope] };
                 *known = known.join(clock);
             }
-            for (scope, first) in firsts.into_iter().enumerate().filter(|_| *op != Op::AtomicLoad) {
-                let released = match sync.order.releases() && orders(scope) {
-                    true => lane.seen.join(&Clock::of(own, &[self.now + 1])),
-                    false => lane.released[scope].join(&Clock::of(own, &[lane.released_at[scope]])),
+        } else {
+            for scope in (0..SCOPES.len()).filter(|&scope| acquires(scope)) {
+                lane.seen = lane.seen.join(&lane.pending[scope]);
+            }
+        }
+        if turn.op != Op::AtomicLoad {
+            for (scope, first) in turn.firsts.into_iter().enumerate() {
+                let released = if sync.order.releases() && orders(scope) {
+                    lane.seen.join(&Clock::of(turn.key, &[now]))
+                } else {
+                    lane.released[scope].join(&Clock::of(turn.key, &[lane.released_at[scope]]))
                 };
-                match sequence.iter_mut().find(|known| (known.0, known.1) == (scope, first)) {
+                match sequence.iter_mut().find(|known| known.0 == scope && known.1 == first) {
                     Some((.., clock)) => *clock = clock.join(&released),
-                    None => sequence.extend((!released.is_empty()).then_some((scope, first, released))),
+                    None if released.is_empty() => {}
+                    None => sequence.push((scope, first, released)),
                 }
             }
-            sequences.extend((!sequence.is_empty()).then_some(((access.memory, byte), sequence)));
         }
-    }
-
-    pub fn has_clocks(&self) -> bool {
-        self.clocks.iter().any(Option::is_some)
+        if !sequence.is_empty() {
+            sequences.insert(turn.place, sequence);
+        }
     }
 }
 

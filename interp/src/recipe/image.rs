@@ -18,6 +18,8 @@ pub(crate) struct Operation<'a> {
     /// The first level that is seen.
     pub level: u32,
     pub sampler: Sampler,
+    /// Whether any texel outside the image is a fault at once. Otherwise a read is an undefined value and a write is dropped.
+    pub is_robust: bool,
     /// The scalar types of each operand that is a value, with its keyword if it has one.
     pub operands: &'a [(Option<Extra>, Vec<Scalar>)],
 }
@@ -78,7 +80,7 @@ impl<'r> Access<'_, 'r> {
                 let (inside, number) = self.locate(&address);
                 let shown = [address.place[0], address.place.get(1).copied().unwrap_or(self.zero)];
                 let outside = "the texel at x = {0}, y = {1} is outside the image";
-                if op == Op::Texel || image.dim == Dim::Buffer {
+                if op == Op::Texel || image.dim == Dim::Buffer || self.of.is_robust {
                     number.provided(inside, Bounds, outside, shown);
                 }
                 match op {

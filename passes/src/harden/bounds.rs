@@ -21,15 +21,34 @@ pub(super) enum Policy {
 }
 
 pub(crate) fn restrict(module: &mut Module, _: &mut Context) -> Result<(), Diagnostic> {
-    harden(module, Policy::Restrict)
+    refuse_unbounded(module, &[Op::Deref, Op::Pick])?;
+    harden(module, Policy::Restrict);
+    Ok(())
 }
 
 pub(crate) fn read_zero(module: &mut Module, _: &mut Context) -> Result<(), Diagnostic> {
-    harden(module, Policy::Zero)
+    refuse_unbounded(module, &[Op::Deref, Op::Pick])?;
+    harden(module, Policy::Zero);
+    Ok(())
 }
 
-fn harden(module: &mut Module, policy: Policy) -> Result<(), Diagnostic> {
-    refuse_unbounded(module)?;
+/// Keeps the promise of each entry point that is `:robust`, as `bounds-restrict` would. The emitters start with this.
+///
+/// An index into a binding whose count is left open stays as it is. Only an extension of WGSL has those, and it leaves
+/// them to the host.
+pub fn make_robust(module: &mut Module) -> Result<(), Diagnostic> {
+    if module.entries().any(|entry| module.entry(entry).is_robust) {
+        refuse_unbounded(module, &[Op::Deref])?;
+        harden(module, Policy::Restrict);
+    }
+    Ok(())
+}
+
+fn harden(module: &mut Module, policy: Policy) {
+    // Nothing is out of bounds afterwards, so the emitters need not harden the module again.
+    for entry in module.funcs.values_mut().filter_map(|func| func.entry.as_mut()) {
+        entry.is_robust = false;
+    }
     // A pointer's condition cannot follow it into a call.
     let (funcs, takers) = (module.callees_first(module.funcs.keys()), given_parts(module));
     inline_where(module, &funcs, &|callee| takers.contains(&callee));
@@ -49,14 +68,15 @@ fn harden(module: &mut Module, policy: Policy) -> Result<(), Diagnostic> {
             only_if(b, holds, inst)
         });
     }
-    Ok(())
 }
 
-fn refuse_unbounded(module: &Module) -> Result<(), Diagnostic> {
+/// Refuses a module in which one of these operations reaches something of unknown size.
+fn refuse_unbounded(module: &Module, refused: &[Op]) -> Result<(), Diagnostic> {
     let mut first = None;
     for body in module.funcs.values().map(|func| &func.body) {
         body.region.walk(&mut |inst| {
             let what = match inst.op {
+                op if !refused.contains(&op) => return,
                 Op::Deref => "what lies at a device address",
                 Op::Pick if module.pointer_of(body, inst.operands[0]).count == Some(Length::Runtime) => {
                     "a binding whose count is left open"
@@ -117,7 +137,7 @@ impl Guard {
                 let count =
                     b.pointer(inst.operands[0]).count.expect("only a binding with a count is picked from");
                 let is_known = matches!((count, b.module.known_index(inst.operands[1])), (Length::Fixed(n), Some(i)) if i < n);
-                if !is_known {
+                if !is_known && count != Length::Runtime {
                     let count = b.length(count);
                     inst.operands[1] = self.confine(b, inst.operands[1], count);
                 }
