@@ -11,7 +11,7 @@ fn defined() {
     out[1] = given[0] % given[1];
     out[2] = given[2] / -1;
     out[3] = 1 << u32(given[3]);
-    out[4] = given[given[3]];
+    out[4] = given[given[3] % 5];
     out[5] = fresh[1] + unset + bias;
     out[6] = i32(f32(given[2]) * 4.0);
     out[7] = -given[0] % 4;
