@@ -44,11 +44,15 @@ fn style(items: &[Doc]) -> Option<Style> {
     Some(Style { header, statements, inline })
 }
 
+/// The options that take no value, and that a body may follow.
+const HEADER_FLAGS: [&str; 1] = [":robust"];
+
 /// How many items make up the head, the header and the options among and after them.
 fn header_end(items: &[Doc], mut header: usize) -> usize {
     let mut end = 1;
     while let Some(item) = items.get(end).filter(|item| item.is_code()) {
         match item.is_keyword() {
+            true if item.atom().is_some_and(|word| HEADER_FLAGS.contains(&word)) => end += 1,
             true => end += 1 + usize::from(items.get(end + 1).is_some_and(Doc::is_code)),
             false if header == 0 => break,
             false => (end, header) = (end + 1, header - 1),
