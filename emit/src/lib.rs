@@ -33,6 +33,7 @@ fn lowered(module: &Module, target: &Target) -> Result<Module, Diagnostic> {
     }
     let mut module = module.clone();
     keep_only(&mut module, &entries);
+    sxir_passes::make_robust(&mut module)?;
     // What is emitted is matched with the host's data by each global's handle, so none may go.
     module.globals.values_mut().for_each(|global| global.is_pinned = true);
     Pipeline::lowering(target).run(&mut module)?;

@@ -27,7 +27,7 @@ pub(crate) use compare::{Findings, MOST_ULPS, differ};
 pub use sweep::{Swept, sweep};
 use sxir_grammar::target::Target;
 use sxir_grammar::{Diagnostic, Module, Severity};
-use sxir_interp::{Author, Buffer, Latitude, Output, Settings};
+use sxir_interp::{Author, Buffer, Latitude, Output, Settings, Work};
 use sxir_passes::{Fired, Pipeline, keep_only};
 pub use verdict::{Used, Verdict};
 
@@ -50,6 +50,8 @@ pub struct Judge<'a> {
     inputs: &'a [Buffer],
     /// The reference's outputs at each subgroup size so far.
     references: BTreeMap<u32, Result<Vec<Buffer>, Diagnostic>>,
+    /// The most work that any of those runs did.
+    reference_work: Option<Work>,
     /// What there is to say besides the counts.
     pub diagnostics: Vec<Diagnostic>,
     /// What rewrite rules did in the first passes that had any.
@@ -68,6 +70,7 @@ impl<'a> Judge<'a> {
             case,
             inputs,
             references: BTreeMap::new(),
+            reference_work: None,
             diagnostics: Vec::new(),
             fired: Fired::default(),
             runs: None,
@@ -79,12 +82,19 @@ impl<'a> Judge<'a> {
         Case { settings: Settings { subgroup_size, ..self.case.settings }, ..self.case.clone() }
     }
 
+    /// The settings for a run of the same kernel after passes or tools. Its budget comes from the reference's run.
+    fn rerun_settings(&self) -> Settings {
+        let settings = self.case.settings;
+        self.reference_work.map_or(settings, |work| settings.with_budget_from(work))
+    }
+
     fn reference_at(&mut self, subgroup_size: u32) -> Result<&[Buffer], Diagnostic> {
         let case = self.at(subgroup_size);
         if let Entry::Vacant(entry) = self.references.entry(subgroup_size) {
             let mut buffers = self.inputs.to_vec();
-            let ran = case.dispatch().run(&mut buffers);
-            entry.insert(ran.map(|warnings| {
+            let ran = case.dispatch().run_measured(&mut buffers);
+            self.reference_work = self.reference_work.max(Some(ran.work));
+            entry.insert(ran.result.map(|warnings| {
                 self.diagnostics.extend(warnings);
                 buffers
             }));

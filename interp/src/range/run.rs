@@ -27,6 +27,7 @@ impl Dispatch<'_> {
         only: Option<u64>,
     ) -> Result<Vec<Ranges>, Diagnostic> {
         self.check(buffers)?;
+        self.ensure_finishes(buffers)?;
         let target = self.promised(latitude);
         let latitude = Latitude { target: &target, ..latitude };
         let (program, has_races) =
