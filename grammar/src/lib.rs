@@ -44,5 +44,5 @@ pub use source::{SourceId, Sources, Span};
 pub use stage::*;
 pub use types::*;
 pub use uniformity::Uniformity;
-pub use verify::{verify, warnings};
+pub use verify::{verify, verify_calls, verify_sizes, warnings};
 pub use words::Word;

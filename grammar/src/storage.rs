@@ -1,6 +1,6 @@
 //! What each kind of memory may hold, and which explicit layouts are sound.
 
-use crate::{Explicit, Handle, Layout, Module, Pointer, Shape, Space, Ty, limits};
+use crate::{Explicit, Handle, Layout, Length, Module, Pointer, Shape, Space, Ty, limits};
 
 /// Why memory in `pointer`'s space cannot hold its pointee.
 pub(crate) fn memory_problem(module: &Module, pointer: Pointer) -> Option<String> {
@@ -39,12 +39,37 @@ pub(crate) fn memory_problem(module: &Module, pointer: Pointer) -> Option<String
         "an array's length must be at least 1"
     } else if pointer.space.has_layout() && module.contains(ty, &|ty| ty == Ty::BOOL) {
         "a bool has no layout; store a u32 instead"
-    } else if Shape::of(module, ty, pointer.layout, 1).size() > limits::BUFFER_BYTES {
-        return Some(format!("{} is larger than {} GiB", module.describe(ty), limits::BUFFER_BYTES >> 30));
     } else {
-        return layout_problem(module, ty, pointer.layout);
+        // `verify_sizes` checks a size that can still change.
+        let can_vary = lengths(module, pointer).into_iter().any(|length| module.can_vary(length));
+        let size_problem = if can_vary { None } else { oversized(module, pointer) };
+        return size_problem.or_else(|| layout_problem(module, ty, pointer.layout));
     };
     Some(problem.to_owned())
+}
+
+/// Says so if the pointee is larger than any memory may be.
+pub(crate) fn oversized(module: &Module, pointer: Pointer) -> Option<String> {
+    let ty = pointer.pointee;
+    if pointer.handle().is_some() || Shape::of(module, ty, pointer.layout, 1).size() <= limits::BUFFER_BYTES {
+        return None;
+    }
+    Some(format!("{} is larger than {} GiB", module.describe(ty), limits::BUFFER_BYTES >> 30))
+}
+
+/// The pointer's count of descriptors, and the length of each array in its pointee.
+pub(crate) fn lengths(module: &Module, pointer: Pointer) -> Vec<Length> {
+    let mut lengths = Vec::from_iter(pointer.count);
+    let mut unvisited = vec![pointer.pointee];
+    while let Some(ty) = unvisited.pop() {
+        if let Ty::Array(id) = ty {
+            lengths.push(module.array(id).length);
+            unvisited.push(module.array(id).element);
+        } else if let Ty::Struct(_) = ty {
+            unvisited.extend(module.member_tys(ty));
+        }
+    }
+    lengths
 }
 
 /// Whether an explicit layout misaligns a scalar, or lays one thing over another.

@@ -334,15 +334,26 @@ impl Module {
     }
 
     /// A length as the module is now specialised; none for a runtime array.
+    ///
+    /// A length that can still be specialized counts as 1 while its value is invalid. Nothing runs with that placeholder,
+    /// since [`verify_sizes`](crate::verify_sizes) refuses the dispatch.
     pub fn length(&self, length: Length) -> Option<u32> {
         match length {
             Length::Fixed(length) => Some(length),
-            Length::Spec(id) => {
-                let bits = self.literal(self.constants[id].value).scalars.as_ref().map_or(0, |bits| bits[0]);
-                Some(u32::try_from(bits).unwrap_or(u32::MAX))
-            }
+            Length::Spec(id) => Some(self.constant_as_length(id).unwrap_or(self.can_vary(length).into())),
             Length::Runtime => None,
         }
+    }
+
+    /// A constant's current value, if that is a valid length.
+    pub(crate) fn constant_as_length(&self, id: ConstantId) -> Option<u32> {
+        let bits = self.literal(self.constants[id].value).scalars.as_ref()?[0];
+        (1..=i32::MAX as u64).contains(&bits).then_some(bits as u32)
+    }
+
+    /// Whether specializing the module can still change a length.
+    pub(crate) fn can_vary(&self, length: Length) -> bool {
+        matches!(length, Length::Spec(id) if self.constants[id].varies())
     }
 
     /// How many components, columns, elements or fields `ty` has, if it has a fixed number.

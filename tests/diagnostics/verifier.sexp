@@ -61,7 +61,10 @@
   (spec-constant size u32 4)
   (kernel main :workgroup size))
 
+;; fine
 (specialize size 2000)
+
+(run)
 
 (specialize sise 2)
 

@@ -57,6 +57,10 @@ pub fn ptx_for(module: &Module, target: &Target) -> Result<Ptx, Diagnostic> {
         );
         return Err(Diagnostic::at(module.globals[id].span, message).unsupported());
     }
+    // PTX has no specialization constants, so their current values are final.
+    for kernel in module.kernels() {
+        sxir_grammar::verify_sizes(module, kernel)?;
+    }
     let module = crate::lowered(module, target)?;
     let mut text =
         format!("// {}\n.version 6.3\n.target sm_70\n.address_size 64\n", identifier(&module.name));

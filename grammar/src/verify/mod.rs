@@ -7,14 +7,17 @@
 //! - Calls: no recursion, and the limits on nesting and size once they are expanded.
 
 mod definitions;
+mod sizes;
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use sizes::verify_sizes;
+
 use crate::storage::memory_problem;
 use crate::typing::{self, ResultTy};
 use crate::{
-    Body, Diagnostic, Floats, Func, FuncId, Inst, Label, Layout, Length, Local, Module, Op, Pointer, Region,
+    Body, Diagnostic, Floats, Func, FuncId, Inst, Label, Layout, Local, Module, Op, Pointer, Region,
     Severity, Span, Ty, Value, count, limits, list_of, number, uniformity,
 };
 
@@ -25,7 +28,7 @@ pub fn verify(module: &Module) -> Result<(), Vec<Diagnostic>> {
         Verifier::run(module, func, &mut errors);
     }
     if errors.is_empty() {
-        errors.extend(calls(module).err());
+        errors.extend(verify_calls(module).err());
         errors.extend(module.entries().filter_map(|entry| definitions::entry(module, entry).err()));
     }
     at_most_so_many(errors)
@@ -72,7 +75,7 @@ pub(crate) fn expect_types(
 }
 
 /// Checks that no function reaches itself, and the limits on what expanding its calls would give.
-fn calls(module: &Module) -> Result<(), Diagnostic> {
+pub fn verify_calls(module: &Module) -> Result<(), Diagnostic> {
     /// A region's instructions and depth.
     fn measure(
         module: &Module,
@@ -153,13 +156,10 @@ impl<'a> Verifier<'a> {
         let (module, func) = (self.module, self.func);
         self.expect(&values(&func.body.region.params), &func.params, "the parameters")?;
         if let Some(entry) = &func.entry {
-            let size = entry.workgroup.map(|length: Length| u128::from(module.length(length).unwrap_or(0)));
-            let lanes: u128 = size.iter().product();
-            if !(1..=limits::WORKGROUP_LANES.into()).contains(&lanes) {
-                return Err(format!(
-                    "found a workgroup of {lanes} invocations, wanted 1 to {}",
-                    limits::WORKGROUP_LANES
-                ));
+            // `verify_sizes` checks a size that can still change.
+            let can_vary = entry.workgroup.iter().any(|&length| module.can_vary(length));
+            if !can_vary && let Some(problem) = sizes::workgroup_problem(module, entry.workgroup) {
+                return Err(problem);
             }
             if !func.params.is_empty() || !func.results.is_empty() {
                 return Err("an entry point has no parameters and no results".to_owned());

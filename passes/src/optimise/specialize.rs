@@ -1,6 +1,6 @@
 //! Makes specialization constants plain constants, with the values that they now have, so that other passes can use them.
 
-use sxir_grammar::{Diagnostic, Length, Module, Value};
+use sxir_grammar::{Diagnostic, Length, Module, Value, verify};
 
 use crate::pipeline::Context;
 use crate::retype::{Change, retype};
@@ -27,6 +27,10 @@ pub(crate) fn specialize(module: &mut Module, context: &mut Context) -> Result<(
         if is_settled {
             (module.constants[id].spec_id, module.constants[id].formula) = (None, None);
         }
+    }
+    // Sizes that could vary have not been checked until now.
+    if module.constants.values().any(|constant| !constant.varies()) {
+        verify(module).map_err(|mut errors| errors.remove(0))?;
     }
     let settled = module.declarations();
     let length = |length| match length {
