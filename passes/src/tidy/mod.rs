@@ -1,7 +1,7 @@
 //! Makes a module read as its author would have written it, where a shader compiler has been in between.
 //!
 //! It is no optimiser: every computation stays, and every variable that has a name and is assigned to twice.
-//! It also accepts a module in which values are used outside their constructs, as SPIR-V's are, and mends it.
+//! It also accepts a module in which values are used outside their constructs, as SPIR-V's are, and fixes that.
 
 mod idioms;
 mod jumps;
@@ -17,8 +17,9 @@ use crate::optimise::dce::sweep;
 
 pub fn tidy(module: &mut Module) {
     for func in module.funcs.keys() {
-        jumps::straighten(module, func);
+        // Every later step assumes that a value is used only inside its own region.
         scopes::close(module, func);
+        jumps::straighten(module, func);
         variables::sink(&mut module.funcs[func].body);
     }
     variables::pass_by_value(module);
