@@ -122,11 +122,9 @@ impl Reader<'_> {
                     // Its size is the picture's, which only the step will read.
                     (memory.length, memory.image) = (1, Some(([0; 3], 1)));
                 }
-                vec![form(
-                    &format!("(file {})", Doc::string(path.text.trim_matches('"')).one_line()),
-                    [],
-                    path.span,
-                )?]
+                let name = Doc::string(path.text.trim_matches('"')).one_line();
+                let format = if kind == "PNG" { "png" } else { "raw" };
+                vec![form(&format!("(file {name} :format {format})"), [], path.span)?]
             }
         };
         memory.values = values;

@@ -12,7 +12,7 @@ use sxir_grammar::{Diagnostic, GlobalId, Handle, Module, Scalar, Sources, Span, 
 use super::tokens::{Token, Tokens, form, literal};
 use super::{Bound, Code, Command, Item, Memory, Pipeline, Script, ShaderText, Values, unsupported};
 use crate::files;
-use crate::import::{self, Language, Options, Shader, Source};
+use crate::import::{self, Conventions, Language, Options, Shader, Source};
 
 type Errors = Vec<Diagnostic>;
 
@@ -86,6 +86,7 @@ fn compile(
         entry,
         environment: text.environment.or(options.environment).or(usual),
         stage: None,
+        conventions: Conventions::Amber,
         ..options.clone()
     };
     let code = match &text.code {

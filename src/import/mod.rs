@@ -1,16 +1,22 @@
 //! Shaders to modules. Every language goes by way of SPIR-V.
 //!
-//! - `compiler` runs the user's glslang or dxc, `wgsl` is naga, and `assembly` is SPIRV-Tools' assembler.
+//! - `compiler` runs the user's dxc, slangc or glslang, and `hlsl` makes those agree on what HLSL means.
+//! - `wgsl` is naga, and `assembly` is SPIRV-Tools' assembler.
 //! - [`spirv`] makes a module of the words.
 
 mod assembly;
 mod compiler;
+mod hlsl;
 pub mod spirv;
+mod tokens;
 mod wgsl;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+pub use compiler::Compiler;
+pub use hlsl::Conventions;
 use spirv::{Origin, Original};
 use sxir_grammar::target::Environment;
 use sxir_grammar::{Diagnostic, Module, Sources, Span, Stage, words};
@@ -26,6 +32,7 @@ words! {
         Assembly = "spvasm",
         Glsl = "glsl",
         Hlsl = "hlsl",
+        Slang = "slang",
         Wgsl = "wgsl",
     }
 }
@@ -48,6 +55,7 @@ impl Language {
             "spv" => Self::Spirv,
             "spvasm" => Self::Assembly,
             "hlsl" => Self::Hlsl,
+            "slang" => Self::Slang,
             "wgsl" => Self::Wgsl,
             ending if ending == "glsl" || STAGES.iter().any(|&(stage, _)| stage == ending) => Self::Glsl,
             _ => return None,
@@ -87,6 +95,17 @@ pub struct Options {
     pub defines: Vec<String>,
     pub includes: Vec<PathBuf>,
     pub environment: Option<Environment>,
+    /// Whether HLSL's `half` and `min16` types have 16 bits, and not 32.
+    pub has_16bit_types: bool,
+    pub conventions: Conventions,
+    /// How long each run of an outside compiler may take. The default is 30 seconds.
+    pub time_limit: Option<Duration>,
+}
+
+impl Options {
+    fn wants_16bit_types(&self) -> bool {
+        self.has_16bit_types || self.conventions == Conventions::Amber
+    }
 }
 
 /// An imported module, with the SPIR-V that it was made from.
@@ -94,6 +113,8 @@ pub struct Options {
 pub struct Shader {
     pub module: Arc<Module>,
     pub original: Arc<Original>,
+    /// The compiler that read it, if it is HLSL. Other languages have only one each.
+    pub compiler: Option<Compiler>,
 }
 
 /// A shader's text, and where its includes are.
@@ -155,17 +176,14 @@ pub(crate) fn text(
     options: &Options,
     sources: &mut Sources,
 ) -> Result<Shader, Errors> {
-    let (words, origin) = match language {
+    match language {
         Language::Assembly => {
-            (assembly::assemble(source.text, options.environment, sources)?, Origin::Assembly(source.text))
+            let words = assembly::assemble(source.text, options.environment, sources)?;
+            let settings =
+                spirv::Settings { name: source.name, entry: options.entry.as_deref(), is_wgsl: false };
+            spirv::import(words, &Origin::Assembly(source.text), settings, sources)
         }
-        Language::Wgsl => wgsl::compile(source, options, sources)?,
-        _ => compiler::compile(source, language, options, sources)?,
-    };
-    let settings = spirv::Settings {
-        name: source.name,
-        entry: options.entry.as_deref(),
-        is_wgsl: language == Language::Wgsl,
-    };
-    spirv::import(words, &origin, settings, sources)
+        Language::Wgsl => wgsl::import(source, options, sources),
+        _ => compiler::import(source, language, options, sources),
+    }
 }

@@ -12,11 +12,11 @@ use super::{Errors, Event, Mode, Session};
 use crate::amber::{self, Item};
 use crate::device::DeviceName;
 use crate::files;
-use crate::import::{self, Language, Options, Shader};
+use crate::import::{self, Conventions, Language, Options, Shader};
 
 pub const IMPORT: Syntax = Syntax {
-    usage: "(import \"PATH\" [:entry NAME] [:define STRINGS] [:include STRINGS] [:language LANGUAGE] [:stage STAGE] [:target-env ENV])",
-    summary: "Starts a new module from a shader: SPIR-V, GLSL, HLSL or WGSL.",
+    usage: "(import \"PATH\" [:entry NAME] [:define STRINGS] [:include STRINGS] [:language LANGUAGE] [:stage STAGE] [:target-env ENV] [:enable-16bit-types])",
+    summary: "Starts a new module from a shader: SPIR-V, GLSL, HLSL, Slang or WGSL.",
 };
 
 fn read(path: &Path, options: &Options) -> Result<(Vec<u8>, Language), Diagnostic> {
@@ -28,6 +28,7 @@ fn read(path: &Path, options: &Options) -> Result<(Vec<u8>, Language), Diagnosti
 impl Session {
     /// Evaluates a script, or starts a module from a shader.
     pub(super) fn include(&mut self, path: &Path, options: &Options) -> Result<(), Errors> {
+        let options = &Options { time_limit: Some(self.options.devices.time_limit()), ..options.clone() };
         let (bytes, language) = read(path, options)?;
         if !language.is_script() {
             let shader = import::file(path, bytes, language, options, &mut self.sources)?;
@@ -98,6 +99,9 @@ impl Session {
                 .map(environment)
                 .transpose()?
                 .or(self.options.import.environment),
+            has_16bit_types: args.flag("enable-16bit-types"),
+            conventions: Conventions::Direct3d,
+            time_limit: Some(self.options.devices.time_limit()),
         };
         let path = self.path(file.string("a path in double quotes")?);
         let (bytes, language) = read(&path, &options)?;
@@ -120,12 +124,18 @@ impl Session {
         frame: Option<Chunk>,
         form: Option<(Doc, &Path)>,
     ) -> Result<(), Errors> {
+        if let Some(compiler) = shader.compiler {
+            self.events.push(Event::Compiled(format!(
+                "the HLSL of `{}` was compiled by {compiler}",
+                shader.module.name
+            )));
+        }
         let imported =
             Imported { original: shader.original, form: form.map(|(doc, folder)| (doc, folder.to_owned())) };
         let text = ModuleText { imported: Some(imported), ..ModuleText::new(shader.module) };
         let first = self.events.len();
         self.begin(ModuleText { frame: frame.unwrap_or(text.frame), ..text })?;
-        // What a shader only may do is no news where the reference is about to see what it does.
+        // A warning about what a shader may do is dropped when the reference is about to show what it does do.
         let is_file = !self.folders.is_empty() || self.state.is_bare_shader;
         let (mode, on) = (self.options.mode, self.options.on);
         if is_file && (mode == Mode::Check || mode == Mode::Run && on == DeviceName::Cpu) {
@@ -137,7 +147,7 @@ impl Session {
 
 /// The `import` form for a shader with these options.
 fn written(path: &Path, options: &Options) -> Doc {
-    let Options { language, stage, entry, defines, includes, environment } = options;
+    let Options { language, stage, entry, defines, includes, environment, has_16bit_types, .. } = options;
     let strings = |docs: Vec<Doc>| Some(docs).filter(|docs| !docs.is_empty()).map(Doc::list);
     let name = |own: Environment| {
         if own == Environment::vulkan(own.vulkan) {
@@ -155,5 +165,6 @@ fn written(path: &Path, options: &Options) -> Doc {
         (":target-env", environment.map(name).map(Doc::word)),
     ];
     let given = given.into_iter().filter_map(|(keyword, value)| Some([Doc::word(keyword), value?])).flatten();
-    Doc::form("import", [Doc::string(&path.to_string_lossy())].into_iter().chain(given))
+    let flag = has_16bit_types.then(|| Doc::word(":enable-16bit-types"));
+    Doc::form("import", [Doc::string(&path.to_string_lossy())].into_iter().chain(given).chain(flag))
 }

@@ -1,6 +1,7 @@
 //! Values that cannot be values here: arrays whose length can be specialized, and very large ones.
 //!
-//! Each is *held* in a variable of its own that is never written again, and is copied a member at a time.
+//! Each is *held* in a variable of its own, which only the instruction that defines it writes, and is copied a member at a
+//! time. The variable is declared at the top of the function, since the value may be used outside its construct.
 
 use rspirv::spirv::{self as spv, Word as Id};
 use sxir_grammar::{Imm, Length, Op, Ty, Value};
@@ -48,9 +49,39 @@ impl Importer<'_> {
 
     /// A new variable with the result of `inst` in it.
     fn made(&mut self, inst: &Instruction) -> Imported<Place> {
-        let ty = self.member_type(inst.ty)?;
-        let place = Place::at(Root::Pointer(self.inst(Op::Var, Imm::Type(ty), &[])?[0]));
-        self.evaluate(&place, inst).map(|()| place)
+        let place = self.holder(inst.ty)?;
+        self.evaluate(&place, inst)?;
+        Ok(place)
+    }
+
+    fn holder(&mut self, ty: Id) -> Imported<Place> {
+        let ty = self.member_type(ty)?;
+        let variable = self.inst(Op::Var, Imm::Type(ty), &[])?[0];
+        self.holders.extend(self.b.insts.pop());
+        Ok(Place::at(Root::Pointer(variable)))
+    }
+
+    /// Gives a bulky phi two variables. A branch writes only the input, because another phi may still need the old value.
+    pub(super) fn declare_bulky_phi(&mut self, phi: &Instruction) -> Imported<()> {
+        self.at(phi);
+        let input = self.holder(phi.ty)?;
+        self.phi_inputs.insert(phi.id, input);
+        let value = self.holder(phi.ty)?;
+        self.meanings.insert(phi.id, Meaning::Held(value));
+        Ok(())
+    }
+
+    /// Passes `value` to a bulky phi, on a branch to its block.
+    pub(super) fn pass_to_bulky_phi(&mut self, phi: &Instruction, value: Id) -> Imported<()> {
+        let input = self.phi_inputs[&phi.id].clone();
+        self.assign(&input, value)
+    }
+
+    /// Takes the value that was passed to a bulky phi, at the start of its block.
+    pub(super) fn enter_bulky_phi(&mut self, phi: &Instruction) -> Imported<()> {
+        let input = self.phi_inputs[&phi.id].clone();
+        let value = self.held(phi.id)?;
+        self.copy((&value, phi.ty), Some((&input, phi.ty)))
     }
 
     /// Stores the value of an id, whether or not it is bulky.
@@ -86,8 +117,23 @@ impl Importer<'_> {
                 let part = self.along(to.clone(), path);
                 self.assign(to, whole).and_then(|()| self.assign(&part, member))
             }
+            (Select, &[condition, if_true, if_false]) => self.select(to, condition, [if_true, if_false]),
             _ => Err(self.cannot("its result has no fixed length, or is too big for a value")),
         }
+    }
+
+    fn select(&mut self, to: &Place, condition: Id, choices: [Id; 2]) -> Imported<()> {
+        let condition = self.value(condition)?;
+        let label = self.b.label();
+        let mut arms = Vec::new();
+        for choice in choices {
+            arms.push(self.region(Vec::new(), |importer| {
+                importer.assign(to, choice)?;
+                importer.inst(Op::Exit, Imm::Label(label), &[]).map(drop)
+            })?);
+        }
+        self.b.construct(Op::If, Imm::Label(label), &[condition], arms, &[]);
+        Ok(())
     }
 
     fn along(&mut self, place: Place, path: &[u32]) -> Place {

@@ -141,7 +141,7 @@ impl<'a> Importer<'a> {
             }
             (Undef, _) => None,
             (other, _) => {
-                return Err(self.cannot(format!("it uses the result of an `Op{other:?}` as a value")));
+                return Err(self.malformed(&format!("it uses the result of an `Op{other:?}` as a value")));
             }
         };
         let ty = self.member_type(inst.ty)?;

@@ -16,7 +16,17 @@ const CONTINUE: usize = 1;
 
 impl<'a> Importer<'a> {
     pub(super) fn blocks(&mut self, function: &'a [Instruction<'a>]) -> Imported<()> {
-        let blocks = graph::blocks(self.doc, function)?;
+        let mut blocks = graph::blocks(self.doc, function)?;
+        for block in &mut blocks {
+            for phi in std::mem::take(&mut block.phis) {
+                if self.is_bulky(phi.ty) {
+                    self.declare_bulky_phi(phi)?;
+                    block.bulky_phis.push(phi);
+                } else {
+                    block.phis.push(phi);
+                }
+            }
+        }
         self.labels = vec![[None; 2]; blocks.len()];
         self.place_from(&blocks, Some((0, Vec::new())))
     }
@@ -63,6 +73,7 @@ impl<'a> Importer<'a> {
 
     fn code(&mut self, block: &Block<'a>, incoming: &[Value]) -> Imported<()> {
         block.phis.iter().zip(incoming).for_each(|(phi, &value)| self.define(phi, value));
+        block.bulky_phis.iter().try_for_each(|phi| self.enter_bulky_phi(phi))?;
         block.insts[1..block.insts.len() - 1].iter().try_for_each(|inst| self.instruction(inst))?;
         self.at(&block.insts[block.insts.len() - 1]);
         Ok(())
@@ -168,19 +179,26 @@ impl<'a> Importer<'a> {
     }
 
     fn edge(&mut self, blocks: &[Block], from: usize, to: usize) -> Imported<Next> {
-        let incoming = blocks[to].phis.iter().map(|phi| {
-            match phi.operands.chunks(2).find(|pair| pair[1] == blocks[from].id) {
-                Some(pair) => self.value(pair[0]),
-                None => Err(self.cannot("a phi has no value for this branch")),
-            }
-        });
-        let incoming = incoming.collect::<Imported<Vec<_>>>()?;
+        let mut incoming = Vec::new();
+        for phi in &blocks[to].phis {
+            let operand = self.phi_operand(phi, &blocks[from])?;
+            incoming.push(self.value(operand)?);
+        }
+        for phi in &blocks[to].bulky_phis {
+            let operand = self.phi_operand(phi, &blocks[from])?;
+            self.pass_to_bulky_phi(phi, operand)?;
+        }
         match self.label_to(blocks, from, to) {
             Some((op, label)) => self.inst(op, Imm::Label(label), &incoming).map(|_| None),
             None if blocks[to].rank <= blocks[from].rank => {
-                Err(self.cannot("it goes back to what is no loop"))
+                Err(self.malformed("it branches back to a block that is not a loop header"))
             }
             None => Ok(Some((to, incoming))),
         }
+    }
+
+    fn phi_operand(&self, phi: &Instruction, predecessor: &Block) -> Imported<spv::Word> {
+        let pair = phi.operands.chunks(2).find(|pair| pair[1] == predecessor.id);
+        pair.map(|pair| pair[0]).ok_or_else(|| self.malformed("a phi has no value for this branch"))
     }
 }

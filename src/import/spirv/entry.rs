@@ -8,24 +8,37 @@ use rspirv::spirv::{
 use sxir_emit::spelling;
 use sxir_grammar::read::Namespace;
 use sxir_grammar::{
-    AXES, Diagnostic, Entry, Floats, Func, FuncId, GlobalId, Length, Mode, Pointer, Space, Stage, Ty,
+    AXES, Diagnostic, Entry, Floats, Func, FuncId, GlobalId, Length, Mode, Pointer, SourceLanguage, Space,
+    Stage, Ty,
 };
 
 use super::binary::{Instruction, string};
-use super::document::Named;
+use super::document::{Document, Named};
 use super::pointers::{Place, Root};
 use super::{Imported, Importer, Meaning};
 
+/// Each `OpEntryPoint`, with the name that it exports.
+fn declared<'a>(doc: &Document<'a>) -> Vec<(&'a Instruction<'a>, String)> {
+    let entries = doc.preamble.iter().filter(|inst| inst.op == spv::Op::EntryPoint);
+    entries.map(|inst| (inst, string(&inst.operands[2..]).0)).collect()
+}
+
+pub(super) fn ensure_declared(doc: &Document, wanted: &str) -> Result<(), Diagnostic> {
+    let declared = declared(doc);
+    let names = declared.iter().map(|(_, name)| name.as_str());
+    if names.clone().any(|name| name == wanted) {
+        return Ok(());
+    }
+    let top = doc.preamble.first().map(|inst| inst.span).unwrap_or_default();
+    Err(Diagnostic::at(top, format!("no entry point is named `{wanted}`")).choices(wanted, names))
+}
+
 impl Importer<'_> {
-    /// Gives the globals that each names.
+    /// Translates the wanted entry points, and returns the globals that each names.
     pub(super) fn entry_points(&mut self) -> Imported<BTreeMap<String, Vec<GlobalId>>> {
-        let declared = self.doc.preamble.iter().filter(|inst| inst.op == spv::Op::EntryPoint);
-        let mut declared = Vec::from_iter(declared.map(|inst| (inst, string(&inst.operands[2..]).0)));
+        let mut declared = declared(self.doc);
         if let Some(wanted) = self.settings.entry {
-            let missing = Diagnostic::new(format!("no entry point is named `{wanted}`"));
-            let missing = missing.choices(wanted, declared.iter().map(|(_, name)| &**name));
             declared.retain(|(_, name)| name == wanted);
-            declared.first().ok_or(missing)?;
         }
         // An entry point keeps its name, whatever the other functions are called.
         let names = Vec::from_iter(declared.iter().map(|(_, export)| self.unique(Namespace::Func, export)));
@@ -63,10 +76,23 @@ impl Importer<'_> {
         BTreeSet::from_iter(globals).into_iter().collect()
     }
 
+    /// The language that the module says it was compiled from.
+    fn source_language(&self) -> SourceLanguage {
+        let source = self.doc.preamble.iter().find(|inst| inst.op == spv::Op::Source);
+        match source.and_then(|source| spv::SourceLanguage::from_u32(source.operands[0])) {
+            Some(spv::SourceLanguage::GLSL | spv::SourceLanguage::ESSL) => SourceLanguage::Glsl,
+            Some(spv::SourceLanguage::HLSL) => SourceLanguage::Hlsl,
+            Some(spv::SourceLanguage::Slang) => SourceLanguage::Slang,
+            Some(spv::SourceLanguage::WGSL) => SourceLanguage::Wgsl,
+            _ => SourceLanguage::Spirv,
+        }
+    }
+
     fn entry(&mut self, inst: &Instruction) -> Imported<Entry> {
         let named = Named(ExecutionModel::from_u32(inst.operands[0]), inst.operands[0]);
         let stage = named.0.and_then(|model| spelling::word_for(model, spelling::stage));
         let mut entry = Entry::new(stage.ok_or_else(|| self.unsupported("execution model", named))?);
+        entry.language = self.source_language();
         let is_mode =
             |mode: &&Instruction| matches!(mode.op, spv::Op::ExecutionMode | spv::Op::ExecutionModeId);
         let mut size = self.workgroup_size().map(|size| size.operands);
@@ -143,7 +169,8 @@ impl Importer<'_> {
         }
         self.blocks(insts)?;
         func.body = std::mem::take(&mut self.b.body);
-        func.body.region.insts = std::mem::take(&mut self.b.insts);
+        func.body.region.insts = std::mem::take(&mut self.holders);
+        func.body.region.insts.append(&mut self.b.insts);
         func.body.prune_unreachable();
         Ok(self.b.module.funcs.push(Func { entry, ..func }))
     }

@@ -16,6 +16,8 @@ use super::document::Document;
 pub(super) struct Block<'a> {
     pub id: Id,
     pub phis: Vec<&'a Instruction<'a>>,
+    /// The phis whose values are held in variables. The importer moves them here from `phis`.
+    pub bulky_phis: Vec<&'a Instruction<'a>>,
     /// From its label to its terminator.
     pub insts: &'a [Instruction<'a>],
     pub merge: Option<usize>,

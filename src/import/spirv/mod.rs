@@ -3,9 +3,10 @@
 //! `binary` decodes the words, `tools` validates them and `document` indexes them. Types, constants and globals are translated as
 //! they are first needed; `graph` and `control` turn each function's blocks into constructs. A pointer stays a
 //! root and a path until something goes through it, so it never has to cross control flow. Last, the `tidy`
-//! pass makes the result read like its source.
+//! pass makes the result read like its source. If any of that fails, `blame` decides whose fault it is.
 
 pub(crate) mod binary;
+mod blame;
 mod bulk;
 mod constants;
 mod control;
@@ -38,8 +39,8 @@ pub use support::support;
 use sxir_grammar::read::Namespace;
 use sxir_grammar::target::Feature;
 use sxir_grammar::{
-    Body, Builder, Diagnostic, Floats, FuncId, GlobalId, Imm, Label, Module, Op, Scalar, Sources, Span,
-    Value, Word, syntax, verify,
+    Body, Builder, Diagnostic, Floats, FuncId, GlobalId, Imm, Inst, Label, Module, Op, Scalar, Sources, Span,
+    Value, Word, syntax,
 };
 pub use tools::valid_until;
 
@@ -101,27 +102,51 @@ pub fn import(
         }
     }
     let doc = Document::new(&insts)?;
+    if let Some(wanted) = settings.entry {
+        entry::ensure_declared(&doc, wanted)?;
+    }
+    let Translation { module, named, is_loose } = match translate(&doc, settings) {
+        Ok(translation) => translation,
+        Err(errors) => return Err(blame::assign(errors, words)),
+    };
+    let needs = needs(&doc, &module);
+    let spans = insts[doc.preamble.len()..].iter().map(|inst| (inst.id, inst.span)).collect();
+    let original = Original { words, needs, is_loose, named, spans };
+    Ok(Shader { module: Arc::new(module), original: Arc::new(original), compiler: None })
+}
 
+/// A verified module, with what translating it has found out for its [`Original`].
+struct Translation {
+    module: Module,
+    named: BTreeMap<String, Vec<GlobalId>>,
+    is_loose: bool,
+}
+
+fn translate(doc: &Document, settings: Settings) -> Result<Translation, Vec<Diagnostic>> {
     let mut module = Module::new(&syntax::symbol(settings.name), Floats::Strict);
-    let mut importer = Importer::new(&doc, &mut module, settings);
+    let mut importer = Importer::new(doc, &mut module, settings);
     let named = importer.everything().map_err(|error| error.or_at(importer.b.span))?;
     let is_loose = importer.is_loose || doc.decorated(spv::Decoration::RelaxedPrecision).next().is_some();
     sxir_passes::tidy(&mut module);
     let entries = Vec::from_iter(module.entries());
     sxir_passes::keep_only(&mut module, &entries);
     module.floats = commonest_freedom(&module);
-    verify(&module)?;
+    blame::verify_imported(&module)?;
+    Ok(Translation { module, named, is_loose })
+}
 
+/// See [`Original::needs`].
+fn needs(doc: &Document, module: &Module) -> Vec<Vec<Feature>> {
     let mut needs = Vec::from_iter(doc.capabilities.iter().map(|&capability| binary::features(capability)));
-    needs.retain(|any| !any.is_empty());
+    needs.retain(|alternatives| !alternatives.is_empty());
     let is_zeroed = |id| module.globals[id].zeroed && !module.global_pointer(id).space.is_per_lane();
-    needs.extend(module.globals.keys().any(is_zeroed).then(|| vec![Feature::ZeroedWorkgroups]));
-    needs.extend(doc.sets.values().any(|set| set == extended::TRINARY).then(|| vec![Feature::TrinaryMinMax]));
-    let spans = insts[doc.preamble.len()..].iter().map(|inst| (inst.id, inst.span)).collect();
-    Ok(Shader {
-        module: Arc::new(module),
-        original: Arc::new(Original { words, needs, is_loose, named, spans }),
-    })
+    if module.globals.keys().any(is_zeroed) {
+        needs.push(vec![Feature::ZeroedWorkgroups]);
+    }
+    if doc.sets.values().any(|set| set == extended::TRINARY) {
+        needs.push(vec![Feature::TrinaryMinMax]);
+    }
+    needs
 }
 
 fn commonest_freedom(module: &Module) -> Floats {
@@ -161,6 +186,10 @@ struct Importer<'a> {
     names: FxHashMap<(Namespace, String), u32>,
     /// Globals whose first value is no literal, and which each entry point stores to.
     initialized: Vec<(GlobalId, Id, Id)>,
+    /// The declarations of the variables that hold the function's bulky values.
+    holders: Vec<Inst>,
+    /// For each phi of a bulky type, the variable that a branch leaves its next value in.
+    phi_inputs: FxHashMap<Id, Place>,
     non_uniform: FxHashSet<Id>,
     targets: Option<variable_pointers::Targets>,
     /// For each block of the function: the construct that is exited to reach it, and the loop that it heads.
@@ -175,27 +204,25 @@ struct Importer<'a> {
 
 impl<'a> Importer<'a> {
     fn new(doc: &'a Document<'a>, module: &'a mut Module, settings: Settings<'a>) -> Self {
-        let (meanings, types, funcs, names, initialized, targets, labels, depth, is_loose, shares_unknown) =
-            Default::default();
-        let (b, non_uniform) = (Builder::new(module, Body::default()), pointers::non_uniform(doc));
-        let (op, floats) = (spv::Op::Nop, Floats::Fast);
         Self {
             doc,
             settings,
-            b,
-            op,
-            meanings,
-            types,
-            funcs,
-            names,
-            initialized,
-            non_uniform,
-            targets,
-            labels,
-            depth,
-            floats,
-            is_loose,
-            shares_unknown,
+            b: Builder::new(module, Body::default()),
+            op: spv::Op::Nop,
+            meanings: FxHashMap::default(),
+            types: types::Types::default(),
+            funcs: FxHashMap::default(),
+            names: FxHashMap::default(),
+            initialized: Vec::new(),
+            holders: Vec::new(),
+            phi_inputs: FxHashMap::default(),
+            non_uniform: pointers::non_uniform(doc),
+            targets: None,
+            labels: Vec::new(),
+            depth: 0,
+            floats: Floats::Fast,
+            is_loose: false,
+            shares_unknown: false,
         }
     }
 
@@ -218,6 +245,11 @@ impl<'a> Importer<'a> {
     /// Refuses the current instruction, which is supported but not as it is used here.
     fn cannot(&self, why: impl std::fmt::Display) -> Diagnostic {
         Diagnostic::at(self.b.span, format!("sxir cannot import this `Op{:?}`: {why}", self.op)).unsupported()
+    }
+
+    /// An error that no valid module should cause.
+    fn malformed(&self, why: &str) -> Diagnostic {
+        Diagnostic::at(self.b.span, format!("in this `Op{:?}`: {why}", self.op))
     }
 
     /// A name for a definition, as near to `wanted` as is free.

@@ -22,7 +22,7 @@ pub enum Origin {
     /// A binary of this name.
     Binary(String),
     Assembly(Span),
-    /// A compiler, which knew this text by this name.
+    /// A compiler, which knew this text by a path that ends in this name.
     Source(String, Span),
 }
 
@@ -133,19 +133,36 @@ fn embedded(insts: &[Instruction], origin: &Origin, sources: &mut Sources) -> Fx
     texts.extend(last_lines.into_iter().map(|(file, last)| (file, "\n".repeat(room.min(last as usize)))));
     let mut files = FxHashMap::default();
     for (file, text) in texts {
-        let Some(name) = strings.get(&file).filter(|_| !files.contains_key(&file)) else { continue };
-        // For SPIR-V 1.0, glslang puts notes of its own before the text.
-        let own = text.split_once("#line 1\n").filter(|(notes, _)| notes.starts_with("// OpModuleProcessed"));
+        let Some(name) = strings.get(&file) else { continue };
+        if files.contains_key(&file) {
+            continue;
+        }
         let whole = match origin {
-            Origin::Source(known, span) if known == name => *span,
+            Origin::Source(known, span) if name.ends_with(known) => *span,
             _ => {
-                let source = sources.add(name.trim_start_matches("./"), own.map_or(&*text, |(_, rest)| rest));
+                let source = sources.add(name.trim_start_matches("./"), included_text(name, text, origin));
                 sources.whole(source)
             }
         };
         files.insert(file, lines(sources, whole));
     }
     files
+}
+
+/// The text of a file that a module names, given what the module has of it.
+fn included_text(name: &str, embedded: String, origin: &Origin) -> String {
+    // A compiler has only just read the file, and not every compiler embeds it.
+    if let Origin::Source(..) = origin
+        && embedded.trim().is_empty()
+        && let Ok(text) = crate::files::read_text(name.as_ref())
+    {
+        return text;
+    }
+    // For SPIR-V 1.0, glslang puts notes of its own before the text.
+    match embedded.split_once("#line 1\n") {
+        Some((notes, text)) if notes.starts_with("// OpModuleProcessed") => text.to_owned(),
+        _ => embedded,
+    }
 }
 
 /// A compiler gives a global no line, so it is put where its name first stands.

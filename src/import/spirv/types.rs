@@ -20,7 +20,15 @@ pub(super) struct Types {
     known: FxHashMap<Id, Ty>,
     /// SPIR-V repeats a struct for each layout, and here those are one.
     structs: FxHashMap<(Option<String>, Fields), Ty>,
-    layouts: FxHashMap<(Id, Option<Target>), Layout>,
+    layouts: FxHashMap<(Id, Option<Target>, Padding), Layout>,
+}
+
+/// Whether a type's layout may be a rule that pads its end, as std140 does.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Padding {
+    Allowed,
+    /// Another member lies where the padding would be, as in Direct3D's constant buffers.
+    Forbidden,
 }
 
 impl Importer<'_> {
@@ -160,42 +168,67 @@ impl Importer<'_> {
 
     /// The layout of a type in the host's memory. A matrix takes its own from the `field` that holds it.
     pub(super) fn layout(&mut self, id: Id, field: Option<Target>) -> Imported<Layout> {
-        let (doc, inst, ty) = (self.doc, self.doc.def(id)?, self.ty(id)?);
-        let key = (id, field.filter(|_| inst.op != Op::TypeStruct));
+        self.padded_layout(id, field, Padding::Allowed)
+    }
+
+    fn padded_layout(&mut self, id: Id, field: Option<Target>, padding: Padding) -> Imported<Layout> {
+        let inst = self.doc.def(id)?;
+        let ty = self.ty(id)?;
+        let key = (id, if inst.op == Op::TypeStruct { None } else { field }, padding);
         if let Some(&layout) = self.types.layouts.get(&key) {
             return Ok(layout);
         }
-        let lacks = |decoration| {
-            Diagnostic::at(inst.span, format!("invalid SPIR-V: a type in a block lacks its `{decoration:?}`"))
-        };
-        let number = |target, decoration| doc.number(target, decoration).ok_or_else(|| lacks(decoration));
         let explicit = match (ty, field) {
-            (Ty::Struct(_), _) => {
-                let fields = inst.operands.iter().zip(0..).map(|(&member, index)| {
-                    Ok((
-                        number((id, Some(index)), Decoration::Offset)?,
-                        self.layout(member, Some((id, Some(index))))?,
-                    ))
-                });
-                Explicit::Offsets(fields.collect::<Imported<_>>()?)
+            (Ty::Struct(_), _) => Explicit::Offsets(self.member_layouts(inst, padding)?),
+            (Ty::Array(_), _) => {
+                let stride = self.layout_number(inst, (id, None), Decoration::ArrayStride)?;
+                Explicit::Stride(stride, self.padded_layout(inst.operands[0], field, padding)?)
             }
-            (Ty::Array(_), _) => Explicit::Stride(
-                number((id, None), Decoration::ArrayStride)?,
-                self.layout(inst.operands[0], field)?,
-            ),
             (Ty::Matrix(.., scalar), Some(field)) => {
-                let stride = Explicit::Stride(number(field, Decoration::MatrixStride)?, Layout::Scalar);
-                match doc.has(field, Decoration::RowMajor) {
-                    true => Explicit::Stride(scalar.bytes(), self.b.module.explicit_layout(stride)),
-                    false => stride,
+                let stride = self.layout_number(inst, field, Decoration::MatrixStride)?;
+                let vectors = Explicit::Stride(stride, Layout::Scalar);
+                if self.doc.has(field, Decoration::RowMajor) {
+                    Explicit::Stride(scalar.bytes(), self.b.module.explicit_layout(vectors))
+                } else {
+                    vectors
                 }
             }
             _ => return Ok(Layout::Scalar),
         };
-        let explicit = self.b.module.explicit_layout(explicit);
-        let layout = simplest(self.b.module, ty, explicit, Layout::Scalar);
+        let mut layout = self.b.module.explicit_layout(explicit);
+        if padding == Padding::Allowed {
+            layout = simplest(self.b.module, ty, layout, Layout::Scalar);
+        }
         self.types.layouts.insert(key, layout);
         Ok(layout)
+    }
+
+    /// The offset and the layout of each member of a struct.
+    fn member_layouts(&mut self, structure: &Instruction, padding: Padding) -> Imported<Vec<(u32, Layout)>> {
+        let fields = (0..structure.operands.len() as u32).map(|index| (structure.id, Some(index)));
+        let offsets = fields.clone().map(|field| self.layout_number(structure, field, Decoration::Offset));
+        let offsets = offsets.collect::<Imported<Vec<_>>>()?;
+        let mut sorted = offsets.clone();
+        sorted.sort_unstable();
+
+        let mut members = Vec::new();
+        for ((&member, field), offset) in structure.operands.iter().zip(fields).zip(offsets) {
+            let mut layout = self.padded_layout(member, Some(field), padding)?;
+            let ty = self.ty(member)?;
+            let next_offset = sorted.get(sorted.partition_point(|&other| other <= offset));
+            if next_offset.is_some_and(|&next| u64::from(next - offset) < self.b.module.size(ty, layout)) {
+                layout = self.padded_layout(member, Some(field), Padding::Forbidden)?;
+            }
+            members.push((offset, layout));
+        }
+        Ok(members)
+    }
+
+    /// The number in a decoration that the type `inst` needs in order to be in a block.
+    fn layout_number(&self, inst: &Instruction, target: Target, decoration: Decoration) -> Imported<u32> {
+        self.doc.number(target, decoration).ok_or_else(|| {
+            Diagnostic::at(inst.span, format!("invalid SPIR-V: a type in a block lacks its `{decoration:?}`"))
+        })
     }
 }
 

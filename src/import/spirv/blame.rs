@@ -1,0 +1,38 @@
+//! Decides whose fault it is when a module that passed SPIR-V's own rules cannot be imported.
+
+use sxir_emit::Spirv;
+use sxir_grammar::target::{Environment, Target};
+use sxir_grammar::{Diagnostic, Module, Severity, verify, verify_calls, verify_sizes};
+
+/// Verifies an imported module. One that exceeds a limit of sxir's is unsupported, and not invalid.
+pub(super) fn verify_imported(module: &Module) -> Result<(), Vec<Diagnostic>> {
+    let Err(errors) = verify(module) else { return Ok(()) };
+    verify_calls(module).map_err(Diagnostic::unsupported)?;
+    for entry in module.entries() {
+        verify_sizes(module, entry).map_err(Diagnostic::unsupported)?;
+    }
+    Err(errors)
+}
+
+/// Assigns the blame for `errors`. A refusal by name stays as it is. Any other error is the module's if the module breaks
+/// one of Vulkan's rules, and is otherwise a bug in sxir.
+///
+/// Vulkan's rules are checked only here, because many modules that break one are harmless and can be imported.
+pub(super) fn assign(mut errors: Vec<Diagnostic>, words: Vec<u32>) -> Vec<Diagnostic> {
+    let Some(position) = errors.iter().position(|error| error.severity != Severity::Unsupported) else {
+        return errors;
+    };
+    match Spirv::foreign(words, &Target::spirv(Environment::vulkan(4))) {
+        Err(invalid) => {
+            let notes =
+                invalid.notes.iter().map(|note| format!("the module is not valid for Vulkan: {note}"));
+            errors[position].notes.extend(notes);
+            errors
+        }
+        Ok(_) => {
+            let error = errors.swap_remove(position);
+            let message = format!("sxir cannot import this valid SPIR-V: {}", error.message);
+            Diagnostic { message, notes: Vec::new(), ..error }.internal().into()
+        }
+    }
+}
