@@ -14,17 +14,13 @@ use crate::programs::only;
 pub fn add(suite: &mut Suite) {
     let glslang = ("glslang", suite.glslang);
     for path in files("tests/amber", &["amber", "vkscript"]) {
-        let (name, path) = (format!("amber::{}", path.with_extension("").display()), &*path.leak());
-        suite.with(glslang, format!("{name}::cpu"), |()| holds_on_the_reference(path));
-        let vulkan = suite.glslang.and(suite.vulkan.clone());
-        suite.with(("glslang and vulkan", vulkan), format!("{name}::vulkan"), |device| agrees(path, device));
-        if !text_of(path).contains("IMAGE") {
-            let executor = Arc::new(crate::executor::Executor::new());
-            suite.with(glslang, format!("{name}::ptx-executor"), |()| agrees(path, executor));
-            suite.with(("cuda", suite.glslang.and(suite.cuda.clone())), format!("{name}::cuda"), |device| {
-                agrees(path, device)
-            });
-        }
+        let name = format!("amber::{}", path.with_extension("").display());
+        let text = text_of(&path);
+        let path = &*path.leak();
+        let has_glsl = text.contains(" GLSL") || text.contains("[compute shader]");
+        let compiler = if has_glsl { suite.glslang } else { Some(()) };
+        suite.with(("glslang", compiler), format!("{name}::cpu"), |()| holds_on_the_reference(path));
+        on_devices(suite, &name, compiler, !text.contains("IMAGE"), |device| agrees(path, device));
     }
     for path in files("tests/amber/faults", &["amber"]) {
         suite.with(glslang, format!("amber::{}", path.with_extension("").display()), move |()| {
@@ -43,6 +39,25 @@ pub fn add(suite: &mut Suite) {
     );
 }
 
+/// Adds a test on Vulkan, and on the PTX executor and CUDA if it `suits_ptx`. Each is skipped if there is no `compiler`.
+pub fn on_devices(
+    suite: &mut Suite,
+    name: &str,
+    compiler: Option<()>,
+    suits_ptx: bool,
+    test: impl Fn(Arc<dyn Device>) + Clone + Send + 'static,
+) {
+    let mut devices = vec![("vulkan", suite.vulkan.clone())];
+    if suits_ptx {
+        devices.push(("cuda", suite.cuda.clone()));
+        devices.push(("ptx-executor", Some(Arc::new(crate::executor::Executor::new()))));
+    }
+    for (api, device) in devices {
+        let needed = if device.is_some() && compiler.is_none() { ("glslang", None) } else { (api, device) };
+        suite.with(needed, format!("{name}::{api}"), test.clone());
+    }
+}
+
 fn holds_on_the_reference(path: &Path) {
     let (session, events) =
         hold_file(path, Options { mode: Mode::Check, against: Some(Vec::new()), ..Options::default() });
@@ -50,6 +65,7 @@ fn holds_on_the_reference(path: &Path) {
     let held = |events: &[Event]| events.iter().filter(|event| matches!(event, Event::Held)).count();
     let stated =
         text_of(path).lines().filter(|line| line.starts_with("EXPECT") || line.starts_with("probe")).count();
+    assert!(stated > 0, "the script expects nothing");
     assert_eq!(held(&events), stated);
 
     let text = session.canonical("".as_ref(), Style::Nested, false).expect("it can be printed");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use sxir::grammar::print::{self, Style};
 use sxir::grammar::target::{Environment, Target};
-use sxir::grammar::{Sources, verify};
+use sxir::grammar::{Severity, Sources, verify};
 use sxir::import::{self, Language};
 use sxir::session::{Event, Mode, Options, Session};
 
@@ -12,7 +12,10 @@ use crate::harness::{Suite, hold_file, module, render, scripts, tests, text_of};
 
 pub fn add(suite: &mut Suite) {
     for path in ["examples", "tests/programs"].into_iter().flat_map(scripts) {
-        suite.test(format!("mutations::{}", path.with_extension("").display()), move || damage(&path));
+        // A script of expressions alone has no SPIR-V to damage.
+        if text_of(&path).contains("(kernel ") {
+            suite.test(format!("mutations::{}", path.with_extension("").display()), move || damage(&path));
+        }
     }
     tests!(suite; every_truncation_is_refused, damaged_amber_scripts_get_a_place);
 }
@@ -22,10 +25,14 @@ fn rounds(usual: u64) -> std::ops::Range<u64> {
     0..std::env::var("SXIR_MUTATIONS").map_or(usual, |count| count.parse().expect("it is a number"))
 }
 
-fn emitted(path: impl AsRef<Path>) -> Option<Vec<u32>> {
-    let module = module(&text_of(path));
-    module.kernels().next()?;
-    Some(sxir::emit::spirv(&module, &Target::spirv(Environment::default())).expect("it can be emitted").words)
+/// The SPIR-V of a script's last module that has a kernel.
+fn emitted(path: impl AsRef<Path>) -> Vec<u32> {
+    let text = text_of(path);
+    let last_kernel = text.rfind("(kernel ").expect("the script has a kernel");
+    let end = text[last_kernel..].find("\n(module").map_or(text.len(), |offset| last_kernel + offset);
+    let module = module(&text[..end]);
+    assert!(module.kernels().next().is_some(), "the module has no kernel");
+    sxir::emit::spirv(&module, &Target::spirv(Environment::default())).expect("it can be emitted").words
 }
 
 /// Whether the bytes were imported.
@@ -39,6 +46,7 @@ fn try_import(bytes: Vec<u8>, case: &str) -> bool {
         }
         Err(errors) => {
             let said = render(&errors, &sources);
+            assert!(errors.iter().all(|error| error.severity != Severity::Internal), "{case}:\n{said}");
             assert!(
                 said.contains("at byte ") || said.contains("damaged.spv"),
                 "{case} has no place:\n{said}"
@@ -49,7 +57,7 @@ fn try_import(bytes: Vec<u8>, case: &str) -> bool {
 }
 
 fn damage(path: &Path) {
-    let Some(words) = emitted(path) else { return };
+    let words = emitted(path);
     let (mut imported, mut refused) = (0, 0);
     for seed in rounds(60) {
         let (mut random, mut words) = (fastrand::Rng::with_seed(seed), words.clone());
@@ -69,7 +77,7 @@ fn damage(path: &Path) {
 }
 
 fn every_truncation_is_refused() {
-    let words = emitted("examples/saxpy.sexp").expect("the example has a kernel");
+    let words = emitted("examples/saxpy.sexp");
     let bytes = Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
     for length in 0..=bytes.len() {
         assert_eq!(try_import(bytes[..length].to_vec(), &format!("{length} bytes")), length == bytes.len());
@@ -82,6 +90,7 @@ fn damaged_amber_scripts_get_a_place() {
     let (text, verify) = (text_of(original), Options { mode: Mode::Verify, ..Options::default() });
     hold_file(original, verify.clone());
     let odd = ["", "END", "-1", "0x", "1e99", "4294967296", "\"", "é", "\n", "SHADER", "vec3<", "%"];
+    let mut refused = 0;
     for seed in rounds(300) {
         let (mut random, mut words) = (fastrand::Rng::with_seed(seed), Vec::from_iter(text.split(' ')));
         let (at, other) = (random.usize(1..words.len()), words[random.usize(..words.len())]);
@@ -91,5 +100,7 @@ fn damaged_amber_scripts_get_a_place() {
         let events = session.eval_file(&folder.path("damaged.amber"));
         let said = render(events.iter().flat_map(Event::diagnostics), session.sources());
         assert!(said.is_empty() || said.contains("damaged.amber:"), "seed {seed} has no place:\n{said}");
+        refused += usize::from(!said.is_empty());
     }
+    assert!(refused > 0, "the damage is too mild to test anything");
 }

@@ -1,8 +1,12 @@
 //! Shaders of every language and stage are imported, read well, keep all that they said, and run.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+mod interface;
 
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use sxir::device::Device;
 use sxir::grammar::print::{self, Style};
 use sxir::grammar::target::{Environment, Target};
 use sxir::grammar::{Op, Sources, Stage, Word};
@@ -10,7 +14,7 @@ use sxir::import::{self, Language, Shader};
 use sxir::session::{Event, Mode, Options};
 
 use crate::cli::{Folder, finish};
-use crate::harness::{Suite, assemble, files, hold_file, render, scripts, tests, text_of};
+use crate::harness::{Suite, assemble, files, hold, hold_file, render, scripts, tests, text_of};
 use crate::programs::{mentions, only, round_trips};
 use crate::snapshots::snapshot;
 
@@ -21,27 +25,26 @@ fn shaders() -> impl Iterator<Item = PathBuf> {
     FOLDERS.into_iter().flat_map(move |folder| files(folder, &endings))
 }
 
+/// The snapshots of GLSL show what this major version of glslang makes. Other versions order and name things differently.
+const SNAPSHOT_GLSLANG: &str = "16";
+
 pub fn add(suite: &mut Suite) {
     let glslang = ("glslang", suite.glslang);
+    let snapshot_glslang = ("glslang 16", has_snapshot_glslang().then_some(()));
     for path in shaders() {
-        suite.with(glslang, format!("shaders::{}", path.display()), move |()| survives(&path));
+        let name = format!("shaders::{}", path.display());
+        let path = &*path.leak();
+        suite.with(("glslang", compiler_for(path, suite)), &name, move |()| survives(path));
+        let name = format!("{name}::snapshot");
+        match Language::of_name(path) {
+            Some(Language::Glsl) => suite.with(snapshot_glslang, name, move |()| reads_well(path)),
+            // Which compiler reads HLSL depends on the machine.
+            Some(Language::Hlsl) => {}
+            _ => suite.test(name, move || reads_well(path)),
+        }
     }
     for path in FOLDERS.into_iter().flat_map(scripts) {
-        let (name, path) = (format!("shaders::{}", path.display()), &*path.leak());
-        let checked = move |options| {
-            let events = hold_file(path, options).1;
-            assert!(events.iter().any(|event| matches!(event, Event::Held)), "the script expects nothing");
-        };
-        if suite.glslang.is_some() {
-            suite.on_devices(&name, move |device| {
-                [Mode::Check, Mode::Run].into_iter().for_each(|mode| checked(only(device.clone(), mode)))
-            });
-        }
-        suite.with(
-            ("glslang and ptxas", suite.glslang.and(suite.ptxas)),
-            format!("{name}::ptxas"),
-            move |()| assemble(hold_file(path, Options::default()).0.module()),
-        );
+        add_script(suite, path.leak());
     }
     for (name, test) in [
         ("every_graphics_operation_is_imported", every_graphics_operation_is_imported as fn()),
@@ -50,66 +53,117 @@ pub fn add(suite: &mut Suite) {
         ("what_is_not_supported_is_named", what_is_not_supported_is_named),
         ("float_freedom_is_kept", float_freedom_is_kept),
         ("a_starter_script_runs", a_starter_script_runs),
+        ("a_vertex_shaders_arithmetic_is_kept", a_vertex_shaders_arithmetic_is_kept),
         ("how_a_shader_is_saved_changes_nothing", how_a_shader_is_saved_changes_nothing),
     ] {
         suite.with(glslang, format!("shaders::{name}"), move |()| test());
     }
-    tests!(suite; a_missing_compiler_is_named, a_shader_runs_from_the_command_line, images_go_to_pictures_and_back);
-    #[cfg(unix)]
-    tests!(suite; dxc_is_preferred_for_hlsl);
+    tests!(suite;
+        a_shader_runs_from_the_command_line,
+        images_go_to_pictures_and_back,
+        wgsl_has_several_entries,
+        errors_in_wgsl_and_assembly_are_located,
+    );
 }
 
-fn imported(path: &Path) -> Shader {
+/// Whether the compiler that a shader needs is here. WGSL and assembly need none.
+fn compiler_for(shader: &Path, suite: &Suite) -> Option<()> {
+    match Language::of_name(shader) {
+        Some(Language::Glsl) => suite.glslang,
+        Some(Language::Hlsl) => suite.glslang.or(suite.slangc),
+        _ => Some(()),
+    }
+}
+
+/// glslang's first line is, for example, `Glslang Version: 11:16.6.0`.
+fn has_snapshot_glslang() -> bool {
+    Command::new("glslang").arg("--version").output().is_ok_and(|output| {
+        let text = String::from_utf8_lossy(&output.stdout);
+        let version = text.lines().next().and_then(|line| line.rsplit(':').next());
+        version.and_then(|version| version.split('.').next()) == Some(SNAPSHOT_GLSLANG)
+    })
+}
+
+/// Runs a script that imports a shader: on the reference, on each device, and through ptxas.
+fn add_script(suite: &mut Suite, path: &'static Path) {
+    let text = text_of(path);
+    let shader = text.split('"').nth(1).expect("the script starts by importing a shader");
+    let compiler = compiler_for(shader.as_ref(), suite);
+    let name = format!("shaders::{}", path.display());
+    let holds = move |options| {
+        let events = hold_file(path, options).1;
+        assert!(events.iter().any(|event| matches!(event, Event::Held)), "the script expects nothing");
+    };
+    let agrees = move |device: Arc<dyn Device>| {
+        holds(only(device.clone(), Mode::Check));
+        holds(only(device, Mode::Run));
+    };
+    suite.with(("glslang", compiler), format!("{name}::cpu"), move |()| holds(Options::default()));
+    crate::amber::on_devices(suite, &name, compiler, true, agrees);
+    let ptxas = if compiler.is_some() { ("ptxas", suite.ptxas) } else { ("glslang", None) };
+    suite.with(ptxas, format!("{name}::ptxas"), move |()| {
+        assemble(hold_file(path, Options::default()).0.module())
+    });
+}
+
+pub fn imported(path: &Path) -> Shader {
     let (bytes, mut sources) = (text_of(path).into_bytes(), Sources::default());
     let language = Language::of(path, &bytes);
     import::file(path, bytes, language, &Default::default(), &mut sources)
         .unwrap_or_else(|errors| panic!("{}", render(&errors, &sources)))
 }
 
-fn survives(path: &Path) {
-    let Shader { module, original } = imported(path);
-    round_trips(&module, false);
-    let ending = path.extension().expect("the shader has an ending").display();
-    let text = print::module(&module, Style::Nested).expect("the module can be printed");
-    snapshot(
-        &Path::new("tests/shaders/imported").join(path.file_name().expect("it has a name")),
-        &format!("-{ending}"),
-        &text,
-    );
+fn printed(shader: &Shader) -> String {
+    print::module(&shader.module, Style::Nested).expect("the module can be printed")
+}
 
-    let target = Target::spirv(Environment::default());
-    let ours = sxir::emit::spirv(&crate::harness::module(&text), &target).expect("the module can be emitted");
-    if module.kernels().next().is_none() {
-        let theirs =
-            sxir::emit::Spirv::foreign(original.words.clone(), &target).expect("the original is valid");
-        assert_eq!(facts(&ours.disassemble()), facts(&theirs.disassemble()));
+fn reads_well(path: &Path) {
+    let ending = path.extension().expect("the shader has an ending").display();
+    let name = Path::new("tests/shaders/imported").join(path.file_name().expect("it has a name"));
+    snapshot(&name, &format!("-{ending}"), &printed(&imported(path)));
+}
+
+/// A graphics stage cannot be run, so it must say the same to its pipeline as its original did.
+fn survives(path: &Path) {
+    let shader = imported(path);
+    round_trips(&shader.module, false);
+    let words = emitted(&printed(&shader));
+    if shader.module.kernels().next().is_none() {
+        assert_eq!(interface::describe(&words), interface::describe(&shader.original.words));
     }
 }
 
-/// A graphics stage cannot be run, so it is held to saying the same to the pipeline as its original did.
-fn facts(assembly: &str) -> BTreeSet<String> {
-    let kept = [
-        "OpEntryPoint",
-        "OpExecutionMode",
-        "OpDecorate",
-        "OpMemberDecorate",
-        "OpImage",
-        "OpDPd",
-        "OpFwidth",
-        "OpKill",
-        "OpTerminate",
-        "OpDemote",
-        "OpIsHelper",
-        "OpEmit",
-        "OpEndPrimitive",
-        "OpControlBarrier",
-    ];
-    let facts = assembly.lines().filter_map(|line| {
-        let words = Vec::from_iter(line.split_whitespace().filter(|word| !word.starts_with(['%', '='])));
-        let is_fact = kept.iter().any(|start| words.first().is_some_and(|op| op.starts_with(start)));
-        is_fact.then(|| words.join(" "))
-    });
-    facts.collect()
+fn emitted(text: &str) -> Vec<u32> {
+    let target = Target::spirv(Environment::default());
+    sxir::emit::spirv(&crate::harness::module(text), &target).expect("the module can be emitted").words
+}
+
+/// A vertex shader is imported, emitted and imported again. It then runs as a kernel, with buffers for its inputs and outputs.
+fn a_vertex_shaders_arithmetic_is_kept() {
+    let folder = Folder::new();
+    folder.write(
+        "k.vert",
+        "#version 450
+         layout(location = 0) in vec2 a;
+         layout(location = 1) in vec2 b;
+         layout(location = 0) out vec2 turned;
+         layout(location = 1) out float mixed;
+         void main() { turned = mat2(0, 1, -1, 0) * (a - b); mixed = a.x > b.x ? a.y / b.y : 0.0; }",
+    );
+    folder.sxir("emit spirv k.vert -o k.spv").says(0, &[]);
+    let mut kernel = folder.sxir("import k.spv").out;
+    for (vertex, compute) in [
+        ("(input ", "(buffer "),
+        ("(output ", "(buffer "),
+        (" :location 0", ""),
+        (" :location 1", ""),
+        ("(shader main :stage vertex", "(kernel main :workgroup 1"),
+    ] {
+        kernel = kernel.replace(vertex, compute);
+    }
+    let steps = "(data a 5 12) (data b 2 4) (run) (expect turned -8 3) (expect mixed 3)";
+    let events = hold(&format!("{kernel} {steps}"), Options::default()).1;
+    assert_eq!(events.iter().filter(|event| matches!(event, Event::Held)).count(), 2);
 }
 
 fn every_graphics_operation_is_imported() {
@@ -138,6 +192,10 @@ fn includes_defines_and_entries_reach_the_compiler() {
 
     folder.write("two.hlsl", "RWBuffer<uint> o;\n[numthreads(1,1,1)] void a() { o[0] = 1; }\n[numthreads(2,1,1)] void b() { o[0] = 2; }\n");
     folder.sxir("import two.hlsl --entry b").says(0, &["(kernel b :workgroup 2"]);
+}
+
+fn wgsl_has_several_entries() {
+    let folder = Folder::new();
     folder.write("g.wgsl", text_of("tests/shaders/guarantees.wgsl"));
     folder.sxir("import g.wgsl").says(0, &["(kernel defined", "(kernel other"]);
     folder.sxir("import g.wgsl --entry othre").says(2, &["did you mean `other`?"]);
@@ -151,6 +209,10 @@ fn reports_point_at_the_authors_lines() {
     folder.sxir("import k.comp --lines").says(0, &["put.glsl:2: out_[i] = 1;"]);
     folder.write("put.glsl", "void put(uint i) {\n    out_[j] = 1;\n}\n");
     folder.sxir("verify k.comp").says(2, &["put.glsl:2:", "undeclared identifier"]);
+}
+
+fn errors_in_wgsl_and_assembly_are_located() {
+    let folder = Folder::new();
     folder.write("k.wgsl", "@compute @workgroup_size(1)\nfn main() { let x = y; }\n");
     folder.sxir("verify k.wgsl").says(2, &["k.wgsl:2:21"]);
     for (right, wrong) in [("OpIAdd", "OpIAd"), ("%count %one", "%count %is_even")] {
@@ -212,37 +274,6 @@ fn how_a_shader_is_saved_changes_nothing() {
             assert_eq!(converted(&variant), (0, converted(&clean).1), "{variant:?}");
         }
     }
-}
-
-fn a_missing_compiler_is_named() {
-    let folder = Folder::new();
-    folder.write("k.comp", HEAD);
-    let mut command = folder.command("import k.comp");
-    command.env("PATH", folder.path("nowhere"));
-    finish(command, "").says(3, &["needs glslang", "glslang-tools"]);
-}
-
-/// A stand-in takes dxc's place: it notes its arguments, and gives SPIR-V that is ready, or an error as dxc words it.
-#[cfg(unix)]
-fn dxc_is_preferred_for_hlsl() {
-    let folder = Folder::new();
-    folder.sxir("emit spirv saxpy.sexp -o ready.spv").says(0, &[]);
-    folder.write("k.hlsl", "first\nsecond\n");
-    let script = "#!/bin/sh\necho \"$@\" > arguments\nwhile [ \"$1\" != -Fo ]; do shift; done\ncp ready.spv \"$2\" || { echo \"$3:2:1: error: no good\" >&2; exit 1; }\n";
-    crate::workers::write_program(&folder.path("dxc"), script);
-    let import = || {
-        let mut command = folder.command("import k.hlsl -D N=4");
-        command.env("PATH", format!("{}:/bin:/usr/bin", folder.path("").display()));
-        finish(command, "")
-    };
-    import().says(0, &["(kernel main :workgroup"]);
-    let arguments = text_of(folder.path("arguments"));
-    assert!(
-        ["-DN=4", "-spirv", "-T cs_6_6 -E main"].iter().all(|wanted| arguments.contains(wanted)),
-        "{arguments}"
-    );
-    std::fs::remove_file(folder.path("ready.spv")).expect("the file is there");
-    import().says(2, &["no good", "k.hlsl:2:"]);
 }
 
 fn a_shader_runs_from_the_command_line() {

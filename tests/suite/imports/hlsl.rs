@@ -1,0 +1,173 @@
+//! HLSL means the same with each compiler, or is refused by name.
+
+use super::compilers::Machine;
+use crate::harness::{Suite, text_of};
+
+pub fn add(suite: &mut Suite) {
+    for (compiler, found) in [("slangc", suite.slangc), ("glslang", suite.glslang)] {
+        for (name, test) in [
+            ("operators_and_intrinsics", operators_and_intrinsics as fn(&str)),
+            ("layouts_are_direct3ds", layouts_are_direct3ds),
+            ("registers_are_kept_apart", registers_are_kept_apart),
+            ("naming_a_16bit_type_narrows_half", naming_a_16bit_type_narrows_half),
+            ("reports_point_into_includes", reports_point_into_includes),
+        ] {
+            suite.with((compiler, found), format!("imports::hlsl::{compiler}::{name}"), move |()| {
+                test(compiler)
+            });
+        }
+    }
+    for (name, test) in [
+        ("the_parsers_mistakes_are_avoided", the_parsers_mistakes_are_avoided as fn()),
+        ("what_cannot_be_corrected_is_refused", what_cannot_be_corrected_is_refused),
+        ("resources_in_variables_are_legalised", resources_in_variables_are_legalised),
+        ("amber_has_its_own_conventions", amber_has_its_own_conventions),
+    ] {
+        suite.with(("glslang", suite.glslang), format!("imports::hlsl::glslang::{name}"), move |()| test());
+    }
+    let both = ("slangc and glslang", suite.slangc.and(suite.glslang));
+    suite.with(both, "imports::hlsl::glslang_takes_what_slangc_cannot", |()| {
+        glslang_takes_what_slangc_cannot()
+    });
+}
+
+/// Runs a shader that uses `expect.h`, after the steps in `data`. Each of its expectations must be reached, and must hold.
+fn holds(compiler: &str, shader: &str, data: &str) {
+    let machine = Machine::with(&[compiler]);
+    machine.folder.write("expect.h", text_of("tests/shaders/hlsl/expect.h"));
+    machine.folder.write("k.hlsl", shader);
+    let count = shader.matches("EXPECT(").count();
+    let script = format!(
+        "(import \"k.hlsl\") (data failures (zeros 64)) (data checked 0) {data}
+         (run) (expect failures (zeros 64)) (expect checked {count})"
+    );
+    machine.folder.write("k.sexp", script);
+    machine
+        .sxir("check k.sexp --on cpu")
+        .says(0, &["2 of 2", "round-trip  same", &format!("compiled by {compiler}")]);
+}
+
+fn operators_and_intrinsics(compiler: &str) {
+    let data = "(data numbers 0 1 3 4294967295) (data bytes (zeros 4))";
+    holds(compiler, &text_of("tests/shaders/hlsl/meaning.hlsl"), data);
+}
+
+fn layouts_are_direct3ds(compiler: &str) {
+    let data = "(memory floats (array f32) (iota 34)) (bind particles floats)
+        (bind points (view floats :size 24)) (bind Settings (view floats :size 64))";
+    holds(compiler, &text_of("tests/shaders/hlsl/layout.hlsl"), data);
+}
+
+fn registers_are_kept_apart(compiler: &str) {
+    let shader = "#include \"expect.h\"
+        #define BINDING(n) [[vk::binding(n)]]
+        StructuredBuffer<uint> a : register(t0);
+        StructuredBuffer<uint> b : register(t0, space1);
+        RWStructuredBuffer<uint> c : register(u0, space1);
+        cbuffer D : register(b0) { uint d; uint unused; };
+        BINDING(1) RWStructuredBuffer<uint> pinned;
+        BINDING(1) StructuredBuffer<float> alias;
+        [numthreads(1, 1, 1)] void main() {
+            EXPECT(a[0] == 1 && b[0] == 2 && c[0] == 3 && d == 4);
+            EXPECT(pinned[0] == 0x3f800000 && alias[0] == 1);
+        }";
+    holds(compiler, shader, "(data a 1) (data b 2) (data c 3) (data D 4 0) (data pinned 0x3f800000)");
+
+    // A `[[vk::binding]]` keeps its number, and so do registers that do not meet.
+    let machine = Machine::with(&[compiler]);
+    machine.folder.write("expect.h", text_of("tests/shaders/hlsl/expect.h"));
+    machine.folder.write("k.hlsl", shader);
+    machine.sxir("emit spvasm k.hlsl").says(0, &["%pinned Binding 1", "%b DescriptorSet 1"]);
+    machine.folder.write("k.hlsl", text_of("examples/shaders/histogram.hlsl"));
+    machine.sxir("emit spvasm k.hlsl").says(0, &["%keys Binding 0", "%counts Binding 1", " Binding 2"]);
+}
+
+fn naming_a_16bit_type_narrows_half(compiler: &str) {
+    let machine = Machine::with(&[compiler]);
+    let shader =
+        "RWStructuredBuffer<half> v;\n[numthreads(1, 1, 1)] void main() { TYPE x = v[0]; v[0] = x * x; }";
+    machine.folder.write("k.hlsl", shader);
+    machine.sxir("import k.hlsl -D TYPE=half").says(0, &["(buffer v (array f32)"]);
+    machine.sxir("import k.hlsl -D TYPE=float16_t").says(0, &["(buffer v (array f16)"]);
+}
+
+fn reports_point_into_includes(compiler: &str) {
+    let machine = Machine::with(&[compiler]);
+    let put = "void put(uint i) {\n    o[i] = sign(2.0 * i);\n}\n";
+    machine.folder.write("put.h", put);
+    let shader = "RWStructuredBuffer<uint> o;\n#include \"put.h\"\n[numthreads(1, 1, 1)] void main() {\n    put(o[1]);\n}\n";
+    machine.folder.write("k.hlsl", shader);
+    machine.sxir("run k.hlsl --data o=0").says(1, &["fault::bounds", "k.hlsl:4:", "put(o[1]);"]);
+    machine.sxir("run k.hlsl --data o=0,5").says(1, &["fault::bounds", "put.h:2:", "o[i] = sign"]);
+    machine.folder.write("put.h", put.replace("o[i]", "o[j]"));
+    machine.sxir("verify k.hlsl").says(2, &["put.h:2:", &format!("compiler was {compiler}")]);
+}
+
+fn the_parsers_mistakes_are_avoided() {
+    let shader = "#include \"expect.h\"
+        float3 lit(float3 colour) { return 2 * colour; }
+        [numthreads(1, 1, 1)] void main() {
+            int unscaled = 3, scaled = unscaled;
+            scaled *= 2.5;
+            EXPECT(scaled == 7);
+            EXPECT(7.5 % 2.0 == 1.5);
+            float sign = -2147483648;
+            EXPECT(sign < 0 && lit(1).x == 2);
+            double tenth = 0.1L;
+            EXPECT(tenth * 10 == 1);
+        }";
+    holds("glslang", shader, "");
+}
+
+fn what_cannot_be_corrected_is_refused() {
+    let machine = Machine::with(&["glslang"]);
+    for (statement, saying) in
+        [("d[0] = max(d[0], d[1]);", "`max`"), ("int a, b; d[0] = d[1] > 0 ? (a = 5) : (b = 5);", "`?:`")]
+    {
+        let shader =
+            format!("RWStructuredBuffer<double> d;\n[numthreads(1, 1, 1)] void main() {{\n{statement}\n}}\n");
+        machine.folder.write("k.hlsl", shader);
+        machine.sxir("import k.hlsl").says(3, &["glslang compiles", saying, "k.hlsl:3:", "dxc"]);
+    }
+}
+
+fn resources_in_variables_are_legalised() {
+    let shader = "#include \"expect.h\"
+        StructuredBuffer<int> numbers : register(t0);
+        int remainder(StructuredBuffer<int> from) { return from[0] % 3; }
+        [numthreads(1, 1, 1)] void main() { EXPECT(remainder(numbers) == -1); }";
+    holds("glslang", shader, "(data numbers -7)");
+}
+
+/// A register's number is its binding, and a `uint3` is padded, as when Amber's runner calls dxc.
+fn amber_has_its_own_conventions() {
+    let machine = Machine::with(&["slangc", "glslang"]);
+    let script = "#!amber
+SHADER compute kernel HLSL
+StructuredBuffer<uint3> source : register(t3);
+RWStructuredBuffer<uint> target : register(u1, space1);
+[numthreads(1, 1, 1)] void main() { target[0] = source[1].x; }
+END
+BUFFER source DATA_TYPE uint32 SIZE 8 SERIES_FROM 0 INC_BY 1
+BUFFER target DATA_TYPE uint32 DATA 0 END
+PIPELINE compute copy
+  ATTACH kernel
+  BIND BUFFER source AS storage DESCRIPTOR_SET 0 BINDING 3
+  BIND BUFFER target AS storage DESCRIPTOR_SET 1 BINDING 1
+END
+RUN copy 1 1 1
+EXPECT target IDX 0 EQ 4
+";
+    machine.folder.write("k.amber", script);
+    machine.sxir("run k.amber").says(0, &["1 of 1"]);
+}
+
+fn glslang_takes_what_slangc_cannot() {
+    let shader = "RWStructuredBuffer<float> v;\n[numthreads(1, 1, 1)] void main() {\n    v[0] *= 0.1h;\n}\n";
+    let both = Machine::with(&["slangc", "glslang"]);
+    both.folder.write("k.hlsl", shader);
+    both.sxir("run k.hlsl --data v=1").says(0, &["(0.1)", "compiled by glslang"]);
+    let alone = Machine::with(&["slangc"]);
+    alone.folder.write("k.hlsl", shader);
+    alone.sxir("run k.hlsl --data v=1").says(3, &["`0.1h`", "k.hlsl:3:"]);
+}
