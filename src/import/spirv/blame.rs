@@ -2,7 +2,7 @@
 
 use sxir_emit::Spirv;
 use sxir_grammar::target::{Environment, Target};
-use sxir_grammar::{Diagnostic, Module, Severity, verify, verify_calls, verify_sizes};
+use sxir_grammar::{Diagnostic, FuncId, Module, Severity, verify, verify_calls, verify_sizes};
 
 /// Verifies an imported module. One that exceeds a limit of sxir's is unsupported, and not invalid.
 pub(super) fn verify_imported(module: &Module) -> Result<(), Vec<Diagnostic>> {
@@ -11,7 +11,21 @@ pub(super) fn verify_imported(module: &Module) -> Result<(), Vec<Diagnostic>> {
     for entry in module.entries() {
         verify_sizes(module, entry).map_err(Diagnostic::unsupported)?;
     }
+    for kernel in module.kernels() {
+        refuse_interface(module, kernel)?;
+    }
     Err(errors)
+}
+
+/// The validator does not notice an `Input` in a compute shader that is not a built-in, though nothing can supply one.
+fn refuse_interface(module: &Module, kernel: FuncId) -> Result<(), Diagnostic> {
+    let used = module.globals_used(kernel);
+    let Some(&id) = used.iter().find(|&&id| module.global_pointer(id).space.is_interface()) else {
+        return Ok(());
+    };
+    let global = &module.globals[id];
+    let message = format!("`{}` is an `Input` or `Output` that a compute shader cannot have", global.name);
+    Err(Diagnostic::at(global.span, message).unsupported())
 }
 
 /// Assigns the blame for `errors`. A refusal by name stays as it is. Any other error is the module's if the module breaks
