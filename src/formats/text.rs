@@ -4,7 +4,6 @@
 //! and blank rows are skipped. Anything else that is not a number is an error at its line, and so is a file that could
 //! be read in two ways.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +11,9 @@ use sxir_grammar::{Diagnostic, Scalar, count, number, words};
 
 use super::{RAW_HINT, problem};
 use crate::files;
+
+/// Some locales write this in place of a hyphen.
+const MINUS_SIGN: char = '\u{2212}';
 
 words! {
     /// The mark between a number's whole part and its fraction.
@@ -59,16 +61,13 @@ impl Table {
             columns: 0,
             could_be_decimal_commas: false,
         };
-        let text = if text.contains('\r') {
-            Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n"))
-        } else {
-            text.into()
-        };
+        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace(MINUS_SIGN, "-");
         let lines = content_lines(&text, options.skip.unwrap_or(0));
         let separator = separator(&lines, options.decimal);
         let mut splitter = Splitter::new(separator);
 
         let mut headings = Vec::new();
+        let mut ends_with_separator = false;
         for line in lines {
             let cells = splitter.split(line.text);
             let is_numeric = || cells.iter().all(|cell| is_number(&cell.replace(',', ".")));
@@ -78,19 +77,33 @@ impl Table {
                 headings.push(line);
             } else {
                 table.push_row(line.number, &cells)?;
+                ends_with_separator = line.text.bytes().last() == separator;
             }
         }
-        for heading in headings {
-            table.check_heading(heading.number, &splitter.split(heading.text))?;
+        let mut named_columns = 0;
+        for (index, heading) in headings.iter().enumerate() {
+            let cells = splitter.split(heading.text);
+            if index == 0 {
+                table.check_index_column(heading.number, &cells)?;
+            }
+            table.check_heading(heading.number, &cells)?;
+            named_columns = cells.len();
         }
         if table.lines.is_empty() {
             return Err(problem(path, "there is no row of numbers in it").note(RAW_HINT));
         }
+        if ends_with_separator && named_columns > table.columns {
+            return Err(
+                table.error_at(table.lines[0], &format!("column {}: the cell is empty", table.columns + 1))
+            );
+        }
         if options.skip.is_none() {
             table.check_numbered_heading()?;
         }
-        table.could_be_decimal_commas =
-            options.decimal.is_none() && separator == Some(b',') && table.has_pairs_of_integers();
+        table.could_be_decimal_commas = options.decimal.is_none()
+            && separator == Some(b',')
+            && named_columns != 2
+            && table.has_pairs_of_integers();
         table.replace_decimal_commas(options.decimal, separator)?;
         Ok(table)
     }
@@ -159,17 +172,23 @@ impl Table {
         Ok(())
     }
 
-    /// A row above the numbers is skipped, unless it looks like data with a mistake in it.
-    fn check_heading(&self, line: usize, cells: &[&str]) -> Result<(), Diagnostic> {
-        let is_as_wide = self.lines.is_empty() || cells.len() == self.columns;
-        if !self.lines.is_empty() && is_as_wide && cells[0].is_empty() {
+    /// pandas writes the numbers of the rows as a first column with no heading.
+    fn check_index_column(&self, line: usize, headings: &[&str]) -> Result<(), Diagnostic> {
+        if headings.len() == self.columns && headings[0].is_empty() {
             return Err(self
                 .error_at(line, "the first column has no heading, so it may be an index and not data")
                 .note("in pandas, save it with `index=False`; to keep the column, write `(file \"PATH\" :skip 1)`"));
         }
+        Ok(())
+    }
+
+    /// A row above the numbers is skipped, unless it looks like data with a mistake in it.
+    fn check_heading(&self, line: usize, cells: &[&str]) -> Result<(), Diagnostic> {
+        let is_as_wide = self.lines.is_empty() || cells.len() == self.columns;
         let has_data = cells.iter().any(|cell| starts_like_number(cell) || is_missing_value(cell));
+        let is_data = is_as_wide && has_data || is_number(cells[0]);
         match cells.iter().position(|cell| !is_number(&cell.replace(',', "."))) {
-            Some(column) if is_as_wide && has_data => {
+            Some(column) if is_data => {
                 let message = format!("column {}: {}", column + 1, not_a_number(cells[column]));
                 Err(self
                     .error_at(line, &message)
@@ -333,7 +352,7 @@ fn is_number(cell: &str) -> bool {
 }
 
 fn starts_like_number(cell: &str) -> bool {
-    cell.trim_start_matches(['-', '+', '\u{2212}', '.', ',']).starts_with(|c: char| c.is_ascii_digit())
+    cell.trim_start_matches(['-', '+', '.', ',']).starts_with(|c: char| c.is_ascii_digit())
 }
 
 /// What spreadsheets and statistics packages write for a value that is missing or could not be computed.

@@ -64,7 +64,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         ("a.tsv", "left side\tright side\n1,5\t-2\n3,25\t4000\n"),
         ("a.txt", "# x y\n1.500000000000000000e+00 -2.000000000000000000e+00\n3.25e+00   4.0e+03\n"),
         ("a.txt", "1.5\n-2\n+3.25\n4000.\n"),
-        ("a.dat", "1.5 -2\n3.25 4000\n"),
+        ("a.dat", "1.5 \u{2212}2\n3.25 4000\n"),
         ("a", "1.5,-2,3.25,4000"),
     ] {
         let ran = load(name, text, "(array f32)", "", "1.5 -2 3.25 4000");
@@ -96,6 +96,8 @@ fn a_doubtful_table_is_an_error_at_its_line() {
         ("1,2,3\n4,,6\n", "f32", "a.csv:2: column 2: the cell is empty"),
         ("l.5,2.5\n3.5,4.5\n", "f32", "a.csv:1: column 1"),
         ("#N/A\n2.5\n", "f32", "a.csv:1: column 1"),
+        ("x,y\n,2.5\n3.5,4.5\n", "f32", "a.csv:2: column 1: the cell is empty"),
+        ("x,y,z\n1.5,2.5,\n3.5,4.5,\n", "f32", "a.csv:2: column 3: the cell is empty"),
         ("1,2,3\n4,5\n", "f32", "a.csv:2: this row has 2 columns"),
         ("1\n2.5\n", "u32", "a.csv:2: column 1: found `2.5`, wanted a u32"),
         ("1\n256\n", "u8", "does not fit in a u8"),
@@ -113,6 +115,7 @@ fn a_doubtful_table_is_an_error_at_its_line() {
         ("1,5\n2,5\n", "f32", ":decimal comma", "1.5 2.5"),
         ("1,5\n2,5\n", "f32", ":decimal point", "1 5 2 5"),
         ("1,5\n2,5\n", "(vec 2 f32)", "", "1 5 2 5"),
+        ("x,y\n1,5\n2,5\n", "f32", "", "1 5 2 5"),
         ("1,5\n2,5\n", "i32", "", "1 5 2 5"),
         ("0,1\n1.5,2.5\n", "f32", ":skip 1", "1.5 2.5"),
         ("0,1\n1.5,2.5\n", "f32", ":skip 0", "0 1 1.5 2.5"),
