@@ -204,7 +204,7 @@ impl Document {
     }
 
     /// The words in the steps that start with `head`, or in them all.
-    fn words(&self, head: Option<&str>) -> HashSet<&str> {
+    pub(super) fn words(&self, head: Option<&str>) -> HashSet<&str> {
         let steps = self
             .entries
             .iter()
