@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sxir_grammar::read::Syntax;
 use sxir_grammar::syntax::{Args, Form};
-use sxir_grammar::{Diagnostic, FuncId, Op, Severity, count};
+use sxir_grammar::{Diagnostic, FaultCode, FuncId, Op, Severity, count};
 use sxir_interp::{Buffer, Settings};
 
 use super::elsewhere::{Candidate, Checked, Origin};
@@ -153,9 +153,10 @@ impl Session {
         let reference =
             case.after(&hardening, &buffers).map_or_else(|_| case.clone(), |(hardened, _)| hardened);
         self.events.extend(printed(&reference, &buffers).map(Event::Shown));
-        self.warn_from_reference(&reference, &buffers);
 
-        let mut ran = self.dispatch(&case, rival, &keys, &names, &mut buffers);
+        let mut ran = self
+            .run_debug_operations(&reference, &buffers)
+            .and_then(|()| self.dispatch(&case, rival, &keys, &names, &mut buffers));
         let fault = ran.as_ref().err().filter(|error| error.code().is_some()).cloned();
         if let Err(error) = &mut ran
             && fault.is_some()
@@ -202,21 +203,28 @@ impl Session {
         true
     }
 
-    /// Reports each `warn` that the kernel reaches, such as where hardening cuts a loop short, if the run itself cannot.
-    /// Devices, outside tools and lowered modules have no `warn`, so it takes a run of the reference.
-    fn warn_from_reference(&mut self, reference: &Case, inputs: &[Buffer]) {
-        let drops_warnings = self.options.on != DeviceName::Cpu
-            || !self.options.tools.is_empty()
-            || self.pipeline(self.options.passes.clone().unwrap_or_default()).has("drop-debug");
-        let may_warn = reference.module.reaches(reference.kernel, |inst| inst.op == Op::Warn);
-        if self.options.mode != Mode::Run || !drops_warnings || !may_warn {
-            return;
+    /// Runs the reference for the sake of `warn` and `assert`, if the run itself will not have them. They are how a loop
+    /// that hardening cuts short, or one that passes a gradient's bound, is reported. `--fast` on a device skips this.
+    fn run_debug_operations(&mut self, reference: &Case, inputs: &[Buffer]) -> Result<(), Diagnostic> {
+        let are_dropped = match self.options.on {
+            DeviceName::Cpu => self.options.target.is_some() || !self.options.tools.is_empty(),
+            _ => !reference.settings.fast,
+        };
+        let has_any =
+            reference.module.reaches(reference.kernel, |inst| matches!(inst.op, Op::Warn | Op::Assert));
+        if self.options.mode != Mode::Run || !are_dropped || !has_any {
+            return Ok(());
         }
         let quick = Case { settings: Settings { fast: true, ..reference.settings }, ..reference.clone() };
-        // Faults are left to the run that follows.
-        if let Ok(warnings) = quick.dispatch().run(&mut inputs.to_vec()) {
-            let reached = warnings.into_iter().filter(|warning| warning.severity == Severity::Warning);
-            self.events.extend(reached.map(Event::Said));
+        match quick.dispatch().run(&mut inputs.to_vec()) {
+            Ok(warnings) => {
+                let reached = warnings.into_iter().filter(|warning| warning.severity == Severity::Warning);
+                self.events.extend(reached.map(Event::Said));
+                Ok(())
+            }
+            Err(fault) if fault.severity == Severity::Fault(FaultCode::Assert) => Err(fault),
+            // Other faults are left to the run that follows.
+            Err(_) => Ok(()),
         }
     }
 

@@ -5,6 +5,7 @@
 //! - `;; not in PTX: WHAT`: the PTX emitter must refuse it, by that name.
 //! - `;; may lack: FEATURE`: a device may refuse it for that.
 //! - `;; refused by: PASS, ...`: those passes must say that they cannot take it.
+//! - `;; warns: TEXT`: it may give warnings that contain the text.
 //! - `;; miscompiled by: DRIVER, ...`: those versions of lavapipe are known to get it wrong.
 
 use std::collections::BTreeSet;
@@ -73,6 +74,15 @@ pub fn miscompiles(device: &Arc<dyn Device>, text: &str) -> bool {
         && drivers.is_some_and(|drivers| drivers.split(", ").any(|driver| info.driver.contains(driver)))
 }
 
+/// Returns all that was said, but for the warnings that the script's `;; warns:` line allows.
+fn unexpected_diagnostics<'a>(text: &str, events: &'a [Event]) -> Vec<&'a Diagnostic> {
+    let allowed = directive(text, "warns");
+    let is_allowed = |said: &Diagnostic| {
+        said.is_warning() && allowed.as_ref().is_some_and(|allowed| said.message.contains(allowed))
+    };
+    events.iter().flat_map(Event::diagnostics).filter(|said| !is_allowed(said)).collect()
+}
+
 fn on_the_interpreter(text: &str) {
     for (isa, fast) in Isa::available().into_iter().flat_map(|isa| [(isa, false), (isa, true)]) {
         let (_, events) = hold(
@@ -80,11 +90,7 @@ fn on_the_interpreter(text: &str) {
             Options { settings: Settings { isa, fast, ..Settings::default() }, ..Options::default() },
         );
         assert!(events.iter().any(|event| matches!(event, Event::Held)), "the script expects nothing");
-        assert_eq!(
-            events.iter().flat_map(Event::diagnostics).next(),
-            None,
-            "a correct script has no warnings"
-        );
+        assert_eq!(unexpected_diagnostics(text, &events).first(), None, "a correct script has no warnings");
     }
 }
 
@@ -252,7 +258,7 @@ pub fn survives_each_pass(text: &str) {
             },
         );
         // Only a new way to compute a transcendental, or a new order for atomics, may change a bit.
-        let said = Vec::from_iter(events.iter().flat_map(Event::diagnostics));
+        let said = unexpected_diagnostics(text, &events);
         assert!(
             said.is_empty() || ["lower-maths", "lower-atomics", "for-ptx"].contains(&name),
             "after `{name}`:\n{}",
