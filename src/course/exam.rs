@@ -5,9 +5,7 @@ use serde::{Deserialize, Serialize};
 use sxir_grammar::read::{DEFINITIONS, Syntax};
 use sxir_grammar::syntax::{self, Args, Doc, Form};
 use sxir_grammar::{Diagnostic, Op, Scalar, Severity, Sources, number};
-use sxir_interp::{Monitor, Settings};
-#[derive(Clone, Copy)]
-struct Work(u64);
+use sxir_interp::{Monitor, Settings, Work};
 
 use super::Lesson;
 use super::lesson::Block;
@@ -138,8 +136,8 @@ impl Exam {
         monitor: Option<&'static Monitor>,
         sources: &mut Sources,
     ) -> Result<(), Errors> {
-        let _ = MIN_MODEL_MILLISECONDS;
-        let settings = Settings { monitor, max_trips: 2_000_000, ..Settings::default() };
+        let budget = Work(self.model_work).max(Work::from_millis(MIN_MODEL_MILLISECONDS)).budget().strict();
+        let settings = Settings { monitor, budget: Some(budget), ..Settings::default() };
         let mut session =
             Session::with_sources(Options { settings, ..Options::default() }, std::mem::take(sources));
         let marked = self.load(&mut session, access, name, answer).and_then(|()| self.ask_all(&mut session));
@@ -225,6 +223,11 @@ impl Setter<'_> {
         };
         for probe in probes {
             probe.apply(self.model)?;
+            if probe.runs_code()
+                && let Some((case, inputs)) = self.model.last_attempt()
+            {
+                self.work = self.work.max(case.dispatch().run_measured(&mut inputs.to_vec()).work);
+            }
             let after = if probe.runs_code() { steps.clone() } else { Vec::new() };
             if let Probe::Step(text) = &probe
                 && head != "expect"
