@@ -2,7 +2,7 @@
 
 use sxir_grammar::target::Target;
 use sxir_grammar::{Diagnostic, Module, Severity, Span};
-use sxir_interp::Author;
+use sxir_interp::{Author, Settings};
 use sxir_passes::{Pipeline, keep_only};
 
 use super::{Case, Judge, Run, Verdict, round_trip};
@@ -18,6 +18,8 @@ pub struct Outside {
     /// What the module that it was made from promised, and who wrote that.
     pub target: Target,
     pub author: Author,
+    /// Whether it is another kernel, which may need any amount of work, and not the reference's own after a tool.
+    pub is_rival: bool,
 }
 
 /// Starts a tool on its input.
@@ -82,7 +84,14 @@ fn chain(
         let returned = input(tool, given).and_then(|input| start(tool, input));
         let case = returned
             .and_then(|returned| given.with_module(returned.module, returned.original).map_err(blame));
-        made.push(Outside { when: format!("after {maker}"), maker, case, target: target.clone(), author });
+        made.push(Outside {
+            when: format!("after {maker}"),
+            maker,
+            case,
+            target: target.clone(),
+            author,
+            is_rival: false,
+        });
     }
     made
 }
@@ -145,12 +154,13 @@ impl Judge<'_> {
     /// sxir's own passes are held to IEEE, but may replace a transcendental function, as a lowering does.
     fn own(&mut self, passes: &Pipeline, row: (&str, &str), case: Result<Case, Diagnostic>) -> Verdict {
         let author = if passes.takes_freedom() { Author::Tool } else { Author::Sxir };
-        self.interpreted(row, case, &Target::ptx(), author)
+        self.interpreted(row, case, self.rerun_settings(), &Target::ptx(), author)
     }
 
-    fn outside(&mut self, Outside { when, case, target, author, .. }: &Outside) -> Verdict {
+    fn outside(&mut self, Outside { when, case, target, author, is_rival, .. }: &Outside) -> Verdict {
         let row = if *author == Author::Tool { "cpu" } else { "cpu/original" };
-        self.interpreted((row, when), case.clone(), target, *author)
+        let settings = if *is_rival { self.case.settings } else { self.rerun_settings() };
+        self.interpreted((row, when), case.clone(), settings, target, *author)
     }
 
     /// A fault that the reference does not have leaves every output without a meaning, so all are a mismatch.
@@ -158,6 +168,7 @@ impl Judge<'_> {
         &mut self,
         (device, when): (&str, &str),
         case: Result<Case, Diagnostic>,
+        settings: Settings,
         target: &Target,
         author: Author,
     ) -> Verdict {
@@ -167,7 +178,7 @@ impl Judge<'_> {
             ..Verdict::default()
         };
         self.conclude(verdict, |judge, verdict| {
-            let (mut outputs, settings) = (judge.inputs.to_vec(), judge.case.settings);
+            let mut outputs = judge.inputs.to_vec();
             match (Case { settings, ..case? }).dispatch().run(&mut outputs) {
                 Ok(_) => {
                     let (device, description, subgroup_size) =

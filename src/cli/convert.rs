@@ -77,10 +77,10 @@ pub fn analyse(
     })
 }
 
-pub fn starter(Starter { file, output, replace, shaders }: &Starter) -> Result<Status, Diagnostic> {
+pub fn starter(Starter { file, output, replace, limit, shaders }: &Starter) -> Result<Status, Diagnostic> {
     let destination = Destination::new(output.as_deref());
     destination.check_kind(file, Some(Language::Sexp))?;
-    let options = Options { mode: Mode::Verify, import: shaders.options(), ..Options::default() };
+    let options = Options { mode: Mode::Verify, import: shaders.options(), ..super::limited(limit) };
     let make = |session: &Session| {
         let script = session.starter(folder(Path::new(""), destination.file()))?.into_bytes();
         // A starter is written in order to be edited, so one that differs holds someone's work.

@@ -80,8 +80,8 @@ pub fn eval(
     events
 }
 
-pub fn gradient(Gradient { file, func, at, trips, against, shaders }: &Gradient) -> Status {
-    let mut session = Session::new(Options { import: shaders.options(), ..Options::default() });
+pub fn gradient(Gradient { file, func, at, trips, against, limit, shaders }: &Gradient) -> Status {
+    let mut session = Session::new(Options { import: shaders.options(), ..super::limited(limit) });
     let mut events = session.eval_file(file);
     if Status::of(&events) == Status::Held {
         events = Step::new("check-gradient")

@@ -17,7 +17,7 @@ mod terminal;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use arguments::{Arguments, Changes, Command, Conversion, Launch, Machine, Part, Script};
+use arguments::{Arguments, Changes, Command, Conversion, Launch, Machine, Part, Script, TimeLimit};
 use clap::FromArgMatches;
 use errand::Errand;
 use launch::Step;
@@ -126,13 +126,13 @@ fn execute(arguments: Arguments, sources: &mut Sources) -> Result<Status, Diagno
         }
         Command::Fuzz(own) => fuzz::fuzz(&own, checking(own.on.clone(), &own.machine, sources)?),
         Command::Reduce(own) => fuzz::reduce(&own, checking(own.on.clone(), &own.machine, sources)?),
-        Command::Verify { files, threads } => {
+        Command::Verify { files, threads, limit } => {
             start_threads(threads)?;
             batch::run(
                 &files,
                 &Launch::default(),
                 &Errand::None,
-                Options { mode: Mode::Verify, ..Options::default() },
+                Options { mode: Mode::Verify, ..limited(&limit) },
             )
         }
         Command::Fmt { paths, check } => convert::format(&paths, check),
@@ -190,6 +190,14 @@ fn workers() -> WorkerOptions {
     }
 }
 
+/// The options of a command that takes no others for the machine.
+fn limited(&TimeLimit { time_limit }: &TimeLimit) -> Options {
+    Options {
+        devices: Arc::new(Devices::new(WorkerOptions { time_limit, ..workers() })),
+        ..Options::default()
+    }
+}
+
 fn start_threads(wanted: Option<u16>) -> Result<(), Diagnostic> {
     threads::pool(wanted.map(usize::from), threads::WORKER_STACK_BYTES).build_global().map_err(no_threads)
 }
@@ -238,7 +246,7 @@ fn changing(
     environment: Option<Environment>,
     sources: &mut Sources,
 ) -> Result<Options, Diagnostic> {
-    let devices = Devices::new(WorkerOptions { time_limit: changes.time_limit, validate, ..workers() });
+    let devices = Devices::new(WorkerOptions { time_limit: changes.limit.time_limit, validate, ..workers() });
     Ok(Options {
         passes: changes.passes.as_deref().map(str::parse).transpose()?,
         rules: rules::read(&changes.rules, sources)?,

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::ControlFlow;
 
-use sxir_grammar::Op;
+use sxir_grammar::{Diagnostic, FaultCode, Op, Severity};
 use sxir_interp::{Buffer, Moment};
 
 use super::lanes;
@@ -12,10 +12,17 @@ use crate::check::Case;
 /// Bytes that one dispatch may print.
 const MOST_BYTES: usize = 1 << 20;
 
-/// The lines in the order of workgroups, then of instructions, then of lanes, up to any fault.
-pub fn printed(case: &Case, inputs: &[Buffer]) -> Option<String> {
+#[derive(Default)]
+pub struct Printed {
+    /// The lines in the order of workgroups, then of instructions, then of lanes, up to any fault.
+    pub text: Option<String>,
+    /// The fault, if the kernel has turned out to hang.
+    pub hang: Option<Diagnostic>,
+}
+
+pub fn printed(case: &Case, inputs: &[Buffer]) -> Printed {
     if !case.module.reaches(case.kernel, |inst| inst.op == Op::Print) {
-        return None;
+        return Printed::default();
     }
     let (mut text, dispatch, lanes) = (String::new(), case.dispatch(), case.lanes() as u64);
     let is_alone = lanes == 1 && case.groups == [1; 3];
@@ -37,9 +44,12 @@ pub fn printed(case: &Case, inputs: &[Buffer]) -> Option<String> {
         }
         ControlFlow::Continue(())
     };
-    // The run that follows reports any fault.
-    let _ = dispatch.observe(&mut inputs.to_vec(), 0..u64::MAX, &mut observer);
-    Some(text).filter(|text| !text.is_empty())
+    // The run that follows reports any other fault.
+    let fault = dispatch.observe(&mut inputs.to_vec(), 0..u64::MAX, &mut observer).err();
+    Printed {
+        text: (!text.is_empty()).then_some(text),
+        hang: fault.filter(|fault| fault.severity == Severity::Fault(FaultCode::Hang)),
+    }
 }
 
 fn line(moment: &Moment, lane: usize) -> String {

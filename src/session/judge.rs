@@ -235,6 +235,7 @@ impl Session {
             |error: Diagnostic| Diagnostic { message: format!("in `{name}`: {}", error.message), ..error };
         let target = faithful(&own.module, is_shader, None);
         Outside {
+            is_rival: true,
             when: format!("with `{name}`"),
             maker: format!("`{name}`"),
             case: rival.map_err(blame),
@@ -295,6 +296,9 @@ fn offer_hardening(fault: Diagnostic) -> Diagnostic {
     match fault.severity {
         Severity::Fault(FaultCode::Race) => {
             fault.note("no device was given this kernel; `--allow race` checks it all the same")
+        }
+        Severity::Fault(FaultCode::Bounds) => {
+            fault.note("no device was given this kernel; `--allow bounds` makes it safe, and checks that")
         }
         Severity::Fault(code) if code != FaultCode::Barrier => fault.note(
             "no device was given this kernel; `--passes harden` gives most faults a meaning, and checks that",

@@ -2,6 +2,7 @@
 //! steps, which give it data, run it and look at the results.
 
 mod access;
+mod bounds;
 mod coverage;
 mod data;
 mod debug;

@@ -34,6 +34,7 @@ impl Session {
         mut case: Case,
         result: Option<(GlobalId, Buffer)>,
     ) -> Result<Option<Plan>, Diagnostic> {
+        sxir_grammar::verify_sizes(&case.module, case.kernel)?;
         if self.options.mode == Mode::Verify {
             return Ok(None);
         }
@@ -88,7 +89,7 @@ impl Session {
         case.note_aliases();
         let others =
             result.map(|(_, buffer)| buffer).into_iter().chain(block.map(|block| Buffer::from(&block[..])));
-        Ok(Some(Plan { case, keys, others: others.collect(), rival: None }))
+        self.allow_bounds(Plan { case, keys, others: others.collect(), rival: None }).map(Some)
     }
 }
 

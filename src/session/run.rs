@@ -12,10 +12,10 @@ use super::expression::{Evaluated, Expression};
 use super::plan::Plan;
 use super::ranges::Past;
 use super::settings::subgroup_size;
-use super::{Errors, Event, Mode, STEPS, Session};
+use super::{Errors, Event, Mode, STEPS, Session, bounds};
 use crate::check::Case;
 use crate::device::DeviceName;
-use crate::inspect::printed::printed;
+use crate::inspect::printed::{Printed, printed};
 use crate::memory::ensure_room;
 
 /// A dispatch to look into, whether or not it finished.
@@ -152,11 +152,18 @@ impl Session {
         let hardening = self.pipeline(self.options.passes.clone().unwrap_or_default()).split_at_meaning().0;
         let reference =
             case.after(&hardening, &buffers).map_or_else(|_| case.clone(), |(hardened, _)| hardened);
-        self.events.extend(printed(&reference, &buffers).map(Event::Shown));
+        let Printed { text, hang } = printed(&reference, &buffers);
+        self.events.extend(text.map(Event::Shown));
 
-        let mut ran = self
-            .run_debug_operations(&reference, &buffers)
-            .and_then(|()| self.dispatch(&case, rival, &keys, &names, &mut buffers));
+        let rival = rival.map(|rival| rival.map(bounds::as_allowed));
+        let starts_on_reference = is_simple || self.options.mode == Mode::Check;
+        let mut ran = match hang {
+            // The reference would take as long again to find it.
+            Some(hang) if starts_on_reference => Err(hang),
+            _ => self
+                .run_debug_operations(&reference, &buffers)
+                .and_then(|()| self.dispatch(&case, rival, &keys, &names, &mut buffers)),
+        };
         let fault = ran.as_ref().err().filter(|error| error.code().is_some()).cloned();
         if let Err(error) = &mut ran
             && fault.is_some()

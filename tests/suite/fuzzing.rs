@@ -161,6 +161,7 @@ impl Suspect for Planted {
                 case,
                 target,
                 author: sxir::interp::Author::Tool,
+                is_rival: false,
             }],
         )
     }

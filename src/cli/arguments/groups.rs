@@ -37,12 +37,15 @@ pub struct Shaders {
     /// A folder to search for includes, after the shader's own
     #[arg(short = 'I', long = "include", value_name = "FOLDER")]
     includes: Vec<PathBuf>,
-    /// sexp, amber, spirv, spvasm, glsl, hlsl or wgsl [default: by the file's ending]
+    /// sexp, amber, spirv, spvasm, glsl, hlsl, slang or wgsl [default: by the file's ending]
     #[arg(long, value_parser = word::<Language>)]
     language: Option<Language>,
     /// For GLSL and HLSL [default: by the file's ending, or else compute]
     #[arg(long, value_parser = word::<Stage>)]
     stage: Option<Stage>,
+    /// Make HLSL's `half` and `min16` types 16 bits wide
+    #[arg(long = "enable-16bit-types")]
+    has_16bit_types: bool,
     /// spv1.0 to spv1.6, or vulkan1.0 to vulkan1.4: what to compile shaders for, and for `emit` what to write
     #[arg(long, value_name = "ENV")]
     pub target_env: Option<Environment>,
@@ -50,7 +53,7 @@ pub struct Shaders {
 
 impl Shaders {
     pub fn options(&self) -> import::Options {
-        let Self { entry, defines, includes, language, stage, target_env } = self;
+        let Self { entry, defines, includes, language, stage, has_16bit_types, target_env } = self;
         let (entry, defines, includes) = (entry.clone(), defines.clone(), includes.clone());
         import::Options {
             language: *language,
@@ -59,6 +62,7 @@ impl Shaders {
             defines,
             includes,
             environment: *target_env,
+            has_16bit_types: *has_16bit_types,
             ..import::Options::default()
         }
     }
@@ -94,7 +98,7 @@ pub struct Machine {
     /// Call a kernel hung after N loop iterations, counted for each 32 lanes of a batch [default: a budget of work]
     #[arg(long, value_name = "N")]
     pub max_trips: Option<u64>,
-    /// Make these faults only warnings: race, uninit, bounds, or undefined for an undefined value
+    /// Make these faults only warnings: race, uninit, undefined for an undefined value, or bounds, where a read then gives zero and a write is skipped
     #[arg(long, value_name = "CODE,...", value_delimiter = ',', value_parser = Allowed::code)]
     pub allow: Vec<FaultCode>,
     /// Let scripts write below this folder, as well as below their own
@@ -132,7 +136,13 @@ pub struct Changes {
     /// The same, as s-expressions
     #[arg(long, value_name = "COMMAND", conflicts_with = "through")]
     through_text: Vec<String>,
-    /// How long that command has, and a driver for one dispatch
+    #[command(flatten)]
+    pub limit: TimeLimit,
+}
+
+#[derive(Args)]
+pub struct TimeLimit {
+    /// How long a shader compiler or an outside pass may take, and a driver for one dispatch
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds)]
     pub time_limit: Duration,
 }
@@ -147,7 +157,7 @@ impl Changes {
     }
 
     pub fn tools(&self) -> Vec<Tool> {
-        let (is_text, time_limit) = (self.through.is_empty(), self.time_limit);
+        let (is_text, time_limit) = (self.through.is_empty(), self.limit.time_limit);
         let commands = self.through.iter().chain(&self.through_text);
         commands.map(|command| Tool { command: command.clone(), is_text, time_limit }).collect()
     }

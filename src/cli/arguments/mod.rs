@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum, value_parser};
-pub use groups::{Changes, Files, Launch, Machine, Shaders};
+pub use groups::{Changes, Files, Launch, Machine, Shaders, TimeLimit};
 use groups::{assignment, seconds, word};
 
 use crate::analysis::Analysis;
@@ -178,6 +178,8 @@ pub enum Command {
         #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
         threads: Option<u16>,
         #[command(flatten)]
+        limit: TimeLimit,
+        #[command(flatten)]
         files: Files,
     },
     /// Lay files out afresh, in place; comments and shorthand stay
@@ -339,6 +341,8 @@ pub struct Gradient {
     #[arg(long, value_name = "GRADIENT")]
     pub against: Option<String>,
     #[command(flatten)]
+    pub limit: TimeLimit,
+    #[command(flatten)]
     pub shaders: Shaders,
 }
 
@@ -401,6 +405,8 @@ pub struct Starter {
     /// Overwrite a script that is there already
     #[arg(long)]
     pub replace: bool,
+    #[command(flatten)]
+    pub limit: TimeLimit,
     #[command(flatten)]
     pub shaders: Shaders,
 }
