@@ -1,4 +1,4 @@
-;; `print` and `assert` change no result, and a device never sees them.
+;; `print`, `assert` and `warn` change no result, and a device never sees them.
 (module debugging
   (buffer y (array i32))
 
@@ -11,6 +11,7 @@
     (let i (global-id :x))
     (print i (vector 1.0 (f32 (load y i))) (u8 3))
     (assert (< i 4))
+    (when (> i 3) (warn "there are only four lanes"))
     (store y i (call halved (load y i)))))
 
 (data y 2 4 -6 0)

@@ -3,8 +3,10 @@
 //! Each loop has its own count, which is the same in all lanes that are still in it. So lanes that would have reached a
 //! barrier together still do. A loop that has once been given up is not started again, or else two endless loops, one in
 //! the other, would multiply their bounds.
+//!
+//! The results are then not what the author meant, so the way out has a `warn`, which the reference reports.
 
-use sxir_grammar::{Diagnostic, Global, Module, Op, Pointer, Space, Ty, Value};
+use sxir_grammar::{Diagnostic, Global, Imm, Module, Op, Pointer, Space, Ty, Value, count};
 
 use crate::analysis::constants::trips;
 use crate::pipeline::Context;
@@ -21,6 +23,10 @@ pub(crate) fn bound_loops(module: &mut Module, context: &mut Context) -> Result<
         .map(|dashes| format!("given{}up", "-".repeat(dashes)))
         .find(|prefix| !is_taken(prefix))
         .expect("some name is free");
+    let warning = format!(
+        "hardening cut this loop short at its bound of {}; the pass `bound-loops=N` sets the bound",
+        count(most, "iteration")
+    );
     rewrite(module, |b, mut inst| {
         if inst.op != Op::Loop || trips(b.module, &b.body, &inst, most.min(MOST_COUNTED)).is_some() {
             return b.push(inst);
@@ -38,6 +44,7 @@ pub(crate) fn bound_loops(module: &mut Module, context: &mut Context) -> Result<
             let is_spent = b.op(Op::Gt, &[trip, most]);
             let (is_over, truth) = (b.op(Op::BitOr, &[is_spent, was_given_up]), b.boolean(true));
             b.guard(is_over, |b| {
+                b.inst(Op::Warn, Imm::Text(warning.clone()), &[]);
                 b.store(flag, truth);
                 b.jump(Op::Exit, label, &zeros)
             });
