@@ -1,4 +1,5 @@
 ;; passes: bound-loops=1000
+;; warns: hardening cut this loop short
 (module bound-loops-nested
   (buffer trips u32)
   (kernel main :workgroup 1

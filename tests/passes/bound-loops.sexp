@@ -1,4 +1,5 @@
 ;; passes: bound-loops=4
+;; warns: hardening cut this loop short
 (module bound-loops
   (func steps ((start u32)) u32
     (loop next ((n start) (steps (u32 0)))

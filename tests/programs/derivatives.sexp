@@ -1,5 +1,6 @@
 ;; Derivatives whose values are known exactly, where tools most often go wrong: nested loops, early exits, variables that
 ;; are overwritten, and a NaN that is computed but not chosen.
+;; miscompiled by: Mesa 22.3
 (module derivatives
   ;; x^(0 + 1 + ... + n-1), by an inner loop whose trips depend on the outer one.
   (func triangle ((x f32) (n u32)) f32

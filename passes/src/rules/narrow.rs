@@ -82,3 +82,30 @@ fn widen(value: u64, from: Scalar, to: Scalar) -> Vec<u64> {
     values.dedup();
     values
 }
+
+#[cfg(test)]
+mod tests {
+    use sxir_grammar::{SourceId, syntax};
+
+    use crate::rules::trial::Counterexample;
+    use crate::rules::{read, tester};
+
+    /// Runs only this search, on the rule's first combination of types.
+    fn search(text: &str) -> Option<String> {
+        let parsed = syntax::parse(text, SourceId::default()).expect("the rule parses");
+        let rule = read::rule(&parsed.forms[0]).expect("the rule can be read");
+        let trials = tester::trials(&rule).expect("the rule is well typed");
+        super::search(&trials[0], &trials).err().map(|Counterexample(example)| example)
+    }
+
+    #[test]
+    fn a_narrow_overflow_is_widened_to_the_real_type() {
+        let found = search("(rule r (= (* ?x 12) 24) (= ?x 2) (is ?x u32))").expect("the rule is wrong");
+        assert!(found.contains("?x = 1073741826 (u32)"), "{found}");
+    }
+
+    #[test]
+    fn a_rule_that_is_wrong_only_at_narrow_widths_passes() {
+        assert_eq!(search("(rule r (/ (* (bit-and ?x 127) 100) 100) (bit-and ?x 127) (is ?x u32))"), None);
+    }
+}
