@@ -254,7 +254,7 @@ fn a_loop_past_its_bound_is_a_fault_at_the_loop() {
     folder.sxir("run within.sexp").says(0, &[]);
     for call in ["(call slope 1 5)", "(call curve 1 5 1)"] {
         folder.write("past.sexp", format!("{DOUBLING} {call}"));
-        for command in ["run", "run --fast", "run --passes O", "check --on cpu"] {
+        for command in ["run", "run --fast", "run --passes O", "run --target vulkan1.1", "check --on cpu"] {
             let ran = folder.sxir(&format!("{command} past.sexp"));
             ran.says(1, &["fault::assert", "4 iterations", "`:trips`", "past.sexp:2:3"]);
         }
