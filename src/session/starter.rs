@@ -13,8 +13,8 @@ use sxir_grammar::{
     SourceId, Ty, limits, list_of, number, verify_sizes,
 };
 
-use super::Session;
 use super::store::Slot;
+use super::{Mode, Session};
 use crate::check::supplied;
 
 impl Session {
@@ -122,7 +122,23 @@ impl Session {
             fields.retain(|(field, _)| data.unset.contains(field));
             return Some(fields);
         }
-        None
+        if self.options.mode != Mode::Verify {
+            return None;
+        }
+        // Steps that are only verified store nothing, so the names in them have to tell.
+        let document = &self.state.document;
+        let mut named = document.words(Some("data"));
+        named.extend(document.words(Some("texels")));
+        let is_alias = |id: &GlobalId| Slot { global: *id, ..slot }.key(module) == slot.key(module);
+        if module.globals.keys().filter(is_alias).any(|id| named.contains(module.globals[id].name.as_str())) {
+            return Some(Vec::new());
+        }
+        let name = &module.globals[slot.global].name;
+        let count = fields.len();
+        fields.retain(|(field, _)| {
+            !named.contains(field.as_str()) && !named.contains(format!("{name}.{field}").as_str())
+        });
+        (fields.len() < count).then_some(fields)
     }
 }
 
