@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use sxir_grammar::Sources;
 use sxir_grammar::target::Environment;
+use sxir_grammar::{Diagnostic, Sources};
 
 use super::job::{Finished, Job, Message};
 use super::{Compiler, Failure};
@@ -11,7 +11,7 @@ use crate::import::hlsl::{self, Conventions};
 use crate::import::tokens::{Kind, tokens};
 use crate::import::{Language, STAGES, Shader};
 
-/// Before version 12.3 the program had only the second name.
+/// Older versions, such as Debian 12's, have only the second name.
 const PROGRAMS: [&str; 2] = ["glslang", "glslangValidator"];
 
 pub(super) fn import(job: &Job, sources: &mut Sources) -> Result<Shader, Failure> {
@@ -65,25 +65,35 @@ fn import_hlsl(job: &Job, sources: &mut Sources) -> Result<Shader, Failure> {
     let rewritten = hlsl::rewrite_for_glslang(&text, &tokens, has_16bit_types);
     job.write(hlsl::INTRINSICS_FILE, &rewritten.intrinsics)?;
     let input = job.write_input(&rewritten.shader)?;
-    job.in_oldest_environment(|environment| {
-        run(job, sources, |command| {
-            add_spirv_options(command, job, environment);
-            if has_16bit_types {
-                command.arg("--hlsl-enable-16bit-types");
-            }
-            // The optimiser would build on glslang's mistakes before they could be corrected.
-            command.args(["-D", "-Od"]).arg(&input);
-        })?;
-        let mut words = super::repaired(job, job.words()?, Compiler::Glslang, &tokens, sources)?;
-        if job.options.conventions == Conventions::Direct3d {
-            hlsl::separate_registers(&mut words, &tokens)?;
+    // Nothing that this front end makes needs more than Vulkan 1.1, and version 12.0 makes invalid buffers for Vulkan 1.2.
+    let environment = job.options.environment.unwrap_or(Environment::vulkan(1));
+    run(job, sources, |command| {
+        add_spirv_options(command, job, environment);
+        if has_16bit_types {
+            command.arg("--hlsl-enable-16bit-types");
         }
-        // Legalising inlines every function and loses the variables' names, so it is done only if it is needed.
-        job.import(words.clone(), sources).or_else(|failure| match hlsl::legalise(&words) {
-            Some(legal) => job.import(legal, sources),
-            None => Err(failure),
-        })
-    })
+        // The optimiser would build on glslang's mistakes before they could be corrected.
+        command.args(["-D", "-Od"]).arg(&input);
+    })?;
+    let mut words = super::repaired(job, job.words()?, Compiler::Glslang, &tokens, sources)?;
+    if job.options.conventions == Conventions::Direct3d {
+        hlsl::separate_registers(&mut words, &tokens)?;
+    }
+
+    // Legalising inlines every function and loses the variables' names, so it is done only if it is needed.
+    let mut imported = job.import(words.clone(), sources);
+    if imported.is_err()
+        && let Some(legal) = hlsl::legalise(&words)
+    {
+        imported = job.import(legal, sources);
+    }
+    match imported {
+        // glslang accepted the shader, so invalid SPIR-V is no error of the author's.
+        Err(Failure::Rejected(errors)) => {
+            Err(Failure::Fatal(errors.into_iter().map(Diagnostic::unsupported).collect()))
+        }
+        other => other,
+    }
 }
 
 fn add_spirv_options(command: &mut Command, job: &Job, environment: Environment) {

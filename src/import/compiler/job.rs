@@ -184,6 +184,8 @@ impl<'a> Job<'a> {
             let excerpt = String::from_iter(output.trim().chars().take(MAX_OUTPUT_CHARS));
             let error =
                 Diagnostic::at(self.source.text, format!("the shader compiler failed ({})", finished.status));
+            // A compiler that was killed by a signal has crashed, which is no error of the author's.
+            let error = if finished.status.code().is_none() { error.unsupported() } else { error };
             errors.push(if excerpt.is_empty() { error } else { error.note(excerpt) });
         }
         Err(Failure::Rejected(errors))

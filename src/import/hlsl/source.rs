@@ -58,7 +58,8 @@ pub(in crate::import) fn rewrite_for_glslang(
     has_16bit_types: bool,
 ) -> Rewritten {
     let tokens = Vec::from_iter(tokens.iter().copied().filter(|token| token.kind != Kind::Directive));
-    let mut rewriter = Rewriter { tokens: &tokens, ..Rewriter::default() };
+    let has_doubles = tokens.iter().any(|token| shape_after("double", token.text).is_some());
+    let mut rewriter = Rewriter { tokens: &tokens, has_doubles, ..Rewriter::default() };
     for index in 0..tokens.len() {
         rewriter.track_declarations(index);
         if let Some(name) = narrow_type(tokens[index].text) {
@@ -103,6 +104,7 @@ fn intrinsics(replaced: &BTreeSet<&str>, has_16bit_types: bool) -> String {
 #[derive(Default)]
 struct Rewriter<'a> {
     tokens: &'a [Token<'a>],
+    has_doubles: bool,
     /// Ranges of the text, each with what replaces it. They do not overlap.
     edits: Vec<(Range<usize>, String)>,
     /// The intrinsics whose replacements are used.
@@ -295,6 +297,13 @@ impl<'a> Rewriter<'a> {
         } else if is_float_literal(&token) && is_beside_remainder {
             // It folds `%` of two floats to the first of them.
             self.replace(index, format!("(0, {})", token.text));
+        } else if self.has_doubles
+            && is_float_literal(&token)
+            && let Some(Ok(value)) = token.text.strip_suffix(['f', 'F']).map(str::parse::<f32>)
+            && value.is_finite()
+        {
+            // Where `0.1f` meets a double, it keeps digits that a float does not have.
+            self.replace(index, format!("{:?}f", f64::from(value)));
         } else if let Some(value) = integer_value(token.text)
             && value > i32::MAX as u32
             && !(is_negated && token.text == "2147483648")

@@ -20,6 +20,7 @@ pub fn add(suite: &mut Suite) {
     for (name, test) in [
         ("the_parsers_mistakes_are_avoided", the_parsers_mistakes_are_avoided as fn()),
         ("what_cannot_be_corrected_is_refused", what_cannot_be_corrected_is_refused),
+        ("invalid_output_is_not_the_authors_error", invalid_output_is_not_the_authors_error),
         ("resources_in_variables_are_legalised", resources_in_variables_are_legalised),
         ("amber_has_its_own_conventions", amber_has_its_own_conventions),
     ] {
@@ -88,6 +89,7 @@ fn naming_a_16bit_type_narrows_half(compiler: &str) {
         "RWStructuredBuffer<half> v;\n[numthreads(1, 1, 1)] void main() { TYPE x = v[0]; v[0] = x * x; }";
     machine.folder.write("k.hlsl", shader);
     machine.sxir("import k.hlsl -D TYPE=half").says(0, &["(buffer v (array f32)"]);
+    machine.sxir("import k.hlsl -D TYPE=half --enable-16bit-types").says(0, &["(buffer v (array f16)"]);
     machine.sxir("import k.hlsl -D TYPE=float16_t").says(0, &["(buffer v (array f16)"]);
 }
 
@@ -114,7 +116,7 @@ fn the_parsers_mistakes_are_avoided() {
             float sign = -2147483648;
             EXPECT(sign < 0 && lit(1).x == 2);
             double tenth = 0.1L;
-            EXPECT(tenth * 10 == 1);
+            EXPECT(tenth * 10 == 1 && tenth != 0.1f);
         }";
     holds("glslang", shader, "");
 }
@@ -129,6 +131,15 @@ fn what_cannot_be_corrected_is_refused() {
         machine.folder.write("k.hlsl", shader);
         machine.sxir("import k.hlsl").says(3, &["glslang compiles", saying, "k.hlsl:3:", "dxc"]);
     }
+}
+
+/// glslang applies an instruction for vectors to a whole matrix.
+fn invalid_output_is_not_the_authors_error() {
+    let machine = Machine::with(&["glslang"]);
+    let shader =
+        "RWStructuredBuffer<float2x2> m;\n[numthreads(1, 1, 1)] void main() {\nm[0] = abs(m[1]);\n}\n";
+    machine.folder.write("k.hlsl", shader);
+    machine.sxir("import k.hlsl").says(3, &["FAbs", "k.hlsl:3:", "compiler was glslang"]);
 }
 
 fn resources_in_variables_are_legalised() {
