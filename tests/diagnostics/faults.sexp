@@ -57,7 +57,7 @@
 (bit-extract 1 30 3)
 
 (do
-  (/ 5 (shl 1 (load out 33)))
+  (let unused (/ 5 (shl 1 (load out 33))))
   0)
 
 (unreachable)

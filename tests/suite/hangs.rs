@@ -47,12 +47,14 @@ fn small_budget() -> Budget {
     Work::default().budget()
 }
 
+/// Returns the report.
 #[track_caller]
-fn assert_hangs(script: &str, options: Options, saying: &str) {
+fn assert_hangs(script: &str, options: Options, saying: &str) -> String {
     let (events, said) = attempt(script, options);
     let mut diagnostics = events.iter().flat_map(Event::diagnostics);
     let is_hang = diagnostics.any(|diagnostic| diagnostic.severity == Severity::Fault(FaultCode::Hang));
     assert!(is_hang && said.contains(saying), "wanted a hang that says {saying:?}:\n{script}\n{said}");
+    said
 }
 
 fn a_loop_whose_state_repeats_is_proved_endless() {
@@ -71,9 +73,8 @@ fn a_loop_whose_state_repeats_is_proved_endless() {
         ("(var a (array u32 64) (const (array u32 64) 0)) (while (< (load a n) 9) (store a n 1))", stuck),
     ] {
         for (lanes, fast) in [(1, false), (64, true), (100, false)] {
-            let options = with_budget(Budget::USUAL, fast);
-            assert_hangs(&script(lanes, body), options.clone(), "this loop can never end");
-            assert_hangs(&script(lanes, body), options, saying);
+            let said = assert_hangs(&script(lanes, body), with_budget(Budget::USUAL, fast), saying);
+            assert!(said.contains("this loop can never end"), "{said}");
         }
     }
     let no_exit = "(buffer y u32) (kernel main :workgroup 1 (loop l () (atomic-add y 1) (continue l))) (run)";

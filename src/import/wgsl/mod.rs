@@ -37,16 +37,6 @@ const CHECKED: BoundsCheckPolicies = BoundsCheckPolicies {
     binding_array: BoundsCheckPolicy::Unchecked,
 };
 
-/// Only the shader's own SPIR-V.
-pub(super) fn compile(
-    source: &Source,
-    options: &Options,
-    sources: &Sources,
-) -> Result<(Vec<u32>, Origin), Diagnostic> {
-    let words = Parsed::new(source, sources.slice(source.text), options)?.to_spirv(CHECKED)?;
-    Ok((words, Origin::Source(source.name.to_owned(), source.text)))
-}
-
 pub(super) fn import(source: &Source, options: &Options, sources: &mut Sources) -> Result<Shader, Errors> {
     let text = sources.slice(source.text);
     let parsed = Parsed::new(source, text, options)?;
