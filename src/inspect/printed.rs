@@ -27,7 +27,10 @@ pub fn printed(case: &Case, inputs: &[Buffer]) -> Printed {
     let (mut text, dispatch, lanes) = (String::new(), case.dispatch(), case.lanes() as u64);
     let is_alone = lanes == 1 && case.groups == [1; 3];
     let mut observer = |moment: &Moment| {
-        for lane in moment.active().filter(|_| moment.inst().op == Op::Print) {
+        if moment.inst().op != Op::Print {
+            return ControlFlow::Continue(());
+        }
+        for lane in moment.active() {
             if text.len() > MOST_BYTES {
                 let _ = writeln!(text, "; printing stops here, after {} MiB", MOST_BYTES >> 20);
                 return ControlFlow::Break(());
