@@ -101,7 +101,8 @@ mod tests {
     #[test]
     fn a_narrow_overflow_is_widened_to_the_real_type() {
         let found = search("(rule r (= (* ?x 12) 24) (= ?x 2) (is ?x u32))").expect("the rule is wrong");
-        assert!(found.contains("?x = 1073741826 (u32)"), "{found}");
+        let overflowing = [0x4000_0002_u32, 0x8000_0002, 0xC000_0002];
+        assert!(overflowing.iter().any(|x| found.contains(&format!("?x = {x} (u32)"))), "{found}");
     }
 
     #[test]
