@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sxir_grammar::{Diagnostic, Scalar, Severity, Span, count, number};
+use sxir_grammar::{Diagnostic, Scalar, Severity, SourceLanguage, Span, count, number};
 use sxir_interp::{Bounds, Buffer, Doubt, Freedom, Output, Range, Ranges, Writer};
 
 use super::{Used, Verdict};
@@ -12,8 +12,15 @@ const SHOWN: usize = 4;
 /// A difference of more than this is no longer worth giving in ulp.
 pub(crate) const MOST_ULPS: u64 = 1 << 20;
 
-pub(crate) const ASSUMPTION: &str = "this assumes that arithmetic which is not strict is only fused, reordered, factored, distributed or given reciprocals; \
-    `precise` or `:floats strict` would settle it";
+/// The note for a mismatch that rests on what a compiler is taken to do with arithmetic that is not strict.
+pub(super) fn assumption(language: SourceLanguage) -> String {
+    let assumed = "this assumes that arithmetic which is not strict is only fused, reordered, factored, distributed or given reciprocals";
+    if language == SourceLanguage::Wgsl {
+        assumed.to_owned()
+    } else {
+        format!("{assumed}; `precise` or `:floats strict` would settle it")
+    }
+}
 
 /// One scalar on which a device and the reference differ.
 #[derive(Clone)]
@@ -36,6 +43,8 @@ pub(crate) struct Findings<'a> {
     /// By the freedom that leaves them so, since each has its own remedy.
     undecided: BTreeMap<Freedom, Undecided>,
     mismatches: Vec<Difference>,
+    /// The language that advice is given in.
+    language: SourceLanguage,
 }
 
 /// The outputs that one freedom leaves undecided.
@@ -53,7 +62,13 @@ pub(crate) fn differ(output: &Output, theirs: &Buffer, ours: &Buffer) -> bool {
 
 impl<'a> Findings<'a> {
     pub fn new(verdict: &'a mut Verdict) -> Self {
-        Self { verdict, permitted: BTreeMap::new(), undecided: BTreeMap::new(), mismatches: Vec::new() }
+        Self {
+            verdict,
+            permitted: BTreeMap::new(),
+            undecided: BTreeMap::new(),
+            mismatches: Vec::new(),
+            language: SourceLanguage::Sexp,
+        }
     }
 
     /// There must be ranges if they [`differ`].
@@ -61,6 +76,7 @@ impl<'a> Findings<'a> {
         let Some(ranges) = ranges.filter(|_| theirs != ours) else {
             return self.verdict.same += output.shape.scalar_count();
         };
+        self.language = ranges.language;
         let mut ordinals = 0..;
         output.shape.each(|ty, offset| {
             let (byte, ordinal) = (output.offset as usize + offset, ordinals.next().unwrap_or_default());
@@ -144,13 +160,13 @@ impl<'a> Findings<'a> {
             ))
             .label(bounds.doubt.span, Doubt { freedom: *freedom, ..bounds.doubt }.explain())
             .note(greatest.describe(device))
-            .note(format!("to be rid of it, {}", freedom.remedy()))
+            .note(format!("to be rid of it, {}", freedom.remedy_in(self.language)))
         });
         let undecided = self.undecided.values().map(|Undecided { first, doubt, outputs }| {
             warning(format!("undecided: {}", first.describe(device)))
                 .label(doubt.span, doubt.explain())
                 .note(format!("that leaves {} undecided", count(*outputs, "output")))
-                .note(format!("to settle it, {}", doubt.freedom.remedy()))
+                .note(format!("to settle it, {}", doubt.freedom.remedy_in(self.language)))
         });
         let mismatch = self.mismatches.split_first().map(|(first, others)| {
             let (span, label) = match &first.writer {
@@ -168,7 +184,7 @@ impl<'a> Findings<'a> {
                 "that makes {} outside what the target allows, which is a miscompile",
                 count(self.verdict.mismatch, "output")
             ));
-            failure.notes.extend(self.mismatches.iter().all(assumes).then(|| ASSUMPTION.to_owned()));
+            failure.notes.extend(self.mismatches.iter().all(assumes).then(|| assumption(self.language)));
             failure
         });
         permitted.chain(undecided).chain(mismatch).collect()

@@ -6,7 +6,7 @@
 use sxir_grammar::{Diagnostic, Scalar, Severity, list_of, number};
 use sxir_interp::{Buffer, Freedom, Range, Ranges};
 
-use super::compare::{ASSUMPTION, Difference, exactly};
+use super::compare::{Difference, assumption, exactly};
 use super::log::{self, Instrumented, MAX_SCALARS, Operand, Plan, Point, Subject, Tag};
 use super::{Case, Execute, Run};
 
@@ -211,7 +211,7 @@ impl Hunt<'_> {
             said = said.note(format!("that is legal, since {}", doubt.freedom.reason()));
         }
         if self.is_mismatch && range.assumes() {
-            said = said.note(ASSUMPTION);
+            said = said.note(assumption(logs.ranges.language));
         }
         said
     }

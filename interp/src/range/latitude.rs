@@ -1,5 +1,6 @@
 //! Who ran a kernel, and the freedoms that they may have had.
 
+use sxir_grammar::SourceLanguage;
 use sxir_grammar::target::Target;
 
 #[derive(Clone, Copy)]
@@ -26,6 +27,28 @@ impl Author {
     /// Whether the code is the SPIR-V that the module was imported from.
     pub fn is_shader(self) -> bool {
         matches!(self, Self::Shader | Self::LooseShader)
+    }
+}
+
+impl Freedom {
+    /// The [remedy](Self::remedy) for an author who writes `language`. WGSL has no `precise`, float modes or `coherent`.
+    pub fn remedy_in(self, language: SourceLanguage) -> &'static str {
+        if language != SourceLanguage::Wgsl {
+            return self.remedy();
+        }
+        match self {
+            Self::Rewrites | Self::Formula | Self::Unfused | Self::Rounding | Self::Function => {
+                "compute in integers or compare with a tolerance, since WGSL cannot forbid this"
+            }
+            Self::Flush => "scale the data clear of the denormals",
+            Self::ZeroSign => "compare zeros as numbers",
+            Self::Specials => "keep the numbers finite",
+            Self::Incoherent => {
+                "pass the values through `var<workgroup>` memory or atomics, or read them in a later dispatch"
+            }
+            Self::Lanes => "index by the built-in values `subgroup_id` and `subgroup_invocation_id`",
+            _ => self.remedy(),
+        }
     }
 }
 

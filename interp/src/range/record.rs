@@ -1,7 +1,7 @@
 //! The ranges of what is in memory, and who wrote it.
 
 use rustc_hash::FxHashMap;
-use sxir_grammar::{Scalar, Span};
+use sxir_grammar::{Scalar, SourceLanguage, Span};
 
 use super::formula::Formula;
 use super::{Doubt, Effect, Range, Spread};
@@ -17,6 +17,8 @@ pub struct Ranges {
     /// Of each site, and of the dispatch.
     pub(crate) spans: std::sync::Arc<[Span]>,
     pub(crate) geometry: Geometry,
+    /// What the kernel was written in.
+    pub language: SourceLanguage,
 }
 
 /// The store that last wrote a scalar.

@@ -75,10 +75,11 @@ impl Dispatch<'_> {
         let mut records = found.next().expect("some thread has run");
         records.truncate(buffers.len());
         found.for_each(|other| records.iter_mut().zip(other).for_each(|(record, other)| record.merge(other)));
+        let language = self.module.entry(self.kernel).language;
         let spans: Arc<[Span]> = program.sites.iter().map(|site| site.span).collect();
         Ok(records
             .into_iter()
-            .map(|record| Ranges { record, spans: spans.clone(), geometry: program.geometry })
+            .map(|record| Ranges { record, spans: spans.clone(), geometry: program.geometry, language })
             .collect())
     }
 

@@ -8,6 +8,7 @@ pub fn add(suite: &mut Suite) {
     tests!(suite;
         a_stale_value_is_put_down_to_coherent,
         a_coherent_buffer_has_no_stale_values,
+        memory_behind_an_address_may_be_stale_too,
         what_reads_no_other_invocations_store_is_still_judged,
     );
 }
@@ -42,6 +43,27 @@ fn a_coherent_buffer_has_no_stale_values() {
     for (body, dump) in STALE {
         check(body, true, dump).says(1, &["mismatch: `p[0]`"]);
     }
+}
+
+fn memory_behind_an_address_may_be_stale_too() {
+    let text = assembly(
+        "(buffer head u64 :read-only)
+         (kernel main :workgroup 2
+           (let p (deref (array u32 2) (load head)))
+           (store p (local-index) 5)
+           (barrier)
+           (store p (- 1 (local-index)) 6))",
+    );
+    let folder = Folder::new();
+    folder.write(
+        "script.sexp",
+        "(import \"kernel.spvasm\") (memory p (array u32) 0 0) (data head (address-of p)) (run)",
+    );
+    folder.write("p.bin", [5, 6].map(u32::to_le_bytes).concat());
+    folder.write("kernel.spvasm", &text);
+    folder.sxir("check script.sexp --on cpu --against p=p.bin").says(1, &["mismatch: `p[0]`"]);
+    folder.write("kernel.spvasm", text.replace("Volatile|", ""));
+    folder.sxir("check script.sexp --on cpu --against p=p.bin").says(0, &["declare it `coherent`"]);
 }
 
 fn what_reads_no_other_invocations_store_is_still_judged() {

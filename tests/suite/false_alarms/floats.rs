@@ -8,6 +8,7 @@ use sxir::grammar::{Op, Scalar};
 use sxir::interp::Variation;
 
 use super::stand_in::{ALL_MODES, Compiled, Report, StandIn};
+use crate::cli::Folder;
 use crate::harness::{Suite, module, tests};
 use crate::ranges::judge_results;
 
@@ -21,6 +22,7 @@ pub fn add(suite: &mut Suite) {
         relaxed_arithmetic_may_be_done_in_16_bits,
         the_build_that_ships_is_checked_too,
         vulkan_1_4_always_keeps_specials,
+        a_wgsl_author_is_not_told_to_use_precise,
     );
 }
 
@@ -142,5 +144,18 @@ fn vulkan_1_4_always_keeps_specials() {
         let spirv = sxir::emit::spirv(&module, &Target::spirv(Environment::vulkan(minor)));
         let text = spirv.expect("the module can be emitted").disassemble();
         assert_eq!(text.contains("SignedZeroInfNanPreserve 32"), is_declared, "{text}");
+    }
+}
+
+fn a_wgsl_author_is_not_told_to_use_precise() {
+    let folder = Folder::new();
+    let shader = "@group(0) @binding(0) var<storage, read_write> x: f32;
+        @compute @workgroup_size(1) fn main() { x = step(0.5, x) + 1e-3; }";
+    folder.write("kernel.wgsl", shader);
+    for (dumped, exit, text) in [(1.001f32 - 1.0, 0, "WGSL cannot forbid"), (0.5, 1, "this assumes")] {
+        folder.write("x.bin", dumped.to_le_bytes());
+        let ran = folder.sxir("check kernel.wgsl --data x=0.25 --on cpu --against x.bin");
+        ran.says(exit, &[text]);
+        assert!(!ran.err.contains("precise") && !ran.out.contains("precise"), "{ran:?}");
     }
 }
