@@ -238,10 +238,8 @@ fn a_faulty_kernel_is_never_sent() {
 
 fn the_reference_takes_the_devices_subgroup_size() {
     let kernel = "(set :subgroup-size 64) (buffer out (array u32 64)) (kernel main :workgroup 64 (store out (local-id :x)";
-    let (verdict, status, _) = judge(
-        &format!("{kernel} (subgroup-add 1))) (run) (expect out (repeat 64 64))"),
-        Arc::new(Executor::new()),
-    );
+    let (verdict, status, _) =
+        judge(&format!("{kernel} (subgroup-add 1))) (run)"), Arc::new(Executor::new()));
     assert_eq!((counts(&verdict), status), ([64, 0, 0], Status::Held));
     let (verdict, status, said) =
         judge(&format!("{kernel} (shuffle (lane-id) 40))) (run)"), Arc::new(Executor::new()));
