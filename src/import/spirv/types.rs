@@ -182,7 +182,7 @@ impl Importer<'_> {
             (Ty::Struct(_), _) => Explicit::Offsets(self.member_layouts(inst, padding)?),
             (Ty::Array(_), _) => {
                 let stride = self.layout_number(inst, (id, None), Decoration::ArrayStride)?;
-                Explicit::Stride(stride, self.padded_layout(inst.operands[0], field, padding)?)
+                Explicit::Stride(stride, self.element_layout(inst.operands[0], field, padding, stride)?)
             }
             (Ty::Matrix(.., scalar), Some(field)) => {
                 let stride = self.layout_number(inst, field, Decoration::MatrixStride)?;
@@ -201,6 +201,25 @@ impl Importer<'_> {
         }
         self.types.layouts.insert(key, layout);
         Ok(layout)
+    }
+
+    /// The layout of an array's elements, which are `stride` bytes apart.
+    fn element_layout(
+        &mut self,
+        element: Id,
+        field: Option<Target>,
+        padding: Padding,
+        stride: u32,
+    ) -> Imported<Layout> {
+        let ty = self.ty(element)?;
+        for padding in [padding, Padding::Forbidden] {
+            let layout = self.padded_layout(element, field, padding)?;
+            if self.b.module.size(ty, layout) <= stride.into() {
+                return Ok(layout);
+            }
+        }
+        // The validator does not notice this in a runtime array.
+        Err(self.cannot(format!("an `ArrayStride` of {stride} makes elements overlap")))
     }
 
     /// The offset and the layout of each member of a struct.
