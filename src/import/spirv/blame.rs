@@ -2,7 +2,7 @@
 
 use sxir_emit::Spirv;
 use sxir_grammar::target::{Environment, Target};
-use sxir_grammar::{Diagnostic, FuncId, Module, Severity, verify, verify_calls, verify_sizes};
+use sxir_grammar::{Diagnostic, FuncId, Module, Severity, limits, verify, verify_calls, verify_sizes};
 
 /// Verifies an imported module. One that exceeds a limit of sxir's is unsupported, and not invalid.
 pub(super) fn verify_imported(module: &Module) -> Result<(), Vec<Diagnostic>> {
@@ -10,6 +10,13 @@ pub(super) fn verify_imported(module: &Module) -> Result<(), Vec<Diagnostic>> {
     verify_calls(module).map_err(Diagnostic::unsupported)?;
     for entry in module.entries() {
         verify_sizes(module, entry).map_err(Diagnostic::unsupported)?;
+    }
+    for (id, global) in module.globals.iter() {
+        let count = module.global_pointer(id).count.and_then(|count| module.length(count));
+        if count.is_some_and(|count| count > limits::DESCRIPTORS) {
+            let message = format!("`{}` has more than {} descriptors", global.name, limits::DESCRIPTORS);
+            return Err(Diagnostic::at(global.span, message).unsupported().into());
+        }
     }
     for kernel in module.kernels() {
         refuse_interface(module, kernel)?;
