@@ -60,13 +60,13 @@ pub(in crate::import) fn rewrite_for_glslang(
     let tokens = Vec::from_iter(tokens.iter().copied().filter(|token| token.kind != Kind::Directive));
     let has_doubles = tokens.iter().any(|token| shape_after("double", token.text).is_some());
     let mut rewriter = Rewriter { tokens: &tokens, has_doubles, ..Rewriter::default() };
-    for index in 0..tokens.len() {
+    for (index, token) in tokens.iter().enumerate() {
         rewriter.track_declarations(index);
-        if let Some(name) = narrow_type(tokens[index].text) {
+        if let Some(name) = narrow_type(token.text) {
             rewriter.replace(index, name);
             continue;
         }
-        match tokens[index].kind {
+        match token.kind {
             Kind::Word if rewriter.text(index + 1) == "(" => rewriter.call(index),
             Kind::Word => rewriter.compound_assignment(index),
             Kind::Number => rewriter.number(index),
