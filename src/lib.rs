@@ -16,6 +16,7 @@
 //! - [`fuzz`] makes kernels to check, and shrinks those that fail.
 //! - [`outside`] runs someone else's pass, [`target`] reads a description of a target, and [`analysis`] draws a module.
 //! - [`inspect`] is the debugger, the timeline, the profile and the pictures, and [`course`] the lessons.
+//! - `formats` reads data files. `files`, `process`, `threads` and `memory` deal with the operating system.
 //! - [`cli`] is the command line and the REPL. Nothing else prints, and only a worker process also exits.
 //!
 //! To check a shader from your own tests, start with [`Check`]. For anything else that a script can do, there is a session:
