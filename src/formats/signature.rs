@@ -10,37 +10,45 @@ pub(super) struct Recognised {
     pub format: Option<Format>,
 }
 
-/// Each entry is a description, the bytes that such files start with, and how sxir reads them.
-const SIGNATURES: &[(&str, &[&[u8]], Option<Format>)] = &[
-    ("a NumPy .npy file", &[b"\x93NUMPY"], Some(Format::Npy)),
-    ("a PNG picture", &[b"\x89PNG\r\n\x1a\n"], Some(Format::Png)),
-    ("a JPEG picture", &[b"\xff\xd8\xff\xe0", b"\xff\xd8\xff\xe1", b"\xff\xd8\xff\xdb"], None),
-    ("a GIF picture", &[b"GIF87a", b"GIF89a"], None),
-    ("a TIFF picture", &[b"II*\0", b"MM\0*"], None),
-    ("an OpenEXR picture", &[b"\x76\x2f\x31\x01"], None),
-    ("a Radiance HDR picture", &[b"#?RADIANCE", b"#?RGBE"], None),
-    ("a DDS texture", &[b"DDS \x7c\0\0\0"], None),
-    ("a KTX texture", &[b"\xabKTX "], None),
-    ("a RIFF file, such as WAV or WebP", &[b"RIFF"], None),
-    ("an HDF5 file", &[b"\x89HDF\r\n\x1a\n"], None),
-    ("a MATLAB file", &[b"MATLAB "], None),
-    ("a GGUF model", &[b"GGUF"], None),
-    ("a Parquet file", &[b"PAR1"], None),
-    ("an Arrow file", &[b"ARROW1"], None),
-    ("an Excel workbook or another Office file", &[b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"], None),
-    ("compressed with gzip", &[b"\x1f\x8b\x08\x00", b"\x1f\x8b\x08\x08"], None),
-    ("compressed with Zstandard", &[b"\x28\xb5\x2f\xfd"], None),
-    ("compressed with xz", &[b"\xfd7zXZ\0"], None),
+/// The formats that sxir cannot read, each with the bytes that its files may start with.
+const UNREADABLE: &[(&str, &[&[u8]])] = &[
+    ("a JPEG picture", &[b"\xff\xd8\xff\xe0", b"\xff\xd8\xff\xe1", b"\xff\xd8\xff\xdb"]),
+    ("a GIF picture", &[b"GIF87a", b"GIF89a"]),
+    ("a TIFF picture", &[b"II*\0", b"MM\0*"]),
+    ("an OpenEXR picture", &[b"\x76\x2f\x31\x01"]),
+    ("a Radiance HDR picture", &[b"#?RADIANCE", b"#?RGBE"]),
+    ("a DDS texture", &[b"DDS \x7c\0\0\0"]),
+    ("a KTX texture", &[b"\xabKTX "]),
+    ("a RIFF file, such as WAV or WebP", &[b"RIFF"]),
+    ("an HDF5 file", &[b"\x89HDF\r\n\x1a\n"]),
+    ("a MATLAB file", &[b"MATLAB "]),
+    ("a GGUF model", &[b"GGUF"]),
+    ("a Parquet file", &[b"PAR1"]),
+    ("an Arrow file", &[b"ARROW1"]),
+    ("an Excel workbook or another Office file", &[b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"]),
+    ("compressed with gzip", &[b"\x1f\x8b\x08\x00", b"\x1f\x8b\x08\x08"]),
+    ("compressed with Zstandard", &[b"\x28\xb5\x2f\xfd"]),
+    ("compressed with xz", &[b"\xfd7zXZ\0"]),
 ];
 
 pub(super) fn recognise(bytes: &[u8]) -> Option<Recognised> {
-    for &(description, signatures, format) in SIGNATURES {
+    let (description, format) = if bytes.starts_with(b"\x93NUMPY") {
+        ("a NumPy .npy file", Some(Format::Npy))
+    } else if bytes.starts_with(b"\x89PNG\r\n\x1a\n") {
+        ("a PNG picture", Some(Format::Png))
+    } else if super::npz::is_npz(bytes) {
+        ("a NumPy .npz file", Some(Format::Npz))
+    } else {
+        (unreadable_format(bytes)?, None)
+    };
+    Some(Recognised { description, format })
+}
+
+fn unreadable_format(bytes: &[u8]) -> Option<&'static str> {
+    for &(description, signatures) in UNREADABLE {
         if signatures.iter().any(|signature| bytes.starts_with(signature)) {
-            return Some(Recognised { description, format });
+            return Some(description);
         }
-    }
-    if super::npz::is_npz(bytes) {
-        return Some(Recognised { description: "a NumPy .npz file", format: Some(Format::Npz) });
     }
     let description = match bytes {
         [b'P', b'K', 3, 4, ..] => "a zip archive, such as a workbook or a PyTorch file",
@@ -54,5 +62,5 @@ pub(super) fn recognise(bytes: &[u8]) -> Option<Recognised> {
         [0x80, 4 | 5, 0x95, .., b'.'] => "a Python pickle",
         _ => return None,
     };
-    Some(Recognised { description, format: None })
+    Some(description)
 }

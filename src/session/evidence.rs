@@ -98,7 +98,7 @@ impl Session {
             |Replay { path, record, next }| {
                 Event::Said(problem(
                     path,
-                    &format!(
+                    format!(
                         "it has {}, but the script made {next}",
                         count(record.dispatches.len(), "dispatch")
                     ),
@@ -122,12 +122,12 @@ impl Session {
         outcomes.retain(|own| name.is_none_or(|name| own.is_named(name)));
         let [Outcome { output, key, reference }, others @ ..] = &outcomes[..] else {
             let error =
-                problem(path, &format!("no dispatch writes {}", name.map_or("anything".to_owned(), quoted)));
+                problem(path, format!("no dispatch writes {}", name.map_or("anything".to_owned(), quoted)));
             return Err(error.choices(name.unwrap_or_default(), names.iter().map(|name| &**name)));
         };
         if others.iter().any(|other| other.key != *key) {
             let example = format!("--against {}={}", output.name, path.display());
-            return Err(problem(path, &format!("it could be {}", list_of(names.iter().map(quoted), "or")))
+            return Err(problem(path, format!("it could be {}", list_of(names.iter().map(quoted), "or")))
                 .note(format!("say which, as in `{example}`")));
         }
         let dumped = read_dump(path, output, reference)?;

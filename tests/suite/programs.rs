@@ -65,6 +65,15 @@ pub fn add(suite: &mut Suite) {
             );
         }
     });
+    let swiftshader =
+        suite.drivers.iter().find(|device| device.info().model.contains("SwiftShader")).cloned();
+    for folder in FOLDERS {
+        suite.with(
+            ("SwiftShader", swiftshader.clone()),
+            format!("programs::{folder}::swiftshader"),
+            move |device| on_an_independent_driver(folder, &device),
+        );
+    }
     tests!(suite; every_operation_has_expected_values);
 }
 
@@ -376,6 +385,30 @@ pub fn on_a_device(text: &str, device: Arc<dyn Device>, passes: Option<Pipeline>
         );
         assert!(said.is_empty(), "\n{}", render(said, session.sources()));
     }
+}
+
+/// Checks a folder's scripts on a driver that shares no code with Mesa. It lacks many features, so it may refuse some scripts.
+fn on_an_independent_driver(folder: &str, device: &Arc<dyn Device>) {
+    let paths = scripts(folder);
+    let mut judged = 0;
+    let mut failures = String::new();
+    for path in &paths {
+        let text = text_of(path);
+        if miscompiles(device, &text) {
+            continue;
+        }
+        let (mut events, said) = attempt(&text, only(device.clone(), Mode::Check));
+        if directive(&text, "on devices").is_some() {
+            events.retain(|event| !matches!(event, Event::Unmet(_)));
+        }
+        match Status::of(&events) {
+            Status::Held => judged += 1,
+            Status::Unsupported => {}
+            _ => failures += &format!("{}:\n{said}", path.display()),
+        }
+    }
+    assert!(failures.is_empty(), "{failures}");
+    assert!(2 * judged >= paths.len(), "only {judged} of {} scripts were judged", paths.len());
 }
 
 fn runs_in_every_version(text: &str, device: &Arc<dyn Device>) {

@@ -24,6 +24,9 @@ pub fn add(suite: &mut Suite) {
     );
     #[cfg(unix)]
     tests!(suite; an_expectation_is_tested_after_a_tool, a_tool_gets_a_shaders_own_spirv);
+    suite.with(("spirv-opt", suite.spirv_opt), "silences::a_tool_may_fix_a_shaders_constants", |()| {
+        a_tool_may_fix_a_shaders_constants()
+    });
 }
 
 /// Counts the lanes of a subgroup into `n`.
@@ -116,41 +119,43 @@ fn an_expectation_is_tested_after_a_tool() {
         .says(1, &["1 permitted", "on cpu, `y` is", ":ulps"]);
 }
 
+/// A shader that stores the sum of its specialization constant `%k` and `second`.
+fn shader(second: &str) -> String {
+    format!(
+        r#"; SPIR-V
+        OpCapability Shader
+        OpMemoryModel Logical GLSL450
+        OpEntryPoint GLCompute %main "main" %b
+        OpExecutionMode %main LocalSize 1 1 1
+        OpSourceExtension "only-in-the-original"
+        OpName %k "k"
+        OpDecorate %k SpecId 0
+        OpDecorate %B Block
+        OpMemberDecorate %B 0 Offset 0
+        OpDecorate %b DescriptorSet 0
+        OpDecorate %b Binding 0
+        %void = OpTypeVoid
+        %fn = OpTypeFunction %void
+        %int = OpTypeInt 32 1
+        %B = OpTypeStruct %int
+        %block = OpTypePointer StorageBuffer %B
+        %field = OpTypePointer StorageBuffer %int
+        %b = OpVariable %block StorageBuffer
+        %zero = OpConstant %int 0
+        %k = OpSpecConstant %int 1
+        %main = OpFunction %void None %fn
+        %entry = OpLabel
+        %place = OpAccessChain %field %b %zero
+        %sum = OpIAdd %int %k {second}
+        OpStore %place %sum
+        OpReturn
+        OpFunctionEnd"#
+    )
+}
+
 #[cfg(unix)]
 fn a_tool_gets_a_shaders_own_spirv() {
     let folder = Folder::new();
-    let shader = |second: &str| {
-        format!(
-            r#"; SPIR-V
-            OpCapability Shader
-            OpMemoryModel Logical GLSL450
-            OpEntryPoint GLCompute %main "main" %b
-            OpExecutionMode %main LocalSize 1 1 1
-            OpSourceExtension "only-in-the-original"
-            OpName %k "k"
-            OpDecorate %k SpecId 0
-            OpDecorate %B Block
-            OpMemberDecorate %B 0 Offset 0
-            OpDecorate %b DescriptorSet 0
-            OpDecorate %b Binding 0
-            %void = OpTypeVoid
-            %fn = OpTypeFunction %void
-            %int = OpTypeInt 32 1
-            %B = OpTypeStruct %int
-            %block = OpTypePointer StorageBuffer %B
-            %field = OpTypePointer StorageBuffer %int
-            %b = OpVariable %block StorageBuffer
-            %zero = OpConstant %int 0
-            %k = OpSpecConstant %int 1
-            %main = OpFunction %void None %fn
-            %entry = OpLabel
-            %place = OpAccessChain %field %b %zero
-            %sum = OpIAdd %int %k {second}
-            OpStore %place %sum
-            OpReturn
-            OpFunctionEnd"#
-        )
-    };
     folder.write("k.spvasm", shader("%k"));
     folder.write("wrong.spvasm", shader("%zero"));
     folder.sxir("emit spirv wrong.spvasm -o wrong.spv").says(0, &[]);
@@ -161,9 +166,16 @@ fn a_tool_gets_a_shaders_own_spirv() {
     folder
         .with("check k.spvasm --on cpu --through", "sh tool")
         .says(1, &["cpu/original  mismatch", "shader's own SPIR-V"]);
-    // The tool is given the constants' values, so it may fix them.
+}
+
+fn a_tool_may_fix_a_shaders_constants() {
+    let folder = Folder::new();
+    folder.write("k.spvasm", shader("%k"));
     folder
-        .with("check k.spvasm --specialize k=-7 --on cpu --through", "cat")
+        .with(
+            "check k.spvasm --specialize k=-7 --on cpu --through",
+            "spirv-opt --freeze-spec-const -O - -o -",
+        )
         .says(0, &["cpu/original  same"]);
 }
 
