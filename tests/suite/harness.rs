@@ -15,6 +15,9 @@ use crate::skipped::Skipped;
 
 pub const SXIR: &str = env!("CARGO_BIN_EXE_sxir");
 
+/// What no script can install. Tests that need these are skipped even in CI.
+const HARDWARE: [&str; 2] = ["cuda", "AVX2 without AVX-512"];
+
 /// Adds a test for each function named, under its module's name.
 macro_rules! tests {
     ($suite:expr; $($test:ident),* $(,)?) => {
@@ -86,7 +89,7 @@ impl Suite {
         test: impl FnOnce(T) + Send + 'static,
     ) {
         let Some(found) = found else {
-            let is_required = std::env::var_os("SXIR_REQUIRE_TOOLS").is_some() && tool != "cuda";
+            let is_required = std::env::var_os("SXIR_REQUIRE_TOOLS").is_some() && !HARDWARE.contains(&tool);
             if !is_required {
                 self.skipped.add(tool);
             }

@@ -22,7 +22,7 @@
 //! - `cli` and `docs`: the binary as a user runs it, and what the manual says of it.
 //!
 //! A test whose tool or device is missing is shown as ignored, and counted by `skipped`. With `SXIR_REQUIRE_TOOLS` set it fails
-//! instead, unless what it needs is an NVIDIA GPU.
+//! instead, unless what it needs is hardware.
 
 mod amber;
 mod autodiff;

@@ -6,7 +6,7 @@
 //! - `;; may lack: FEATURE`: a device may refuse it for that.
 //! - `;; refused by: PASS, ...`: those passes must say that they cannot take it.
 //! - `;; warns: TEXT`: it may give warnings that contain the text.
-//! - `;; miscompiled by: DRIVER, ...`: those versions of lavapipe are known to get it wrong.
+//! - `;; miscompiled by: DRIVER, ...`: those drivers are known to get it wrong.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -65,8 +65,7 @@ pub fn add(suite: &mut Suite) {
             );
         }
     });
-    let swiftshader =
-        suite.drivers.iter().find(|device| device.info().model.contains("SwiftShader")).cloned();
+    let swiftshader = suite.drivers.iter().find(|device| is_driver(device, "SwiftShader")).cloned();
     for folder in FOLDERS {
         suite.with(
             ("SwiftShader", swiftshader.clone()),
@@ -78,9 +77,14 @@ pub fn add(suite: &mut Suite) {
 }
 
 pub fn miscompiles(device: &Arc<dyn Device>, text: &str) -> bool {
-    let (info, drivers) = (device.info(), directive(text, "miscompiled by"));
-    info.model.starts_with("llvmpipe")
-        && drivers.is_some_and(|drivers| drivers.split(", ").any(|driver| info.driver.contains(driver)))
+    directive(text, "miscompiled by")
+        .is_some_and(|drivers| drivers.split(", ").any(|driver| is_driver(device, driver)))
+}
+
+/// Whether a device is SwiftShader, or lavapipe in a version such as "Mesa 22.3".
+pub fn is_driver(device: &Arc<dyn Device>, name: &str) -> bool {
+    let info = device.info();
+    info.model.starts_with(name) || info.model.starts_with("llvmpipe") && info.driver.contains(name)
 }
 
 /// Returns all that was said, but for the warnings that the script's `;; warns:` line allows.

@@ -30,13 +30,14 @@ impl Skipped {
         for (need, tests) in &self.0 {
             let _ = writeln!(note, "{tests:6} need {need}: {}", how_to_get(need));
         }
-        note + "On Debian with micromamba, `eval \"$(.ci/install-tools)\"` provides everything but an NVIDIA GPU.\n"
+        note + "On Debian with micromamba, `eval \"$(.ci/install-tools)\"` provides all the software.\n"
     }
 }
 
 fn how_to_get(need: &str) -> &'static str {
     match need {
         "cuda" => "use a machine with an NVIDIA GPU and its driver",
+        "AVX2 without AVX-512" => "use such a processor, since these driver bugs show on no other",
         "vulkan" => "install a Vulkan driver; Debian's `mesa-vulkan-drivers` needs no GPU",
         "glslang" => "install Debian's `glslang-tools`, or the Vulkan SDK",
         "spirv-opt" => "install Debian's `spirv-tools`, or the Vulkan SDK",

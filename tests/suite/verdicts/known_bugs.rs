@@ -12,7 +12,7 @@ use sxir::device::Device;
 use sxir::session::{Event, Mode, Options, Status};
 
 use crate::harness::{Suite, attempt, directive, hold, scripts, text_of};
-use crate::programs::only;
+use crate::programs::{is_driver, only};
 
 pub fn add(suite: &mut Suite) {
     for path in scripts("tests/drivers") {
@@ -37,11 +37,7 @@ fn requirement(suite: &Suite, text: &str, driver: &'static str) -> (&'static str
     if directive(text, "only with").is_some_and(|processor| processor == "AVX2") && !has_only_avx2() {
         return ("AVX2 without AVX-512", None);
     }
-    let is_named = |device: &&Arc<dyn Device>| {
-        let info = device.info();
-        info.model.starts_with(driver) || info.model.starts_with("llvmpipe") && info.driver.contains(driver)
-    };
-    (driver, suite.drivers.iter().find(is_named).cloned())
+    (driver, suite.drivers.iter().find(|device| is_driver(device, driver)).cloned())
 }
 
 #[cfg(target_arch = "x86_64")]
