@@ -50,6 +50,8 @@ pub struct Module {
     pub funcs: PrimaryMap<FuncId, Func>,
     /// What the reader found suspect in the module's text. A module that was not read from text has none.
     pub reader_warnings: Vec<Diagnostic>,
+    /// Whether a volatile `deref` stands for an access that is not coherent in the SPIR-V that it was imported from.
+    pub has_incoherent_volatile_derefs: bool,
     pub(crate) arrays: IndexSet<Array>,
     pub(crate) pointers: IndexSet<Pointer>,
     pub(crate) layouts: IndexSet<Explicit>,
@@ -110,6 +112,8 @@ pub struct Global {
     pub zeroed: bool,
     /// Whether writes to it are meant to be seen by other invocations of the same dispatch.
     pub coherent: bool,
+    /// Whether some of its members or accesses are not coherent in the SPIR-V that it was imported from.
+    pub has_incoherent_accesses: bool,
     /// Whether no barrier or atomic orders its loads and stores, so that each element is for one invocation alone.
     pub unshared: bool,
     /// Whether every access must really be made.
@@ -136,6 +140,7 @@ impl Global {
             initial,
             zeroed,
             coherent,
+            has_incoherent_accesses: false,
             unshared,
             volatile,
             interface,
@@ -335,6 +340,7 @@ impl Module {
             globals: self.globals.clone(),
             funcs: PrimaryMap::new(),
             reader_warnings: Vec::new(),
+            has_incoherent_volatile_derefs: self.has_incoherent_volatile_derefs,
             arrays: self.arrays.clone(),
             pointers: self.pointers.clone(),
             layouts: self.layouts.clone(),

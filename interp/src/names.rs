@@ -9,7 +9,6 @@ pub(crate) struct Name {
     pub text: String,
     /// None if each invocation has its own.
     pub kind: Option<Memory>,
-    pub is_coherent: bool,
     pub is_unshared: bool,
     pub layout: Lay,
 }

@@ -302,6 +302,8 @@ pub(crate) struct Access {
     pub offset: u32,
     /// Whether it goes through a binding that a device takes to be constant.
     pub is_cached: bool,
+    /// Whether it is known to be coherent in the SPIR-V that the module was imported from.
+    pub is_coherent: bool,
     /// Which of the program's names it goes through.
     pub name: u32,
     /// Whether it may be part of a race.

@@ -72,6 +72,7 @@ fn unbounded(case: &Case, inputs: &[Buffer]) -> Result<Option<Diagnostic>, Diagn
             }
         });
     }
+    let language = case.module.entry(case.kernel).language;
     Ok(first.map(|doubt| {
         Diagnostic::new(format!(
             "Vulkan sets no bound on {}, so a device may differ where no row here does",
@@ -79,7 +80,7 @@ fn unbounded(case: &Case, inputs: &[Buffer]) -> Result<Option<Diagnostic>, Diagn
         ))
         .severity(Severity::Warning)
         .label(doubt.span, doubt.explain())
-        .note(format!("to settle it, {}", doubt.freedom.remedy()))
+        .note(format!("to settle it, {}", doubt.freedom.remedy_in(language)))
     }))
 }
 

@@ -214,6 +214,7 @@ fn dump(module: &Module, with_suffixes: bool) -> Vec<String> {
             interface,
             attachment,
             initial: _,
+            has_incoherent_accesses: _,
             is_pinned: _,
             span: _,
         } = global;

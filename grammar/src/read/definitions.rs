@@ -279,6 +279,7 @@ fn global<'f>(module: &mut Module, scope: &mut Scope<'f>, form: &'f Form) -> Rea
         initial,
         zeroed: args.flag("zeroed"),
         coherent: args.flag("coherent"),
+        has_incoherent_accesses: false,
         unshared: args.flag("unshared"),
         volatile: args.flag("volatile"),
         interface: stage::interface(module, pointer.pointee, &args)?,

@@ -171,7 +171,6 @@ impl<'a> Compiler<'a> {
         self.names.push(Name {
             text: name.to_owned(),
             kind: (pointer.space == Space::Workgroup).then_some(sxir_grammar::Memory::Workgroup),
-            is_coherent: true,
             is_unshared: false,
             layout: Lay::Slots(4 * words as u32, Shape::of(self.module, pointer.pointee, Layout::Scalar, 0)),
         });
@@ -259,7 +258,7 @@ impl<'a> Compiler<'a> {
         let mut indices =
             Vec::from_iter(place.indices.iter().map(|&(index, stride)| (index, stride * bytes)));
         indices.extend((self.known(base) != Some(0)).then_some((base, slot.into())));
-        self.accesses(Access { memory, name, ..Access::default() }, &indices, offsets)
+        self.accesses(Access { memory, name, is_coherent: true, ..Access::default() }, &indices, offsets)
     }
 
     /// Makes one index of several, each with its stride in bytes, for the scalars at these offsets.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use sxir_grammar::{GlobalId, Image, Imm, Inst, Layout, Memory, Op, Scalar, Shape, Space};
+use sxir_grammar::{GlobalId, Image, Imm, Inst, Layout, Memory, Scalar, Shape, Space};
 
 use super::memory::{Accesses, Home, Place, Variable};
 use super::{Compiler, Frame};
@@ -40,7 +40,9 @@ pub(super) struct Host {
 #[derive(Clone)]
 enum Route {
     Binding,
-    Address,
+    Address {
+        is_coherent: bool,
+    },
     /// To the texel at this address of an image.
     Texel(Image, Vec<Row>),
 }
@@ -56,13 +58,9 @@ impl Compiler<'_> {
             ..Resource::default()
         });
         let layout = Lay::Bytes(0, own.shape.clone());
-        // The importer makes a `deref` volatile if its block is coherent. Any address may lead to this buffer.
-        let is_volatile = |inst: &Inst| matches!(inst.imm, Imm::Deref(_, true));
-        let is_coherent = self.module.funcs.values().any(|func| func.body.region.any(&is_volatile));
         self.names.push(Name {
             text: own.name.clone(),
             kind: Some(Memory::Buffer),
-            is_coherent,
             is_unshared: false,
             layout,
         });
@@ -79,6 +77,7 @@ impl Compiler<'_> {
                 memory: view.buffer,
                 name: self.names.len() as u32,
                 is_cached: pointer.space != Space::Buffer && !pointer.is_writable(),
+                is_coherent: (global.coherent || global.volatile) && !global.has_incoherent_accesses,
                 ..Access::default()
             };
             let sampler = bound.sampler.unwrap_or_default();
@@ -92,13 +91,7 @@ impl Compiler<'_> {
             };
             let text =
                 if pointer.count.is_some() { format!("{}[{key}]", global.name) } else { global.name.clone() };
-            self.names.push(Name {
-                text,
-                kind: Some(kind),
-                is_coherent: global.coherent || global.volatile,
-                is_unshared: global.unshared,
-                layout,
-            });
+            self.names.push(Name { text, kind: Some(kind), is_unshared: global.unshared, layout });
         }
         Host {
             choices: first..self.resources.len(),
@@ -126,11 +119,10 @@ impl Compiler<'_> {
     pub(super) fn route(&mut self, frame: &Frame, inst: &Inst) -> Place {
         let (module, last) = (self.module, inst.operands.len() - 1);
         let rows = self.scalars(frame, &inst.operands[last..]);
-        let (name, host) = if inst.op == Op::Deref {
-            (
-                "an address".to_owned(),
-                Host { choices: 0..self.addressed, selector: rows[0], route: Route::Address },
-            )
+        let (name, host) = if let Imm::Deref(_, is_volatile) = inst.imm {
+            // The importer makes a `deref` volatile if the access through it is coherent.
+            let route = Route::Address { is_coherent: is_volatile && !module.has_incoherent_volatile_derefs };
+            ("an address".to_owned(), Host { choices: 0..self.addressed, selector: rows[0], route })
         } else {
             let place = self.place(frame, inst.operands[0]);
             let (name, mut host) = (self.roots[place.root].name.clone(), self.host(&place));
@@ -177,7 +169,7 @@ impl Compiler<'_> {
         touch: impl Fn(&mut Self, Accesses) -> Vec<Row>,
     ) -> Vec<Row> {
         let (host, place) = match host.route {
-            Route::Address => &self.resolve(host, place),
+            Route::Address { .. } => &self.resolve(host, place),
             Route::Binding | Route::Texel(..) => &(host.clone(), place.clone()),
         };
         self.each_choice(host, results, |compiler, resource| {
@@ -193,7 +185,11 @@ impl Compiler<'_> {
             Shape::of(compiler.module, place.ty, place.layout, 0)
                 .each(|ty, offset| offsets.push((ty, resource.view.offset + place.offset + offset as u64)));
 
-            let (index, accesses) = compiler.accesses(resource.way, &indices, offsets);
+            let way = match host.route {
+                Route::Address { is_coherent } => Access { is_coherent, ..resource.way },
+                Route::Binding | Route::Texel(..) => resource.way,
+            };
+            let (index, accesses) = compiler.accesses(way, &indices, offsets);
             let end =
                 accesses.iter().map(|(ty, access)| u64::from(access.offset) + u64::from(ty.bytes())).max();
             if let Some(end) = end.filter(|_| resource.is_short) {

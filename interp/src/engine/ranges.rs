@@ -273,7 +273,7 @@ impl<'a> Batch<'a> {
     fn is_coherent(&self, step: &Step, access: Access) -> bool {
         !self.doubts().latitude.author.is_shader()
             || matches!(step.kind, Kind::Atomic(..))
-            || self.program.names[access.name as usize].is_coherent
+            || access.is_coherent
     }
 
     /// The doubt that an access has if it may miss another invocation's store to the same place. That store must be

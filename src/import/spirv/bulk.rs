@@ -7,6 +7,7 @@ use rspirv::spirv::{self as spv, Word as Id};
 use sxir_grammar::{Imm, Length, Op, Ty, Value};
 
 use super::binary::Instruction;
+use super::coherence::Direction;
 use super::pointers::{Place, Root};
 use super::{Imported, Importer, Meaning};
 
@@ -100,7 +101,7 @@ impl Importer<'_> {
             (Undef, _) => Ok(()),
             (ConstantNull, _) => self.copy((to, inst.ty), None),
             (Load, &[pointer, ref access @ ..]) => {
-                let from = self.accessed(pointer, access)?;
+                let from = self.accessed(pointer, access, Direction::Read)?;
                 self.copy((to, inst.ty), Some((&from, inst.ty)))
             }
             (CopyObject | CopyLogical, &[value]) => {

@@ -102,6 +102,7 @@ impl Importer<'_> {
             offset: (space == Space::PushConstant).then_some(0),
             aliased: space.has_binding() && doc.has(own, Decoration::Aliased),
             coherent: may_change && somewhere(Decoration::Coherent),
+            has_incoherent_accesses: self.is_declared_incoherent(inst.id, block.id),
             volatile: (may_change || matches!(space, Space::Workgroup | Space::Input))
                 && somewhere(Decoration::Volatile),
             attachment: number(Decoration::InputAttachmentIndex),

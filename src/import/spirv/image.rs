@@ -5,6 +5,7 @@ use sxir_emit::spelling::IMAGE_OPERANDS;
 use sxir_grammar::{Extra, Image, Imm, Op, Ty, Value};
 
 use super::binary::Instruction;
+use super::coherence::Sharing;
 use super::pointers::{Place, Root};
 use super::{Imported, Importer, Meaning};
 
@@ -99,13 +100,11 @@ impl Importer<'_> {
         image: Image,
         words: &[u32],
     ) -> Imported<Vec<(Extra, Id)>> {
-        let Some((&mask, ids)) = words.split_first() else { return Ok(Vec::new()) };
+        let (&mask, ids) = words.split_first().unwrap_or((&0, &[]));
         let mask = ImageOperands::from_bits_retain(mask);
-        self.share(
-            place,
-            mask.contains(ImageOperands::NON_PRIVATE_TEXEL),
-            mask.contains(ImageOperands::VOLATILE_TEXEL),
-        );
+        if matches!(self.op, Core::ImageRead | Core::ImageWrite) {
+            self.share(place, Sharing::of_texel(mask));
+        }
         let other_sign =
             if image.scalar.is_signed() { ImageOperands::ZERO_EXTEND } else { ImageOperands::SIGN_EXTEND };
         if mask.intersects(other_sign | ImageOperands::OFFSETS) {

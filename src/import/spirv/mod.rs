@@ -8,6 +8,7 @@
 pub(crate) mod binary;
 mod blame;
 mod bulk;
+mod coherence;
 mod constants;
 mod control;
 mod document;

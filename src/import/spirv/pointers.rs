@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 use sxir_grammar::{Extra, GlobalId, Imm, Op, Options, Pointer, Scalar, Space, Ty, Value};
 
 use super::binary::Instruction;
+use super::coherence::{Direction, Sharing, source_operands};
 use super::document::Document;
 use super::{Imported, Importer, Meaning, types};
 
@@ -125,7 +126,7 @@ impl Importer<'_> {
                 self.place(pointer)?
             }
             (Load, &[pointer, ref access @ ..]) => {
-                let place = self.accessed(pointer, access)?;
+                let place = self.accessed(pointer, access, Direction::Read)?;
                 let value = self.load(&place, inst.ty)?;
                 // In WGSL and HLSL, a built-in has a name of its author's.
                 let own = self
@@ -139,11 +140,12 @@ impl Importer<'_> {
                 return Ok(true);
             }
             (Store, &[pointer, value, ref access @ ..]) => {
-                let place = self.accessed(pointer, access)?;
+                let place = self.accessed(pointer, access, Direction::Write)?;
                 return self.assign(&place, value).map(|()| true);
             }
             (CopyMemory, &[to, from, ref access @ ..]) => {
-                let (target, source) = (self.accessed(to, access)?, self.accessed(from, access)?);
+                let target = self.accessed(to, access, Direction::Write)?;
+                let source = self.accessed(from, source_operands(access), Direction::Read)?;
                 let ty = self.doc.pointer(self.doc.def(from)?.ty).map_or(0, |(_, pointee)| pointee);
                 return self.copy((&target, ty), Some((&source, ty))).map(|()| true);
             }
@@ -176,46 +178,17 @@ impl Importer<'_> {
         Ok(place)
     }
 
-    /// Under the Vulkan memory model each access says for itself what a variable says under GLSL's.
-    pub(super) fn accessed(&mut self, pointer: Id, operands: &[u32]) -> Imported<Place> {
-        let (mut place, access) =
-            (self.place(pointer)?, MemoryAccess::from_bits_retain(operands.first().copied().unwrap_or(0)));
-        self.share(
-            &mut place,
-            access.contains(MemoryAccess::NON_PRIVATE_POINTER),
-            access.contains(MemoryAccess::VOLATILE),
-        );
+    /// The place that a load or a store with these memory operands goes to.
+    pub(super) fn accessed(
+        &mut self,
+        pointer: Id,
+        operands: &[u32],
+        direction: Direction,
+    ) -> Imported<Place> {
+        let mut place = self.place(pointer)?;
+        let mask = MemoryAccess::from_bits_retain(operands.first().copied().unwrap_or(0));
+        self.share(&mut place, Sharing::of_pointer(mask, direction));
         Ok(place)
-    }
-
-    pub(super) fn share(&mut self, place: &mut Place, coherent: bool, volatile: bool) {
-        match &mut place.root {
-            Root::Address { is_volatile, .. } => *is_volatile |= coherent || volatile,
-            &mut Root::Global { id, .. } => {
-                let (pointer, global) = (self.b.module.global_pointer(id), &mut self.b.module.globals[id]);
-                let may_change =
-                    pointer.space == Space::Buffer || pointer.space == Space::Handle && pointer.is_writable();
-                global.coherent |= coherent && may_change;
-                global.volatile |=
-                    volatile && (may_change || matches!(pointer.space, Space::Workgroup | Space::Input));
-            }
-            Root::Pointer(_) | Root::Encoded(..) => self.shares_unknown |= coherent,
-            Root::Position(_) | Root::Texel(..) => {}
-        }
-    }
-
-    /// Under that model, accesses that say nothing are private to their invocation.
-    pub(super) fn mark_unshared(&mut self) {
-        if self.shares_unknown || !self.doc.capabilities.contains(&spv::Capability::VulkanMemoryModel) {
-            return;
-        }
-        for id in self.b.module.globals.keys() {
-            let (pointer, global) = (self.b.module.global_pointer(id), &mut self.b.module.globals[id]);
-            global.unshared = pointer.space == Space::Buffer
-                && pointer.is_writable()
-                && !global.coherent
-                && !global.volatile;
-        }
     }
 
     /// Whether a place is a whole block whose one member has taken its place.

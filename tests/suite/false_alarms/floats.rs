@@ -23,6 +23,7 @@ pub fn add(suite: &mut Suite) {
         the_build_that_ships_is_checked_too,
         vulkan_1_4_always_keeps_specials,
         a_wgsl_author_is_not_told_to_use_precise,
+        a_sweep_advises_in_the_authors_language,
     );
 }
 
@@ -158,4 +159,12 @@ fn a_wgsl_author_is_not_told_to_use_precise() {
         ran.says(exit, &[text]);
         assert!(!ran.err.contains("precise") && !ran.out.contains("precise"), "{ran:?}");
     }
+}
+
+fn a_sweep_advises_in_the_authors_language() {
+    let folder = Folder::new();
+    let shader = "@group(0) @binding(0) var<storage, read_write> x: f32;
+        @compute @workgroup_size(1) fn main() { x = x * x; }";
+    folder.write("kernel.wgsl", shader);
+    folder.sxir("sweep kernel.wgsl --data x=1e30").says(0, &["to settle it, keep the numbers finite"]);
 }
