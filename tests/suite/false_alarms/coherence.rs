@@ -11,6 +11,7 @@ pub fn add(suite: &mut Suite) {
         memory_behind_an_address_may_be_stale_too,
         what_reads_no_other_invocations_store_is_still_judged,
         each_end_of_a_copy_has_its_own_operands,
+        an_image_is_coherent_only_if_every_access_is,
     );
     let glsl_tests: [(&str, fn()); 3] = [
         (
@@ -215,4 +216,72 @@ fn check_copy(operands: &str) -> Ran {
 fn each_end_of_a_copy_has_its_own_operands() {
     check_copy("Aligned 4 MakePointerVisible|NonPrivatePointer %two").says(1, &["mismatch: `seen[0]`"]);
     check_copy("MakePointerAvailable|NonPrivatePointer %two None").says(0, &["undecided: `seen[0]`"]);
+}
+
+/// Each invocation writes the image's width to its texel, and then reads the other's with these image operands.
+fn check_image_read(operands: &str) -> Ran {
+    let text = format!(
+        "OpCapability Shader
+         OpCapability ImageQuery
+         OpCapability VulkanMemoryModel
+         OpMemoryModel Logical Vulkan
+         OpEntryPoint GLCompute %main \"main\" %index %picture %seen
+         OpExecutionMode %main LocalSize 2 1 1
+         OpName %picture \"picture\"
+         OpName %seen \"seen\"
+         OpDecorate %index BuiltIn LocalInvocationIndex
+         OpDecorate %array ArrayStride 4
+         OpDecorate %block Block
+         OpMemberDecorate %block 0 Offset 0
+         OpDecorate %picture DescriptorSet 0
+         OpDecorate %picture Binding 0
+         OpDecorate %seen DescriptorSet 0
+         OpDecorate %seen Binding 1
+         %void = OpTypeVoid
+         %function = OpTypeFunction %void
+         %uint = OpTypeInt 32 0
+         %uvec2 = OpTypeVector %uint 2
+         %uvec4 = OpTypeVector %uint 4
+         %zero = OpConstant %uint 0
+         %one = OpConstant %uint 1
+         %two = OpConstant %uint 2
+         %semantics = OpConstant %uint 0x808
+         %array = OpTypeArray %uint %two
+         %block = OpTypeStruct %array
+         %image = OpTypeImage %uint 2D 0 0 0 2 R32ui
+         %to_image = OpTypePointer UniformConstant %image
+         %to_block = OpTypePointer StorageBuffer %block
+         %to_uint = OpTypePointer StorageBuffer %uint
+         %to_input = OpTypePointer Input %uint
+         %index = OpVariable %to_input Input
+         %picture = OpVariable %to_image UniformConstant
+         %seen = OpVariable %to_block StorageBuffer
+         %main = OpFunction %void None %function
+         %start = OpLabel
+         %i = OpLoad %uint %index
+         %other = OpISub %uint %one %i
+         %here = OpCompositeConstruct %uvec2 %i %zero
+         %there = OpCompositeConstruct %uvec2 %other %zero
+         %handle = OpLoad %image %picture
+         %size = OpImageQuerySize %uvec2 %handle
+         %written = OpCompositeConstruct %uvec4 %size %size
+         OpImageWrite %handle %here %written MakeTexelAvailable|NonPrivateTexel %two
+         OpControlBarrier %two %two %semantics
+         %texel = OpImageRead %uvec4 %handle %there {operands}
+         %red = OpCompositeExtract %uint %texel 0
+         %target = OpAccessChain %to_uint %seen %zero %i
+         OpStore %target %red
+         OpReturn
+         OpFunctionEnd"
+    );
+    let folder = Folder::new();
+    folder.write("kernel.spvasm", text);
+    folder.write("script.sexp", "(import \"kernel.spvasm\") (texels picture :size (2 1)) (run)");
+    folder.write("seen.bin", [0, 2].map(u32::to_le_bytes).concat());
+    folder.sxir("check script.sexp --on cpu --against seen=seen.bin")
+}
+
+fn an_image_is_coherent_only_if_every_access_is() {
+    check_image_read("MakeTexelVisible|NonPrivateTexel %two").says(1, &["mismatch: `seen[0]`"]);
+    check_image_read("").says(0, &["undecided: `seen[0]`"]);
 }
