@@ -6,8 +6,8 @@ use sxir_grammar::target::Environment;
 use sxir_grammar::{Diagnostic, Sources};
 
 use super::job::{Finished, Job, Message};
-use super::{Compiler, Failure};
-use crate::import::hlsl::{self, Conventions};
+use super::{Compiler, Failure, includes};
+use crate::import::hlsl::{self, Conventions, FloatConstants};
 use crate::import::tokens::{Kind, tokens};
 use crate::import::{Language, STAGES, Shader};
 
@@ -52,6 +52,7 @@ fn with_includes_enabled(text: &str) -> String {
 /// glslang's HLSL front end has many known bugs. The shader is preprocessed, so that macros and includes hide nothing, and
 /// [`hlsl`] then works around those bugs both in the source and in the SPIR-V.
 fn import_hlsl(job: &Job, sources: &mut Sources) -> Result<Shader, Failure> {
+    job.write_input(&includes::copy(job, sources.slice(job.source.text))?)?;
     let preprocessed = run(job, sources, |command| {
         if job.options.wants_16bit_types() {
             command.arg(hlsl::DEFINE_16BIT_TYPES);
@@ -62,19 +63,25 @@ fn import_hlsl(job: &Job, sources: &mut Sources) -> Result<Shader, Failure> {
     let tokens = Vec::from_iter(tokens(&text));
     let has_16bit_types = job.options.wants_16bit_types() || hlsl::names_16bit_type(&tokens);
 
-    let rewritten = hlsl::rewrite_for_glslang(&text, &tokens, has_16bit_types);
-    job.write(hlsl::INTRINSICS_FILE, &rewritten.intrinsics)?;
-    let input = job.write_input(&rewritten.shader)?;
     // Nothing that this front end makes needs more than Vulkan 1.1, and version 12.0 makes invalid buffers for Vulkan 1.2.
     let environment = job.options.environment.unwrap_or(Environment::vulkan(1));
-    run(job, sources, |command| {
-        add_spirv_options(command, job, environment);
-        if has_16bit_types {
-            command.arg("--hlsl-enable-16bit-types");
-        }
-        // The optimiser would build on glslang's mistakes before they could be corrected.
-        command.args(["-D", "-Od"]).arg(&input);
-    })?;
+    let mut compile = |float_constants| {
+        let rewritten = hlsl::rewrite_for_glslang(&text, &tokens, has_16bit_types, float_constants);
+        job.write(hlsl::INTRINSICS_FILE, &rewritten.intrinsics)?;
+        let input = job.write_input(&rewritten.shader)?;
+        run(job, sources, |command| {
+            add_spirv_options(command, job, environment);
+            if has_16bit_types {
+                command.arg("--hlsl-enable-16bit-types");
+            }
+            // The optimiser would build on glslang's mistakes before they could be corrected.
+            command.args(["-D", "-Od"]).arg(&input);
+        })
+    };
+    match compile(FloatConstants::Hidden) {
+        Err(Failure::Rejected(_)) => compile(FloatConstants::Folded)?,
+        result => result?,
+    };
     let mut words = super::repaired(job, job.words()?, Compiler::Glslang, &tokens, sources)?;
     if job.options.conventions == Conventions::Direct3d {
         hlsl::separate_registers(&mut words, &tokens)?;

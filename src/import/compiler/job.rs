@@ -101,13 +101,17 @@ impl<'a> Job<'a> {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.args(self.options.defines.iter().map(|define| format!("-D{define}")));
-        let includes = self.options.includes.iter().map(PathBuf::as_path);
-        for folder in [self.source.folder].into_iter().chain(includes) {
+        for folder in self.include_folders() {
             let mut option = OsString::from("-I");
             option.push(Path::new(".").join(folder));
             command.arg(option);
         }
         command
+    }
+
+    /// The folders that are searched for includes, in order.
+    pub fn include_folders(&self) -> impl Iterator<Item = &Path> {
+        [self.source.folder].into_iter().chain(self.options.includes.iter().map(PathBuf::as_path))
     }
 
     pub fn run(&self, command: Command) -> Result<Finished, Failure> {

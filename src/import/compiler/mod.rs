@@ -4,6 +4,7 @@
 
 mod dxc;
 mod glslang;
+mod includes;
 mod job;
 mod slangc;
 

@@ -31,10 +31,7 @@ impl Editor {
         module.types_global_values.retain(|inst| inst.class.opcode != Op::Line);
 
         let types = module.all_inst_iter().filter_map(|inst| inst.result_id.zip(inst.result_type)).collect();
-        let mut globals = FxHashMap::default();
-        for (index, inst) in module.types_global_values.iter().enumerate() {
-            globals.extend(inst.result_id.map(|id| (id, index)));
-        }
+        let globals = positions(&module.types_global_values);
         let mut names = FxHashMap::default();
         for inst in module.debug_names.iter().chain(&module.debug_string_source) {
             match (inst.class.opcode, inst.result_id, &inst.operands[..]) {
@@ -108,6 +105,33 @@ impl Editor {
         id
     }
 
+    /// Replaces all the types, constants and globals.
+    pub fn set_declarations(&mut self, declarations: Vec<Instruction>) {
+        self.globals = positions(&declarations);
+        self.module.types_global_values = declarations;
+    }
+
+    /// The type `uint`, which is declared if the module lacks it.
+    pub fn unsigned_type(&mut self) -> Id {
+        let operands = vec![Operand::LiteralBit32(32), Operand::LiteralBit32(0)];
+        let mut declarations = self.module.types_global_values.iter();
+        let found = declarations.find(|inst| inst.class.opcode == Op::TypeInt && inst.operands == operands);
+        found.and_then(|inst| inst.result_id).unwrap_or_else(|| self.declare(Op::TypeInt, None, operands))
+    }
+
+    /// Declares a new `static` variable.
+    pub fn private_variable(&mut self, pointer_type: Id) -> Id {
+        let class = Operand::StorageClass(StorageClass::Private);
+        let variable = self.declare(Op::Variable, Some(pointer_type), vec![class]);
+        // Since SPIR-V 1.4, an entry point lists every global that it uses.
+        if self.module.header.as_ref().is_some_and(|header| header.version() >= (1, 4)) {
+            for entry_point in &mut self.module.entry_points {
+                entry_point.operands.push(Operand::IdRef(variable));
+            }
+        }
+        variable
+    }
+
     /// Declares an integer constant, or a vector with that value in each component.
     pub fn integer(&mut self, ty: Id, value: u32) -> Id {
         let vector = self.global(ty).filter(|declaration| declaration.class.opcode == Op::TypeVector);
@@ -154,6 +178,11 @@ impl Editor {
         let line = code.iter().rfind(|inst| inst.class.opcode == Op::Line)?;
         Some(Place { file: self.name(id(line, 0)?)?.to_owned(), line: literal(line, 1)? as usize })
     }
+}
+
+/// The index of each declaration, by its id.
+fn positions(declarations: &[Instruction]) -> FxHashMap<Id, usize> {
+    declarations.iter().enumerate().filter_map(|(index, inst)| Some((inst.result_id?, index))).collect()
 }
 
 /// An instruction's operand, if it is an id.

@@ -2,7 +2,7 @@
 
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{GlslStd450Op, GroupOperation, Op, StorageClass, Word as Id};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::RepairError;
 use super::editor::{Editor, id, ids, literal, operation};
@@ -39,6 +39,10 @@ fn replacement(editor: &mut Editor, inst: &Instruction) -> Option<Vec<Instructio
         // The result of `%` and `fmod` has the sign of the dividend.
         (Op::SMod, _) => Some(vec![operation(Op::SRem, ty, result, &operands)]),
         (Op::FMod, _) => Some(vec![operation(Op::FRem, ty, result, &operands)]),
+        // `any` and `all` also take a scalar.
+        (Op::Any | Op::All, &[value]) if editor.type_of(value) == Some(ty) => {
+            Some(vec![operation(Op::CopyObject, ty, result, &[value])])
+        }
         // A shift uses only the low bits of its count.
         (op @ (Op::ShiftLeftLogical | Op::ShiftRightLogical | Op::ShiftRightArithmetic), &[value, count]) => {
             let bits = editor.bits(ty)?;
@@ -78,6 +82,48 @@ fn replacement(editor: &mut Editor, inst: &Instruction) -> Option<Vec<Instructio
                 _ => None,
             }
         }
+        _ => None,
+    }
+}
+
+/// Does the arithmetic on float constants that `source` kept from glslang, and rounds each step to a float. Otherwise
+/// `6.0f / 3.0f` would only be as accurate as a device's division.
+pub(super) fn fold_floats(editor: &mut Editor) {
+    let mut folded = FxHashMap::default();
+    for function in 0..editor.code.len() {
+        let mut code = std::mem::take(&mut editor.code[function]);
+        for inst in &mut code {
+            if let Some((ty, result)) = inst.result_type.zip(inst.result_id)
+                && editor.global(ty).is_some_and(|declaration| declaration.class.opcode == Op::TypeFloat)
+                && editor.bits(ty) == Some(32)
+                && let Some(value) = float_value(editor, inst, &folded)
+            {
+                let bits = value.to_bits();
+                let constant = editor.declare(Op::Constant, Some(ty), vec![Operand::LiteralBit32(bits)]);
+                *inst = operation(Op::CopyObject, ty, result, &[constant]);
+                folded.insert(result, bits);
+            }
+        }
+        editor.code[function] = code;
+    }
+}
+
+/// The value of an instruction that makes a float, if its operands are constants or are in `folded`.
+fn float_value(editor: &Editor, inst: &Instruction, folded: &FxHashMap<Id, u32>) -> Option<f32> {
+    let bits = |index| {
+        let operand = id(inst, index)?;
+        folded.get(&operand).copied().or(editor.constant_value(operand))
+    };
+    let float = |index| bits(index).map(f32::from_bits);
+    match inst.class.opcode {
+        Op::FNegate => Some(-float(0)?),
+        Op::FAdd => Some(float(0)? + float(1)?),
+        Op::FSub => Some(float(0)? - float(1)?),
+        Op::FMul => Some(float(0)? * float(1)?),
+        Op::FDiv => Some(float(0)? / float(1)?),
+        Op::FMod => Some(float(0)? % float(1)?),
+        Op::ConvertSToF => Some(bits(0)?.cast_signed() as f32),
+        Op::ConvertUToF => Some(bits(0)? as f32),
         _ => None,
     }
 }

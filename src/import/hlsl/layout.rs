@@ -28,7 +28,7 @@ struct Extent {
 }
 
 /// A type, or one member of a struct.
-type Target = (Id, Option<u32>);
+pub(super) type Target = (Id, Option<u32>);
 
 pub(super) fn use_direct3d_layouts(editor: &mut Editor, tokens: &[Token]) {
     let decorations = editor.module.annotations.iter().filter_map(decoration).collect();
@@ -67,7 +67,7 @@ fn has_explicit_offsets(tokens: &[Token], rules: Rules) -> bool {
 }
 
 /// What an annotation decorates and how, with its number if it has one.
-fn decoration(inst: &Instruction) -> Option<((Target, Decoration), Option<u32>)> {
+pub(super) fn decoration(inst: &Instruction) -> Option<((Target, Decoration), Option<u32>)> {
     let (member, position) = match inst.class.opcode {
         Op::Decorate => (None, 1),
         Op::MemberDecorate => (Some(literal(inst, 1)?), 2),

@@ -1,19 +1,25 @@
 //! Gives HLSL one meaning, whichever compiler reads it: the meaning that it has under dxc and Direct3D.
 //!
 //! - `bindings` keeps `t0`, `u0`, `b0` and `s0` apart, for every compiler.
-//! - `source` rewrites what glslang would misread, before glslang sees it.
-//! - `instructions`, `short_circuit` and `layout` correct the SPIR-V that glslang or slangc makes, through `editor`.
+//! - `source` rewrites what glslang would misread, before glslang sees it. `slang_source` adds overloads for slangc.
+//! - The other modules correct the SPIR-V that glslang or slangc makes, through `editor`.
 
+mod arguments;
 mod bindings;
+mod byte_buffers;
 mod editor;
 mod instructions;
 mod layout;
+mod matrix_products;
 mod short_circuit;
+mod slang_source;
 mod source;
+mod thin_matrices;
 
 pub(super) use bindings::{REGISTER_CLASSES, REGISTER_SHIFT, separate_registers, separate_shifted_registers};
 use editor::Editor;
-pub(super) use source::{INTRINSICS_FILE, rewrite_for_glslang};
+pub(super) use slang_source::{cast_to_struct, ends_in_compound_assignment, overloads_for_slangc};
+pub(super) use source::{FloatConstants, INTRINSICS_FILE, rewrite_for_glslang};
 use spirv_tools::TargetEnv;
 use spirv_tools::opt::Optimizer;
 use spirv_tools::val::ValidatorOptions;
@@ -59,11 +65,18 @@ pub(super) fn repair(
     let mut editor = Editor::new(words).map_err(RepairError::Unreadable)?;
     if compiler == Compiler::Glslang {
         instructions::refuse_narrowed_doubles(&editor)?;
+        byte_buffers::refuse_partial_stores(&editor)?;
         short_circuit::restore(&mut editor)?;
         if conventions == Conventions::Direct3d {
             layout::use_direct3d_layouts(&mut editor, tokens);
         }
+        thin_matrices::remove(&mut editor)?;
+        matrix_products::correct(&mut editor);
+        instructions::fold_floats(&mut editor);
+    } else {
+        arguments::copy_aliased(&mut editor);
     }
+    byte_buffers::make_atomics_signed(&mut editor, tokens);
     instructions::correct(&mut editor, compiler);
     instructions::zero_statics(&mut editor);
     Ok(editor.finish())

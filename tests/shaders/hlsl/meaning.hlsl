@@ -84,9 +84,70 @@ void narrow_types(uint one) {
     EXPECT(whole * whole == 90000);
 }
 
+static const float BIG = 16777216.0, ONE = 1.0;
+static const float HALVES[2] = { 7.5, 2.0 };
+
+float third(float3 v) { return v.z; }
+
+void float_constants() {
+    EXPECT(BIG + ONE + ONE == BIG);
+    EXPECT(16777216.0f + 1.0f + 1.0f == BIG);
+    EXPECT((int)(float)16777217 == 16777216);
+    EXPECT((int)(0.7f * 10) == 7 && floor(6.0f / 3.0f) == 2);
+    const float dividend = 7.5, divisor = 2.0;
+    EXPECT(dividend % divisor == 1.5 && HALVES[0] % HALVES[1] == 1.5);
+    EXPECT(third(0.5f) == 0.5 && saturate(0.5f) == 0.5 && countbits((uint)3.0f) == 2);
+}
+
+void matrices(uint one) {
+    float2x2 m = { one, 2, 3, 4 };
+    EXPECT((m * m)[1][0] == 9 && mul(m, m)[1][0] == 15);
+    EXPECT(mul(m * m, float2(1, 1)).y == 25 && mul(m, mul(m, m))[0][0] == 37);
+    m *= m;
+    EXPECT(m[0][1] == 4);
+}
+
+void byte_buffers(uint one) {
+    bytes.Store(0, 1.5f * one);
+    EXPECT(bytes.Load(0) == 0x3fc00000);
+    bytes.Store2(0, uint2(5, 0xffffffff));
+    int minus_one = -(int)one;
+    bytes.InterlockedMin(0, minus_one);
+    EXPECT(bytes.Load(0) == 0xffffffff);
+    int old;
+    bytes.InterlockedMax(0, minus_one + 3, old);
+    EXPECT(bytes.Load(0) == 2 && old == -1);
+    bytes.InterlockedMin(4, 7);
+    bytes.InterlockedMax(0, asuint(minus_one));
+    EXPECT(bytes.Load(4) == 7 && bytes.Load(0) == 0xffffffff);
+    EXPECT(all(msad4(0xa100b2c3 * one, uint2(0xd7b0c372, 0x4f57c2a3), uint4(1, 2, 3, 4)) == uint4(153, 6, 92, 113)));
+}
+
+static int total;
+
+void add_to_both(inout int a, inout int b) { a += 1; b += 1; }
+void add_beside_total(inout int a) { a += 1; total += 10; }
+
+void arguments(uint one) {
+    int x = one;
+    add_to_both(x, x);
+    EXPECT(x == 2);
+    add_beside_total(total);
+    EXPECT(total == 1);
+    bool yes = one > 0;
+    EXPECT(any(yes) && all(one) && asuint((int)yes) == 1);
+    Pair zeros = (Pair)0;
+    Pair copy = (Pair)zeros;
+    EXPECT(copy.b == 0 && ~one == 0xfffffffe);
+}
+
 [numthreads(1, 1, 1)]
 void main() {
     operators(numbers[0], numbers[1]);
     intrinsics(numbers[1], numbers[3]);
     narrow_types(numbers[1]);
+    float_constants();
+    matrices(numbers[1]);
+    byte_buffers(numbers[1]);
+    arguments(numbers[1]);
 }

@@ -11,6 +11,8 @@ pub fn add(suite: &mut Suite) {
             ("registers_are_kept_apart", registers_are_kept_apart),
             ("naming_a_16bit_type_narrows_half", naming_a_16bit_type_narrows_half),
             ("reports_point_into_includes", reports_point_into_includes),
+            ("includes_may_be_written_on_windows", includes_may_be_written_on_windows),
+            ("pack_matrix_is_obeyed", pack_matrix_is_obeyed),
         ] {
             suite.with((compiler, found), format!("imports::hlsl::{compiler}::{name}"), move |()| {
                 test(compiler)
@@ -22,10 +24,14 @@ pub fn add(suite: &mut Suite) {
         ("what_cannot_be_corrected_is_refused", what_cannot_be_corrected_is_refused),
         ("invalid_output_is_not_the_authors_error", invalid_output_is_not_the_authors_error),
         ("resources_in_variables_are_legalised", resources_in_variables_are_legalised),
+        ("thin_matrices_keep_their_layout", thin_matrices_keep_their_layout),
         ("amber_has_its_own_conventions", amber_has_its_own_conventions),
     ] {
         suite.with(("glslang", suite.glslang), format!("imports::hlsl::glslang::{name}"), move |()| test());
     }
+    suite.with(("slangc", suite.slangc), "imports::hlsl::slangc::slangs_meanings_are_avoided", |()| {
+        slangs_meanings_are_avoided()
+    });
     let both = ("slangc and glslang", suite.slangc.and(suite.glslang));
     suite.with(both, "imports::hlsl::glslang_takes_what_slangc_cannot", |()| {
         glslang_takes_what_slangc_cannot()
@@ -105,6 +111,57 @@ fn reports_point_into_includes(compiler: &str) {
     machine.sxir("verify k.hlsl").says(2, &["put.h:2:", &format!("compiler was {compiler}")]);
 }
 
+/// The header has a byte order mark, CRLF and `#pragma once`, and is included twice by different paths.
+fn includes_may_be_written_on_windows(compiler: &str) {
+    let machine = Machine::with(&[compiler]);
+    let header = "\u{feff}#pragma once\r\nRWStructuredBuffer<uint> o;\r\nvoid put(uint i) { o[i] = 7; }\r\n";
+    machine.folder.write("lib/put.h", header);
+    machine.folder.write("lib/all.h", "#include \"put.h\"");
+    let shader = "\u{feff}#include \"lib/all.h\"\r\n#include \"lib/put.h\"\r\n[numthreads(1, 1, 1)] void main() { put(o[0]); }";
+    machine.folder.write("k.hlsl", shader);
+    machine.sxir("run k.hlsl --data o=0").says(0, &["(7)"]);
+    machine.sxir("run k.hlsl --data o=5").says(1, &["fault::bounds", "put.h:3:", "k.hlsl:3:"]);
+}
+
+fn pack_matrix_is_obeyed(compiler: &str) {
+    let shader = "#pragma pack_matrix(row_major)
+        #include \"expect.h\"
+        cbuffer Settings { float4x4 m; float last; };
+        [numthreads(1, 1, 1)] void main() { EXPECT(m[1][2] == 6 && last == 16); }";
+    holds(compiler, shader, "(memory floats (array f32) (iota 20)) (bind Settings floats)");
+}
+
+fn thin_matrices_keep_their_layout() {
+    let shader = "#include \"expect.h\"
+        cbuffer Settings { float1x1 a; float1x2 b; float2x1 c; row_major float1x2 d; row_major float2x1 e; float1 last; };
+        [numthreads(1, 1, 1)] void main() {
+            EXPECT(b[0][1] == 8 && d[0][1] == 17 && last == 25);
+        }";
+    holds("glslang", shader, "(memory floats (array f32) (iota 28)) (bind Settings floats)");
+}
+
+fn slangs_meanings_are_avoided() {
+    let shader = "#include \"expect.h\"
+        [numthreads(1, 1, 1)] void main() {
+            bool2 yes = checked[0] == 0;
+            EXPECT(~yes.x == -2 && (~yes).y == -2 && ~0 >> 1 == -1);
+        }";
+    holds("slangc", shader, "");
+
+    let machine = Machine::with(&["slangc"]);
+    for (line, saying) in [
+        ("static Pair ones = (Pair)1;", "struct `Pair`"),
+        ("Pair splat(int x) { return (Pair)x; }", "struct `Pair`"),
+        ("int scale(int i, float f) { i *= 2 * f; return i; }", "compound assignment"),
+        ("#pragma pack_matrix(row_major)", "pack_matrix"),
+    ] {
+        let shader =
+            format!("struct Pair {{ int a, b; }};\n{line}\n[numthreads(1, 1, 1)] void main() {{}}\n");
+        machine.folder.write("k.hlsl", shader);
+        machine.sxir("import k.hlsl").says(3, &["slangc", saying, "k.hlsl:2:"]);
+    }
+}
+
 fn the_parsers_mistakes_are_avoided() {
     let shader = "#include \"expect.h\"
         float3 lit(float3 colour) { return 2 * colour; }
@@ -112,9 +169,17 @@ fn the_parsers_mistakes_are_avoided() {
             int unscaled = 3, scaled = unscaled;
             scaled *= 2.5;
             EXPECT(scaled == 7);
+            struct Tally { int counts[2]; } tally;
+            tally.counts[scaled - 6] = 3;
+            tally.counts[scaled - 6] *= 1.5;
+            EXPECT(tally.counts[1] == 4);
             EXPECT(7.5 % 2.0 == 1.5);
             float sign = -2147483648;
             EXPECT(sign < 0 && lit(1).x == 2);
+            const float SCALE = 2.5f;
+            int lengths[(int)(SCALE * 2.0f)] = { 1, 2, 3, 4, 5 };
+            bool yes = scaled > 0;
+            EXPECT(lengths[4] == 5 && abs(yes) == 1);
             double tenth = 0.1L;
             EXPECT(tenth * 10 == 1 && tenth != 0.1f);
         }";
@@ -123,11 +188,16 @@ fn the_parsers_mistakes_are_avoided() {
 
 fn what_cannot_be_corrected_is_refused() {
     let machine = Machine::with(&["glslang"]);
-    for (statement, saying) in
-        [("d[0] = max(d[0], d[1]);", "`max`"), ("int a, b; d[0] = d[1] > 0 ? (a = 5) : (b = 5);", "`?:`")]
-    {
-        let shader =
-            format!("RWStructuredBuffer<double> d;\n[numthreads(1, 1, 1)] void main() {{\n{statement}\n}}\n");
+    for (statement, saying) in [
+        ("d[0] = max(d[0], d[1]);", "`max`"),
+        ("int a, b; d[0] = d[1] > 0 ? (a = 5) : (b = 5);", "`?:`"),
+        ("d[0] = saturate(0.1L);", "`saturate`"),
+        ("bytes.Store(0, uint2(1, 2));", "Store`"),
+        ("float2x1 m; m[0] = 1;", "one row or one column"),
+    ] {
+        let shader = format!(
+            "RWStructuredBuffer<double> d; RWByteAddressBuffer bytes;\n[numthreads(1, 1, 1)] void main() {{\n{statement}\n}}\n"
+        );
         machine.folder.write("k.hlsl", shader);
         machine.sxir("import k.hlsl").says(3, &["glslang compiles", saying, "k.hlsl:3:", "dxc"]);
     }
