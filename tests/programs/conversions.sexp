@@ -1,3 +1,4 @@
+;; miscompiled by: SwiftShader
 ;; Conversions, bitcasts and packing.
 (func of-float ((x f32)) (values i32 u8 f64 bool)
   (values (i32 x) (u8 (abs x)) (f64 x) (bool x)))

@@ -107,7 +107,7 @@ fn no_alarm(device: Arc<dyn Device>) {
 fn a_seed_is_the_same_program_everywhere() {
     let scripts =
         String::from_iter((0..200).map(|seed| fuzz::generate(seed).script().expect("it can be written")));
-    insta::assert_snapshot!(crc32fast::hash(scripts.as_bytes()), @"1060545779");
+    insta::assert_snapshot!(crc32fast::hash(scripts.as_bytes()), @"2208906092");
     for seed in 0..40 {
         let specimen = fuzz::generate(seed);
         let (session, _) = hold(&specimen.script().expect("it can be written"), Options::default());

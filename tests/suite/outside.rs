@@ -204,7 +204,7 @@ fn what_opt_prints_still_runs() {
 /// The rule is wrong for one number that its trial does not meet.
 fn hardening_hides_no_earlier_pass() {
     let folder = Folder::new();
-    let script = "(rule rare (= (* ?x ?x ?x) 170287977) false (is ?x u32))
+    let script = "(plant-bug rare (= (* ?x ?x ?x) 170287977) false (is ?x u32))
         (buffer b u32) (kernel main :workgroup 1 (store b (u32 (= (* (load b) (load b) (load b)) 170287977)))) (data b 12345) (run)";
     folder.write("rare.sexp", script);
     folder.sxir("check rare.sexp --on cpu --passes O,harden").says(1, &["cpu/early", "the pass `simplify`"]);

@@ -32,7 +32,10 @@ pub fn add(suite: &mut Suite) {
         suite.test(format!("{name}::cpu"), || on_the_interpreter(text));
         suite.test(format!("{name}::text"), || survives_as_text(text));
         suite.test(format!("{name}::passes"), || survives_each_pass(text));
-        suite.test(format!("{name}::spirv"), || is_valid_in_every_version(text));
+        // A script that only checks gradients dispatches nothing that could be emitted.
+        if text.contains("(kernel ") || text.contains("(expect") {
+            suite.test(format!("{name}::spirv"), || is_valid_in_every_version(text));
+        }
 
         let need =
             if suite.vulkan.is_some() { "a driver that is not known to miscompile it" } else { "vulkan" };
@@ -360,7 +363,9 @@ fn assembles(text: &str) {
         let sxir::device::Code::Ptx { text, .. } = &job.code else { panic!("the job is PTX") };
         log.lock().expect("nothing has panicked").push(text.clone());
     };
-    hold(text, only(Arc::new(Wrapped { info: inner.info().clone(), inner, change }), Mode::Check));
+    let device = Arc::new(Wrapped { info: inner.info().clone(), inner, change });
+    let (events, said) = attempt(text, only(device, Mode::Check));
+    assert_eq!(Status::of(&without_excused_expectations(text, events)), Status::Held, "{said}");
     // They go as one module, since starting ptxas takes longer than most of them do.
     let sent = sent.lock().expect("nothing has panicked");
     let entries = sent.iter().enumerate().map(|(index, text)| {
@@ -370,6 +375,14 @@ fn assembles(text: &str) {
     Some(entries.collect::<String>()).filter(|all| !all.is_empty()).inspect(|all| assemble_text(all));
 }
 
+/// Drops the expectations that a device has missed, if the script says that they hold only on the reference.
+fn without_excused_expectations(text: &str, mut events: Vec<Event>) -> Vec<Event> {
+    if directive(text, "on devices").is_some() {
+        events.retain(|event| !matches!(event, Event::Unmet(_)));
+    }
+    events
+}
+
 pub fn on_a_device(text: &str, device: Arc<dyn Device>, passes: Option<Pipeline>) {
     let lacks = directive(text, "may lack");
     for mode in [Mode::Check, Mode::Run]
@@ -377,10 +390,7 @@ pub fn on_a_device(text: &str, device: Arc<dyn Device>, passes: Option<Pipeline>
         .filter(|&mode| mode == Mode::Check || directive(text, "on devices").is_none())
     {
         let mut session = Session::new(Options { passes: passes.clone(), ..only(device.clone(), mode) });
-        let mut events = session.eval("script", text);
-        if directive(text, "on devices").is_some() {
-            events.retain(|event| !matches!(event, Event::Unmet(_)));
-        }
+        let events = without_excused_expectations(text, session.eval("script", text));
         let is_excused = |said: &&Diagnostic| {
             Status::from(*said) == Status::Unsupported
                 && lacks.as_ref().is_some_and(|feature| said.message.contains(feature))
@@ -402,11 +412,8 @@ fn on_an_independent_driver(folder: &str, device: &Arc<dyn Device>) {
         if miscompiles(device, &text) {
             continue;
         }
-        let (mut events, said) = attempt(&text, only(device.clone(), Mode::Check));
-        if directive(&text, "on devices").is_some() {
-            events.retain(|event| !matches!(event, Event::Unmet(_)));
-        }
-        match Status::of(&events) {
+        let (events, said) = attempt(&text, only(device.clone(), Mode::Check));
+        match Status::of(&without_excused_expectations(&text, events)) {
             Status::Held => judged += 1,
             Status::Unsupported => {}
             _ => failures += &format!("{}:\n{said}", path.display()),

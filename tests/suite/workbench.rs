@@ -140,7 +140,7 @@ fn a_device_without_narrow_integers_gets_words(device: Arc<dyn Device>) {
 fn check_takes_the_hardened_module_as_its_reference() {
     let folder = Folder::new();
     folder.write("past.sexp", text_of("examples/saxpy.sexp").replace("(< i", "(<= i"));
-    folder.sxir("check past.sexp --on cpu").says(1, &["fault::bounds", "`--passes harden`"]);
+    folder.sxir("check past.sexp --on cpu").says(1, &["fault::bounds", "`--allow bounds`"]);
     folder.sxir("check past.sexp --on cpu --passes harden,O").says(0, &["1000 same"]);
 }
 
