@@ -31,7 +31,9 @@ impl Session {
             // A kernel that never tests its index overruns data that fills only part of the second workgroup.
             Err(fault) => fault.severity == Severity::Fault(FaultCode::Bounds) && elements < 2 * lanes,
         };
-        if ![[2, 1, 1], [1, 2, 1]].into_iter().any(does_more) {
+        let is_two_dimensional = case.module.workgroup_size(case.kernel)[1] > 1;
+        let is_short = does_more([2, 1, 1]) || is_two_dimensional && does_more([1, 2, 1]);
+        if !is_short {
             return None;
         }
         let message = format!(
@@ -39,7 +41,7 @@ impl Session {
             count(lanes, "invocation")
         );
         let note = format!(
-            "set `{option}`; one invocation for each element takes {} workgroups",
+            "set `{option}`; one invocation for each element takes {} workgroups in all",
             elements.div_ceil(lanes)
         );
         Some(Diagnostic::new(message).note(note).severity(Severity::Warning))
