@@ -9,7 +9,7 @@ use sxir::session::{Event, Mode, Options, Session, Status};
 
 use crate::cli::Folder;
 use crate::harness::{Suite, files, hold, hold_file, text_of};
-use crate::programs::only;
+use crate::programs::{only, vulkan_for};
 
 pub fn add(suite: &mut Suite) {
     let glslang = ("glslang", suite.glslang);
@@ -20,7 +20,7 @@ pub fn add(suite: &mut Suite) {
         let has_glsl = text.contains(" GLSL") || text.contains("[compute shader]");
         let compiler = if has_glsl { suite.glslang } else { Some(()) };
         suite.with(("glslang", compiler), format!("{name}::cpu"), |()| holds_on_the_reference(path));
-        on_devices(suite, &name, compiler, !text.contains("IMAGE"), |device| agrees(path, device));
+        on_devices(suite, &name, compiler, &text, |device| agrees(path, device));
     }
     for path in files("tests/amber/faults", &["amber"]) {
         suite.with(glslang, format!("amber::{}", path.with_extension("").display()), move |()| {
@@ -39,21 +39,21 @@ pub fn add(suite: &mut Suite) {
     );
 }
 
-/// Adds a test on Vulkan, and on the PTX executor and CUDA if it `suits_ptx`. Each is skipped if there is no `compiler`.
+/// Adds a test of a file's `text` on Vulkan, and on the PTX executor and CUDA unless it has an Amber image. Each is skipped if there is no `compiler`.
 pub fn on_devices(
     suite: &mut Suite,
     name: &str,
     compiler: Option<()>,
-    suits_ptx: bool,
+    text: &str,
     test: impl Fn(Arc<dyn Device>) + Clone + Send + 'static,
 ) {
-    let mut devices = vec![("vulkan", suite.vulkan.clone())];
-    if suits_ptx {
-        devices.push(("cuda", suite.cuda.clone()));
-        devices.push(("ptx-executor", Some(Arc::new(crate::executor::Executor::new()))));
+    let mut devices = vec![("vulkan", vulkan_for(suite, text))];
+    if !text.contains("IMAGE") {
+        devices.push(("cuda", ("cuda", suite.cuda.clone())));
+        devices.push(("ptx-executor", ("nothing", Some(Arc::new(crate::executor::Executor::new())))));
     }
-    for (api, device) in devices {
-        let needed = if device.is_some() && compiler.is_none() { ("glslang", None) } else { (api, device) };
+    for (api, (need, device)) in devices {
+        let needed = if device.is_some() && compiler.is_none() { ("glslang", None) } else { (need, device) };
         suite.with(needed, format!("{name}::{api}"), test.clone());
     }
 }

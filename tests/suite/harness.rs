@@ -151,10 +151,17 @@ pub fn text_of(path: impl AsRef<Path>) -> String {
     std::fs::read_to_string(path).expect("the file can be read")
 }
 
-/// What follows `;; name:` at the start of a line.
+/// What follows `;; name:` at the start of a line, or `# name:` in an Amber script.
 pub fn directive(text: &str, name: &str) -> Option<String> {
     text.lines().find_map(|line| {
-        Some(line.strip_prefix(";; ")?.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned())
+        Some(
+            line.strip_prefix(";; ")
+                .or(line.strip_prefix("# "))?
+                .strip_prefix(name)?
+                .strip_prefix(':')?
+                .trim()
+                .to_owned(),
+        )
     })
 }
 

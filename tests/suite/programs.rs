@@ -37,9 +37,7 @@ pub fn add(suite: &mut Suite) {
             suite.test(format!("{name}::spirv"), || is_valid_in_every_version(text));
         }
 
-        let need =
-            if suite.vulkan.is_some() { "a driver that is not known to miscompile it" } else { "vulkan" };
-        let vulkan = (need, suite.drivers.iter().find(|device| !miscompiles(device, text)).cloned());
+        let vulkan = vulkan_for(suite, text);
         for (ending, passes) in [("vulkan", None), ("optimised-on-vulkan", Some(Pipeline::standard()))] {
             suite.with(vulkan.clone(), format!("{name}::{ending}"), |device| {
                 on_a_device(text, device, passes)
@@ -77,6 +75,12 @@ pub fn add(suite: &mut Suite) {
         );
     }
     tests!(suite; every_operation_has_expected_values);
+}
+
+/// The first Vulkan device that is not known to miscompile a script, and what a test needs if there is none.
+pub fn vulkan_for(suite: &Suite, text: &str) -> (&'static str, Option<Arc<dyn Device>>) {
+    let need = if suite.vulkan.is_some() { "a driver that is not known to miscompile it" } else { "vulkan" };
+    (need, suite.drivers.iter().find(|device| !miscompiles(device, text)).cloned())
 }
 
 pub fn miscompiles(device: &Arc<dyn Device>, text: &str) -> bool {

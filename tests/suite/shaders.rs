@@ -99,7 +99,7 @@ fn add_script(suite: &mut Suite, path: &'static Path) {
         holds(only(device, Mode::Run));
     };
     suite.with(("glslang", compiler), format!("{name}::cpu"), move |()| holds(Options::default()));
-    crate::amber::on_devices(suite, &name, compiler, true, agrees);
+    crate::amber::on_devices(suite, &name, compiler, &text_of(path), agrees);
     let ptxas = if compiler.is_some() { ("ptxas", suite.ptxas) } else { ("glslang", None) };
     suite.with(ptxas, format!("{name}::ptxas"), move |()| {
         assemble(hold_file(path, Options::default()).0.module())
