@@ -34,7 +34,8 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub const USUAL: Self = Self { work: Work::from_millis(2500), is_strict: false };
+    /// Work is an estimate, and a loop can take three times as long as its work says. With this budget, that is under 5 seconds.
+    pub const USUAL: Self = Self { work: Work::from_millis(1200), is_strict: false };
 
     /// The same budget as a hard limit on each batch: even a loop that would end is stopped.
     pub fn strict(self) -> Self {
