@@ -51,15 +51,17 @@ impl Rows {
     }
 
     fn add_device(&mut self, judge: &mut Judge, case: &Case, device: &Arc<dyn Device>, passes: &Pipeline) {
-        let runners = [
-            Runner { case: case.clone(), passes: passes.clone(), engine: Engine::Emitted(device.clone()) },
-            Runner {
-                case: case.clone(),
-                passes: Pipeline::default(),
-                engine: Engine::Original(device.clone()),
-            },
-        ];
-        for (verdict, runner) in judge.device(&**device, passes).into_iter().zip(runners) {
+        for verdict in judge.device(&**device, passes) {
+            // Of the rows that keep a run, only that of the shader's own SPIR-V is not named after the device alone.
+            let runner = if verdict.device == device.info().name {
+                Runner { case: case.clone(), passes: passes.clone(), engine: Engine::Emitted(device.clone()) }
+            } else {
+                Runner {
+                    case: case.clone(),
+                    passes: Pipeline::default(),
+                    engine: Engine::Original(device.clone()),
+                }
+            };
             self.add(verdict, judge, Some(runner));
         }
     }

@@ -7,7 +7,7 @@ use sxir::grammar::target::{Environment, FloatModes, Target};
 use sxir::grammar::{Op, Scalar};
 use sxir::interp::Variation;
 
-use super::stand_in::{ALL_MODES, Compiled, Report, StandIn};
+use super::stand_in::{ALL_MODES, Compiled, Report, StandIn, assembly};
 use crate::cli::Folder;
 use crate::harness::{Suite, module, tests};
 use crate::ranges::judge_results;
@@ -137,6 +137,12 @@ fn the_build_that_ships_is_checked_too() {
         }
     };
     check("3", wrong_without_modes).expect(&["same", "mismatch"], &["vulkan:0/portable"]);
+
+    // A shader has a row for its own SPIR-V too, which declares no modes here.
+    let shader = assembly("(buffer x f32) (kernel main :workgroup 1 (store x (* (load x) 0.5)))");
+    let report = Report::of_shader(&shader, "(data x 3) (run)", Arc::new(StandIn::new(wrong_without_modes)));
+    let rows = Vec::from_iter(report.rows.iter().map(|row| &row.device));
+    assert_eq!(rows, ["vulkan:0", "vulkan:0/original", "vulkan:0/portable"], "{}", report.said);
 }
 
 fn vulkan_1_4_always_keeps_specials() {
