@@ -89,8 +89,11 @@ impl Session {
     fn save_session(&mut self, file: &Form, may_replace: bool) -> Result<(), Diagnostic> {
         let path = self.path_to_write(file, "a session", &["sexp"])?;
         let text = self.text(path.parent().unwrap_or(&path))?;
-        if !may_replace && hash_of_script(&path).is_some_and(|hash| hash != hash_of(text.as_bytes())) {
-            self.check_nothing_is_lost(&path).map_err(|error| {
+        if !may_replace
+            && let Some(on_disk) = hash_of_script(&path)
+            && on_disk != hash_of(text.as_bytes())
+        {
+            self.check_nothing_is_lost(&path, on_disk).map_err(|error| {
                 error
                     .or_at(file.span)
                     .note("save under another name, or add `:replace` to overwrite the file")
@@ -103,7 +106,8 @@ impl Session {
         Ok(())
     }
 
-    fn check_nothing_is_lost(&self, path: &Path) -> Result<(), Diagnostic> {
+    /// `on_disk` is the hash of what the file holds now.
+    fn check_nothing_is_lost(&self, path: &Path, on_disk: u64) -> Result<(), Diagnostic> {
         let resolved = files::resolve(path).map_err(|error| files::unwritable(path, error))?;
         let known = self.known_files.get(&resolved).filter(|known| known.document == self.state.document.id);
         let problem = match known {
@@ -111,9 +115,7 @@ impl Session {
             // A script that writes another must be able to run twice.
             _ if !self.folders.is_empty() => return Ok(()),
             None => "already exists, and the session does not hold its text",
-            Some(known) if Some(known.hash) != hash_of_script(path) => {
-                "has changed since the session opened or saved it"
-            }
+            Some(known) if known.hash != on_disk => "has changed since the session opened or saved it",
             Some(_) => return Ok(()),
         };
         Err(Diagnostic::new(format!("`{}` {problem}", path.display())))
