@@ -184,7 +184,9 @@ impl<'a> Findings<'a> {
                 "that makes {} outside what the target allows, which is a miscompile",
                 count(self.verdict.mismatch, "output")
             ));
-            failure.notes.extend(self.mismatches.iter().all(assumes).then(|| assumption(self.language)));
+            if self.mismatches.iter().all(assumes) {
+                failure.notes.push(assumption(self.language));
+            }
             failure
         });
         permitted.chain(undecided).chain(mismatch).collect()

@@ -92,7 +92,8 @@ impl Session {
     }
 
     fn picture(&mut self, args: &mut Args) -> Result<(), Diagnostic> {
-        let (name, path) = (args.next("a buffer's name")?, self.destination(args, "a picture", "png")?);
+        let name = args.next("a buffer's name")?;
+        let path = self.destination(args, "a picture", "png")?;
         args.end()?;
         let (subject, shape) = (self.subject(name)?, self.buffer(name)?.0);
         let other = args

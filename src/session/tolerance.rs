@@ -54,7 +54,8 @@ impl Tolerance {
             return true;
         }
         // Floats of one sign are in the same order as their bits.
-        let (steps, size) = (number::distance(ty, found, wanted), number::to_f64(ty, wanted).abs());
+        let steps = number::distance(ty, found, wanted);
+        let size = number::to_f64(ty, wanted).abs();
         let distance = if ty.is_float() {
             (number::to_f64(ty, found) - number::to_f64(ty, wanted)).abs()
         } else {
@@ -75,7 +76,10 @@ pub(super) fn compare(
     series: &Series,
     tolerance: &Tolerance,
 ) -> Result<Option<Diagnostic>, Diagnostic> {
-    let (mut differences, mut wrong, mut squares, mut held) = (BTreeMap::new(), 0, 0.0, [0; Run::LONGEST]);
+    let mut differences = BTreeMap::new();
+    let mut wrong = 0;
+    let mut squares = 0.0;
+    let mut held = [0; Run::LONGEST];
     series.each_run((shape, 0), first, |run @ Run { ty, .. }, expected| {
         let held = &mut held[..run.count];
         buffer.get_run(run, held);

@@ -308,7 +308,8 @@ impl<'f> Reader<'_, 'f> {
                 .find(admitted)
                 .filter(|&ty| ty != Ty::I32)
         });
-        let from_result = hint.filter(|_| matches!(info.gives, Gives::Same | Gives::Both | Gives::Element));
+        let result_follows_operands = matches!(info.gives, Gives::Same | Gives::Both | Gives::Element);
+        let from_result = if result_follows_operands { hint } else { None };
         self.led(forms, rule, from_result.or(only.map(|ty| ty.scalar().map_or(ty, Ty::from))), |ty| ty)
     }
 

@@ -19,7 +19,9 @@ impl Rules<'_> {
         [mut x, mut y, z]: [Interval; 3],
         nominal: u64,
     ) -> Option<Interval> {
-        let (from, ty, vulkan) = (args[0].ty, self.ty, Vulkan::of(self.computed_as(self.ty)));
+        let from = args[0].ty;
+        let ty = self.ty;
+        let vulkan = Vulkan::of(self.computed_as(ty));
         let truth =
             |always: bool, never: bool| Some(Interval { low: f64::from(always), high: f64::from(!never) });
         if self.op == Op::Mul && self.has_twins && x == y {

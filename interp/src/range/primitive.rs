@@ -232,7 +232,8 @@ impl Rules<'_> {
             Op::Fma => product().plus(operand(2), precision),
             Op::Div => {
                 // A divisor that is a product may be divided by a factor at a time.
-                let (vulkan, divisor) = (Vulkan::of(self.computed_as(self.ty)), operand(1));
+                let vulkan = Vulkan::of(self.computed_as(self.ty));
+                let divisor = operand(1);
                 let error = vulkan.division_error() * if divisor.is_leaf() { 1.0 } else { 2.0 };
                 let reciprocal = vulkan.reciprocal(divisor.values(precision).0).filter(|_| !values[1].1)?;
                 operand(0).times(Formula::leaf(reciprocal), error, precision)

@@ -157,7 +157,8 @@ impl Changes {
     }
 
     pub fn tools(&self) -> Vec<Tool> {
-        let (is_text, time_limit) = (self.through.is_empty(), self.limit.time_limit);
+        let is_text = self.through.is_empty();
+        let time_limit = self.limit.time_limit;
         let commands = self.through.iter().chain(&self.through_text);
         commands.map(|command| Tool { command: command.clone(), is_text, time_limit }).collect()
     }
